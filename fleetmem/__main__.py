@@ -1,0 +1,3 @@
+from fleetmem.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Pure verdicts: what is wanted and what was observed go in, checks come out."""

@@ -1,0 +1,56 @@
+"""The `fleetmem` group. It imports a command only to run it, so that --help stays quick."""
+
+import importlib
+import os
+from typing import Any
+
+import click
+
+from fleetmem import __version__
+from fleetmem.errors import FleetmemError
+
+_COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(name[:-3] for name in os.listdir(_COMMANDS) if name.endswith(".py") and name[0] != "_")
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"fleetmem.cli.commands.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, _summary(name)) for name in self.list_commands(ctx)])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except FleetmemError as error:
+            from fleetmem.cli.output import report_error
+
+            report_error(ctx, error)
+            ctx.exit(error.exit_code)
+
+
+def _summary(name: str) -> str:
+    with open(os.path.join(_COMMANDS, f"{name}.py"), encoding="utf-8") as source:
+        return source.readline().strip().strip('"')
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "-i",
+    "--inventory",
+    metavar="FILE",
+    help="The inventory. [env: FLEETMEM_INVENTORY; default: ./inventory.yaml]",
+)
+@click.option(
+    "--state-dir", metavar="DIR", help="Where the controller keeps its state. [env: FLEETMEM_STATE_DIR]"
+)
+@click.version_option(__version__, prog_name="fleetmem")
+def main(inventory: str | None, state_dir: str | None) -> None:
+    """Run Hy-Memory sidecars for a fleet of agents: no memory is lost, and nothing fails silently."""

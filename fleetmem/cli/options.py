@@ -1,0 +1,24 @@
+"""Options that several commands share."""
+
+import click
+
+WANTS_JSON = "fleetmem.json"
+
+
+def _note_json(ctx: click.Context, _: click.Parameter, value: bool) -> bool:
+    ctx.meta[WANTS_JSON] = value
+    return value
+
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, callback=_note_json, help="Print one JSON object and nothing else."
+)
+limit_option = click.option(
+    "-l",
+    "--limit",
+    multiple=True,
+    metavar="HOSTS",
+    help="Only these hosts: names, groups or globs, with commas.",
+)
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")

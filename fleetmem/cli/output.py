@@ -1,0 +1,55 @@
+"""How commands print: results on stdout, progress and errors on stderr."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import click
+
+from fleetmem.cli.options import WANTS_JSON
+from fleetmem.errors import BadInputError, FleetmemError
+
+
+def print_json(result: Mapping[str, Any]) -> None:
+    click.echo(json.dumps(result, indent=2))
+
+
+def progress(line: str) -> None:
+    click.echo(plain(line), err=True)
+
+
+def say(line: str) -> None:
+    click.echo(plain(line))
+
+
+def report_error(ctx: click.Context, error: FleetmemError) -> None:
+    progress(str(error))
+    if ctx.meta.get(WANTS_JSON):
+        print_json({"ok": False, "error": str(error)})
+
+
+def confirm(question: str, yes: bool) -> None:
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise BadInputError(f"{question} There is no terminal to ask on: add --yes. Nothing was changed.")
+    click.confirm(question, abort=True, err=True)
+
+
+def plain(text: str) -> str:
+    """Ids and errors come from agents and gateways, and must not steer the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns that are never cut, so that a pipe gets every character."""
+    cells = [list(headers), *([plain("-" if cell is None else str(cell)) for cell in row] for row in rows)]
+    widths = [max(len(row[column]) for row in cells) for column in range(len(headers))]
+    for row in cells:
+        click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def iso_time(epoch: float | None) -> str | None:
+    return None if epoch is None else datetime.fromtimestamp(epoch).astimezone().isoformat(timespec="seconds")

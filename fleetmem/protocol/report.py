@@ -1,0 +1,152 @@
+"""What a node observes of itself, its runner and its bank."""
+
+from enum import StrEnum
+
+from fleetmem.protocol.events import Event
+from fleetmem.protocol.spec import HostSpec
+from fleetmem.protocol.windows import WindowRecord
+from fleetmem.protocol.wire import Wire
+
+
+class NodeState(StrEnum):
+    SERVING = "serving"
+    STARTING = "starting"
+    WINDOW = "window"
+    WAITING_FOR_SECRETS = "waiting_for_secrets"
+    BLOCKED = "blocked"  # the runner may not start; the gate still journals
+    RESTARTING = "restarting"  # the runner died, and the next try is due
+
+
+class Obstacle(Wire):
+    """Why no runner serves, and the check that it fails."""
+
+    check: str
+    message: str
+    graph_dims: int | None = None
+
+
+class SchemaCount(Wire):
+    user_id: str
+    agent_id: str
+    schemas: int
+
+
+class GraphFacts(Wire):
+    dims: int | None
+    problem: str | None = None
+    schemas: tuple[SchemaCount, ...] = ()
+
+
+class RunnerFacts(Wire):
+    """The settings that the running Hy-Memory client really has."""
+
+    version: str
+    mode: str
+    llm_model: str
+    embedder_model: str
+    dims: int
+    collection: str
+    data_dir: str
+    graph: GraphFacts | None  # None when the client has no graph
+
+
+class NamespaceCount(Wire):
+    user_id: str
+    agent_id: str
+    memories: int  # active rows that a search can return
+    undigested: int
+
+
+class Collection(Wire):
+    name: str
+    dims: int | None  # None until the first vector
+    rows: int
+    namespaces: tuple[NamespaceCount, ...] = ()
+
+
+class BankFacts(Wire):
+    """What Chroma's own file shows."""
+
+    collections: tuple[Collection, ...] = ()
+    embedder_model: str | None = None  # the model that fleetmem recorded for this bank
+    error: str | None = None  # set when the file could not be read
+
+    def collection(self, name: str) -> Collection | None:
+        return next((c for c in self.collections if c.name == name), None)
+
+
+class Sighting(Wire):
+    """A model as the meter saw it, under the current spec."""
+
+    asked: str
+    first_named: str | None  # the name in the gateway's first reply
+    named: str | None  # and in its latest
+    at: float
+    width: int | None = None  # embeddings only
+
+
+class Outage(Wire):
+    base_url: str
+    since: float
+    reason: str
+
+
+class MeterFacts(Wire):
+    llm: Sighting | None = None
+    embedder: Sighting | None = None
+    outage: Outage | None = None
+    last_cap_hit: Event | None = None
+
+
+class JournalFacts(Wire):
+    id: str  # changes when a damaged journal is replaced; event numbers then start again
+    queued: int  # the writes being delivered included
+    parked: int
+    parked_undeclared: int  # those of the parked that name no agent's namespace
+    oldest_queued_at: float | None
+    size: int
+    size_limit: int
+    refusing: str | None = None  # why the gate turned the latest write away
+    set_aside: tuple[str, ...] = ()  # damaged journals that still lie on the host
+
+
+class SearchFacts(Wire):
+    """Counted since the node started."""
+
+    total: int = 0
+    degraded: int = 0
+    seconds: float = 0.0
+    within: dict[float, int] = {}  # cumulative counts by upper bound in seconds
+    last_degraded_at: float | None = None
+
+
+class DiskFacts(Wire):
+    free: int  # on the fuller of the journal's disk and the bank's
+    total: int
+    bank_size: int
+
+
+class NodeReport(Wire):
+    release: str
+    at: float
+    started_at: float
+    node_pid: int
+    runner_pid: int | None
+    state: NodeState
+    obstacle: Obstacle | None = None
+    spec: HostSpec
+    applied_at: float
+    installed_at: float  # the first `apply`
+    data_dir: str  # resolved
+    missing_secrets: tuple[str, ...] = ()
+    runner: RunnerFacts | None = None
+    runner_error: str | None = None  # why a running runner gave no facts
+    bank: BankFacts
+    meter: MeterFacts
+    journal: JournalFacts
+    searches: SearchFacts
+    disk: DiskFacts
+    window: WindowRecord | None = None  # the open one
+    last_digest: WindowRecord | None = None
+    last_good_digest_at: float | None = None
+    last_snapshot_at: float | None = None

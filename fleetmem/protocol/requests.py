@@ -1,0 +1,199 @@
+"""The requests that a node's control socket takes, each with the type of its reply."""
+
+from typing import ClassVar, Generic, TypeVar
+
+from pydantic import Field
+
+from fleetmem.protocol.events import Event, Usage
+from fleetmem.protocol.report import NodeReport, Sighting
+from fleetmem.protocol.spec import HostSpec
+from fleetmem.protocol.windows import Retention, Snapshot, WindowKind, WindowRecord
+from fleetmem.protocol.wire import Wire
+from fleetmem.protocol.writes import WriteState, WriteSummary
+
+PROTOCOL_VERSION = 1
+
+ReplyT = TypeVar("ReplyT", bound=Wire)
+
+
+class Request(Wire, Generic[ReplyT]):
+    op: ClassVar[str]
+    reply: ClassVar[type[Wire]]
+    patience: ClassVar[float] = 20.0  # seconds to wait for the reply
+
+
+class Done(Wire):
+    changed: bool = True
+
+
+class GetReport(Request[NodeReport]):
+    op = "report"
+    reply = NodeReport
+
+
+class Inject(Request[Done]):
+    op = "inject"
+    reply = Done
+    secrets: dict[str, str] = Field(repr=False)  # by reference
+
+
+class Apply(Request[NodeReport]):
+    """Answered once the runner serves under the spec, or has failed to."""
+
+    op = "apply"
+    reply = NodeReport
+    patience = 900.0
+    spec: HostSpec
+    runner_python: str
+    secrets: dict[str, str] = Field(repr=False)
+    embedder_seen: Sighting | None = None
+    llm_seen: Sighting | None = None
+
+
+class Drained(Wire):
+    still_queued: int
+
+
+class Shutdown(Request[Drained]):
+    """Deliver what is queued, for at most `drain_seconds`, and exit."""
+
+    op = "shutdown"
+    reply = Drained
+    patience = 900.0
+    drain_seconds: float = 120.0
+
+
+class Events(Wire):
+    journal_id: str
+    events: tuple[Event, ...]
+    more: bool
+
+
+class GetEvents(Request[Events]):
+    """The events after a number; from the start if that number belongs to another journal."""
+
+    op = "events"
+    reply = Events
+    journal_id: str | None = None
+    after: int = 0
+    limit: int = 2000
+
+
+class UsageRows(Wire):
+    rows: tuple[Usage, ...]
+
+
+class GetUsage(Request[UsageRows]):
+    op = "usage"
+    reply = UsageRows
+    since: float = 0.0
+
+
+class Writes(Wire):
+    writes: tuple[WriteSummary, ...]
+
+
+class ListWrites(Request[Writes]):
+    op = "writes.list"
+    reply = Writes
+    states: tuple[WriteState, ...] = ()  # empty for all
+    id: str | None = None
+
+
+class RetryWrite(Request[Writes]):
+    op = "writes.retry"
+    reply = Writes
+    id: str
+    agent: str | None = None  # file it under this agent
+    as_new: bool = False  # date it now, so that it may replace newer facts
+
+
+class DropWrite(Request[Writes]):
+    op = "writes.drop"
+    reply = Writes
+    id: str
+
+
+class Turn(Wire):
+    busy: bool  # a window is open here, or a controller is about to open one
+
+
+class GetTurn(Request[Turn]):
+    op = "turn"
+    reply = Turn
+
+
+class ClaimTurn(Request[Done]):
+    """Mark this node as about to have a window. `changed` is false if it is taken."""
+
+    op = "turn.claim"
+    reply = Done
+    window_id: str
+
+
+class YieldTurn(Request[Done]):
+    op = "turn.yield"
+    reply = Done
+    window_id: str
+
+
+class OpenWindow(Request[WindowRecord]):
+    """Answered at once: the node runs the window to its end by itself."""
+
+    op = "window.open"
+    reply = WindowRecord
+    window_id: str
+    kind: WindowKind
+    timeout: float = 1800.0
+    keep: Retention = Retention()
+    snapshot: str | None = None  # restore: which one
+    replay: bool = True
+    until: float | None = None
+
+
+class Windows(Wire):
+    windows: tuple[WindowRecord, ...]  # newest first
+
+
+class GetWindows(Request[Windows]):
+    op = "windows"
+    reply = Windows
+    id: str | None = None
+    limit: int = 50
+    wait: float = 0.0  # with an id: wait this long for it to end
+
+
+class Snapshots(Wire):
+    folder: str
+    snapshots: tuple[Snapshot, ...]  # newest first
+
+
+class GetSnapshots(Request[Snapshots]):
+    op = "snapshots"
+    reply = Snapshots
+
+
+class RestorePlan(Wire):
+    snapshot: Snapshot
+    replay: int  # writes that would be delivered again
+    left_out: int  # writes after the snapshot that would not be
+
+
+class PlanRestore(Request[RestorePlan]):
+    op = "restore.plan"
+    reply = RestorePlan
+    patience = 600.0
+    snapshot: str | None = None  # default: the newest, or the newest before `until`
+    replay: bool = True
+    until: float | None = None
+
+
+class CanaryResult(Wire):
+    passed: bool | None  # None when it could not be run
+    evidence: str
+
+
+class RunCanary(Request[CanaryResult]):
+    op = "canary"
+    reply = CanaryResult
+    patience = 900.0

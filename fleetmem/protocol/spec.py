@@ -1,0 +1,98 @@
+"""What a host should be. `apply` sends a spec, and the node keeps the last one."""
+
+from enum import StrEnum
+from typing import Literal
+
+from fleetmem.protocol.wire import Wire
+
+CANARY_USER = "fleetmem-canary"
+NO_KEY = "none"
+HOST_FILE_PREFIX = "host-file:"
+
+
+class Mode(StrEnum):
+    LITE = "lite"
+    PRO = "pro"
+    ULTRA = "ultra"
+
+
+class Thinking(Wire):
+    """None leaves the choice to the model."""
+
+    write: bool | None = None
+    digest: bool | None = None
+
+
+class Price(Wire):
+    """Money per million tokens."""
+
+    input: float
+    output: float
+
+
+class LlmSpec(Wire):
+    model: str
+    base_url: str
+    api_key: str  # a reference, never the key
+    min_output_tokens: int = 16000
+    max_output_tokens: int = 32000
+    thinking: Thinking = Thinking()
+    price: Price | None = None
+
+
+class EmbedderSpec(Wire):
+    model: str
+    dims: int
+    base_url: str
+    api_key: str  # a reference, never the key
+
+
+class SidecarSpec(Wire):
+    version: str
+    mode: Mode
+    llm: LlmSpec
+    embedder: EmbedderSpec
+    collection: str = "agent_memories"
+    intentions: int = 3
+    env: dict[str, str] = {}
+
+    @property
+    def chroma_collection(self) -> str:
+        """Hy-Memory appends the configured width to the collection's name."""
+        return f"{self.collection}_{self.embedder.dims}"
+
+    @property
+    def secret_references(self) -> list[str]:
+        return sorted({self.llm.api_key, self.embedder.api_key} - {NO_KEY})
+
+    @property
+    def injected_references(self) -> list[str]:
+        """The secrets that the controller supplies; the node reads `host-file:` ones itself."""
+        return [ref for ref in self.secret_references if not ref.startswith(HOST_FILE_PREFIX)]
+
+    @property
+    def models_key(self) -> str:
+        """Equal for sidecars whose writes should take about equally long."""
+        llm = self.llm
+        return f"{llm.model} at {llm.base_url}, thinking {llm.thinking.write}, {self.embedder.model}"
+
+
+class AgentSpec(Wire):
+    name: str
+    user_id: str
+    agent_id: str
+    wait_for_store: bool = False
+
+
+class HostSpec(Wire):
+    format: Literal[1] = 1
+    name: str
+    port: int
+    data_dir: str  # absolute, or starting with ~
+    python: str | None = None  # the user's own environment; None for one that `apply` builds
+    shared_user: bool = False
+    sidecar: SidecarSpec
+    agents: tuple[AgentSpec, ...] = ()
+
+    def agent_in(self, user_id: str, agent_id: str) -> AgentSpec | None:
+        return next((a for a in self.agents if (a.user_id, a.agent_id) == (user_id, agent_id)), None)

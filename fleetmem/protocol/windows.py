@@ -1,0 +1,82 @@
+"""Windows, and the snapshots that they leave."""
+
+from enum import StrEnum
+from typing import Literal
+
+from fleetmem.protocol.spec import EmbedderSpec
+from fleetmem.protocol.wire import Wire
+
+
+class WindowKind(StrEnum):
+    DIGEST = "digest"
+    BACKUP = "backup"
+    RESTORE = "restore"
+
+
+class Step(StrEnum):
+    DRAIN = "drain"
+    PREPARE = "prepare"
+    STOP = "stop"
+    SNAPSHOT = "snapshot"
+    WORK = "work"
+    ROLL_BACK = "roll_back"
+    START = "start"
+    VERIFY = "verify"
+
+
+class Outcome(StrEnum):
+    DIGESTED = "digested"
+    NOTHING_TO_DO = "nothing_to_do"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+    DONE = "done"  # a window with no digest in it, such as a backup
+
+
+class Retention(Wire):
+    daily: int = 7
+    weekly: int = 2
+
+
+class AgentDigest(Wire):
+    agent: str
+    outcome: Outcome
+    facts: int = 0
+    clusters: int = 0
+    schemas: int = 0  # new in the graph
+    reason: str | None = None
+
+
+class StepRecord(Wire):
+    step: Step
+    at: float
+
+
+class WindowRecord(Wire):
+    id: str
+    kind: WindowKind
+    started: float
+    ended: float | None = None  # None while it is open
+    steps: tuple[StepRecord, ...] = ()
+    outcome: Outcome | None = None
+    reason: str | None = None
+    # False when it failed, or was skipped because something was in the way; a host outside ultra is fine.
+    ok: bool = True
+    snapshot: str | None = None
+    agents: tuple[AgentDigest, ...] = ()
+    replayed: int = 0  # writes that a restore queued again
+
+
+class Snapshot(Wire):
+    """A snapshot's manifest."""
+
+    format: Literal[1] = 1
+    id: str
+    host: str
+    taken_at: float
+    journal_id: str
+    journal_position: int  # how many writes had been finished
+    version: str
+    collection: str
+    embedder: EmbedderSpec
+    size: int
+    checksums: dict[str, str]  # SHA-256 by path
