@@ -1,0 +1,1 @@
+"""The controller: it owns intent, and reaches each node through a transport."""

@@ -1,0 +1,1 @@
+"""The offline model gateway and the guided tour."""
