@@ -1,0 +1,177 @@
+"""The ways in which model gateways fail. Each edits the draft of an answer, so they can be combined."""
+
+import threading
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+from fleetmem.demo.model import Stage, count_tokens
+from fleetmem.demo.replies import Call, Draft, Refusal
+
+
+class Fault(ABC):
+    stages: ClassVar[frozenset[Stage]] = frozenset(Stage)
+
+    @abstractmethod
+    def spoil(self, call: Call, draft: Draft) -> Draft: ...
+
+
+class ChatFault(Fault):
+    stages = frozenset(Stage) - {Stage.EMBED}
+
+
+class EmbeddingFault(Fault):
+    stages = frozenset({Stage.EMBED})
+
+
+@dataclass(frozen=True)
+class Thinks(ChatFault):
+    """Reasons before it answers: a lower cap leaves the content empty, or cuts it short."""
+
+    tokens: int
+
+    def spoil(self, call: Call, draft: Draft) -> Draft:
+        return replace(draft, thinking=self.tokens)
+
+
+@dataclass(frozen=True)
+class CutShortOfCap(ChatFault):
+    """Stops halfway through the content, having spent one token less than the cap."""
+
+    def spoil(self, call: Call, draft: Draft) -> Draft:
+        half = count_tokens(draft.content) // 2
+        spent = half if draft.cap is None else draft.cap - 1
+        return replace(draft, cap=spent, thinking=max(spent - half, 0))
+
+
+@dataclass(frozen=True)
+class Says(ChatFault):
+    """Gives this content, whatever was asked."""
+
+    content: str
+
+    def spoil(self, call: Call, draft: Draft) -> Draft:
+        return replace(draft, content=self.content)
+
+
+@dataclass(frozen=True)
+class Empty(Says):
+    content: str = ""
+
+
+@dataclass(frozen=True)
+class NotJson(Says):
+    content: str = "Certainly! I have made a note of all that."
+
+
+@dataclass(frozen=True)
+class WrongShape(Says):
+    content: str = '```json\n{"result": "noted"}\n```'
+
+
+@dataclass(frozen=True)
+class OnlyReasoning(ChatFault):
+    """Puts the answer in `reasoning_content`, and reports a normal stop and no usage."""
+
+    def spoil(self, call: Call, draft: Draft) -> Draft:
+        return replace(draft, only_reasoning=True)
+
+
+@dataclass(frozen=True)
+class OwnCap(ChatFault):
+    """Imposes its own cap, whatever is asked, and does not say so."""
+
+    tokens: int
+
+    def spoil(self, call: Call, draft: Draft) -> Draft:
+        return replace(draft, cap=min(self.tokens, draft.cap or self.tokens))
+
+
+@dataclass(frozen=True)
+class RejectsMaxTokens(ChatFault):
+    """Takes only `max_completion_tokens`."""
+
+    def spoil(self, call: Call, draft: Draft) -> Draft:
+        if "max_tokens" not in call.body:
+            return draft
+        message = "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
+        return replace(draft, refusal=Refusal(400, message, "unsupported_parameter", "max_tokens"))
+
+
+@dataclass(frozen=True)
+class RejectsCapAbove(ChatFault):
+    """Refuses a cap above the model's limit."""
+
+    limit: int
+
+    def spoil(self, call: Call, draft: Draft) -> Draft:
+        if call.cap is None or call.cap <= self.limit:
+            return draft
+        name = "max_tokens" if "max_tokens" in call.body else "max_completion_tokens"
+        message = (
+            f"{name} is too large: {call.cap}. This model supports at most {self.limit} completion tokens."
+        )
+        return replace(draft, refusal=Refusal(400, message, "invalid_value", name))
+
+
+@dataclass(frozen=True)
+class RejectsDimensions(EmbeddingFault):
+    """Refuses `dimensions`, even at the model's own width."""
+
+    def spoil(self, call: Call, draft: Draft) -> Draft:
+        if "dimensions" not in call.body:
+            return draft
+        message = "This model does not support specifying dimensions."
+        return replace(draft, refusal=Refusal(400, message, param="dimensions"))
+
+
+@dataclass(frozen=True)
+class WrongWidth(EmbeddingFault):
+    """Returns vectors of this width, whatever is asked."""
+
+    width: int
+
+    def spoil(self, call: Call, draft: Draft) -> Draft:
+        return replace(draft, width=self.width)
+
+
+@dataclass(frozen=True)
+class AnswersAs(Fault):
+    """Names another model in the reply."""
+
+    model: str
+
+    def spoil(self, call: Call, draft: Draft) -> Draft:
+        return replace(draft, model=self.model)
+
+
+@dataclass(frozen=True)
+class HttpStatus(Fault):
+    status: int
+    retry_after: float | None = None
+    message: str = "The gateway cannot serve this request."
+
+    def spoil(self, call: Call, draft: Draft) -> Draft:
+        return replace(draft, refusal=Refusal(self.status, self.message, retry_after=self.retry_after))
+
+
+@dataclass(frozen=True)
+class DropsConnection(Fault):
+    def spoil(self, call: Call, draft: Draft) -> Draft:
+        return replace(draft, refusal=Refusal(0, "dropped"))
+
+
+@dataclass(frozen=True)
+class Hangs(Fault):
+    """Holds calls until `release()`, then answers them. `arrived` is set by the first."""
+
+    arrived: threading.Event = field(default_factory=threading.Event)
+    _released: threading.Event = field(default_factory=threading.Event)
+
+    def spoil(self, call: Call, draft: Draft) -> Draft:
+        self.arrived.set()
+        self._released.wait()
+        return draft
+
+    def release(self) -> None:
+        self._released.set()
