@@ -17,6 +17,8 @@ class Observation(Wire):
     host: str
     unreachable: str | None = None  # why the host, or its node, could not be asked
     applied: HostSpec | None = None  # None before the first `apply`
+    runner_python: str | None = None
+    installed_at: float | None = None
     downed: bool = False  # stopped by `down`, until the next `apply`
     report: NodeReport | None = None  # None when no node runs
     port_holder: Process | None = None

@@ -55,6 +55,7 @@ class NamespaceCount(Wire):
     agent_id: str
     memories: int  # active rows that a search can return
     undigested: int
+    raw: int = 0  # active rows of unextracted text: all that lite mode stores
 
 
 class Collection(Wire):
@@ -70,6 +71,7 @@ class BankFacts(Wire):
     collections: tuple[Collection, ...] = ()
     embedder_model: str | None = None  # the model that fleetmem recorded for this bank
     error: str | None = None  # set when the file could not be read
+    awaits_writer: bool = False  # the error is a transaction that the next runner will roll back
 
     def collection(self, name: str) -> Collection | None:
         return next((c for c in self.collections if c.name == name), None)

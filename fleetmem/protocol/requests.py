@@ -48,6 +48,7 @@ class Apply(Request[NodeReport]):
     secrets: dict[str, str] = Field(repr=False)
     embedder_seen: Sighting | None = None
     llm_seen: Sighting | None = None
+    start_empty: bool = False  # start even if the bank that was here is gone
 
 
 class Drained(Wire):

@@ -94,5 +94,15 @@ class HostSpec(Wire):
     sidecar: SidecarSpec
     agents: tuple[AgentSpec, ...] = ()
 
-    def agent_in(self, user_id: str, agent_id: str) -> AgentSpec | None:
+    def agent_in(self, user_id: str | None, agent_id: str | None) -> AgentSpec | None:
         return next((a for a in self.agents if (a.user_id, a.agent_id) == (user_id, agent_id)), None)
+
+
+class Applied(Wire):
+    """The node's `applied.json`."""
+
+    format: Literal[1] = 1
+    spec: HostSpec
+    runner_python: str
+    applied_at: float
+    installed_at: float

@@ -11,6 +11,7 @@ class WindowKind(StrEnum):
     DIGEST = "digest"
     BACKUP = "backup"
     RESTORE = "restore"
+    UPGRADE = "upgrade"  # another Hy-Memory version, or fleetmem for the first time, opens the bank
 
 
 class Step(StrEnum):
@@ -64,6 +65,7 @@ class WindowRecord(Wire):
     snapshot: str | None = None
     agents: tuple[AgentDigest, ...] = ()
     replayed: int = 0  # writes that a restore queued again
+    replaced_bank: str | None = None  # where a restore put the bank that it replaced
 
 
 class Snapshot(Wire):

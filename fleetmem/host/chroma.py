@@ -1,0 +1,56 @@
+"""Counts a bank's rows from Chroma's own SQLite file, which is safe beside a running sidecar."""
+
+import sqlite3
+from contextlib import closing
+from typing import Any
+
+from fleetmem.host.layout import BankFiles
+
+_COLLECTIONS = """
+SELECT c.name, c.dimension, s.id, (SELECT count(*) FROM embeddings e WHERE e.segment_id = s.id)
+FROM collections c JOIN segments s ON s.collection = c.id AND s.scope = 'METADATA' ORDER BY c.name
+"""
+
+# The digest reads the facts of two layers, and marks in `custom` those that it has used or reviewed.
+_NAMESPACES = """
+SELECT coalesce(u.string_value, ''), coalesce(a.string_value, ''),
+       sum(l.string_value != 'l1_raw'),
+       sum(l.string_value IN ('l2_fact', 'l4_identity') AND NOT (
+           json_valid(coalesce(c.string_value, '')) AND (
+               coalesce(json_extract(c.string_value, '$.s2_evidence_count'), 0) > 0
+               OR coalesce(json_extract(c.string_value, '$.s2_reviewed_count'), 0) > 0))),
+       sum(l.string_value = 'l1_raw')
+FROM embeddings e
+JOIN embedding_metadata s ON s.id = e.id AND s.key = 'status' AND s.string_value = 'active'
+JOIN embedding_metadata l ON l.id = e.id AND l.key = 'layer'
+LEFT JOIN embedding_metadata u ON u.id = e.id AND u.key = 'user_id'
+LEFT JOIN embedding_metadata a ON a.id = e.id AND a.key = 'agent_id'
+LEFT JOIN embedding_metadata c ON c.id = e.id AND c.key = 'custom'
+WHERE e.segment_id = ? GROUP BY 1, 2
+"""
+_NAMESPACE_KEYS = ("user_id", "agent_id", "memories", "undigested", "raw")
+
+
+def census(data_dir: str) -> dict[str, Any]:
+    """The collections and their namespaces; or, under `error`, why they could not be read."""
+    file = BankFiles(data_dir).chroma
+    if not file.exists():
+        return {"collections": []}
+    try:
+        # Every cursor is read to its end at once: an open one blocks the sidecar's writes.
+        with closing(sqlite3.connect(f"{file.absolute().as_uri()}?mode=ro", uri=True, timeout=10)) as db:
+            return {
+                "collections": [
+                    {"name": name, "dims": dims, "rows": rows, "namespaces": _namespaces(db, segment)}
+                    for name, dims, segment, rows in db.execute(_COLLECTIONS).fetchall()
+                ]
+            }
+    except sqlite3.Error as error:
+        # After a kill in mid-transaction, only a writer may roll the file back.
+        unfinished = error.sqlite_errorcode == sqlite3.SQLITE_READONLY_ROLLBACK
+        return {"collections": [], "error": f"cannot read {file}: {error}", "awaits_writer": unfinished}
+
+
+def _namespaces(db: sqlite3.Connection, segment: str) -> list[dict[str, Any]]:
+    rows = db.execute(_NAMESPACES, (segment,)).fetchall()
+    return [dict(zip(_NAMESPACE_KEYS, row, strict=True)) for row in rows]

@@ -1,0 +1,41 @@
+"""Where fleetmem keeps its files on a host."""
+
+import os
+from pathlib import Path
+
+CONTROL_SOCKET = "control.sock"
+
+
+def expand(path: str) -> Path:
+    return Path(os.path.expanduser(path))
+
+
+class Layout:
+    """Everything under a host's `root`."""
+
+    def __init__(self, root: str | Path) -> None:
+        self.root = expand(str(root))
+        self.applied = self.root / "applied.json"
+        self.downed = self.root / "downed"
+        self.journal = self.root / "journal.db"
+        self.snapshots = self.root / "snapshots"
+        self.environments = self.root / "environments"
+        self.log = self.root / "logs" / "node.log"
+        self.run = self.root / "run"
+        self.node_lock = self.run / "node.lock"
+        self.runner_home = self.run / "home"
+
+    def create(self) -> None:
+        for folder in (self.root, self.run, self.runner_home, self.log.parent, self.snapshots):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+class BankFiles:
+    """Hy-Memory's data folder. `stores` is what a snapshot holds."""
+
+    def __init__(self, data_dir: str | Path) -> None:
+        self.folder = expand(str(data_dir))
+        self.stores = self.folder / "data"
+        self.chroma = self.stores / "vector_db" / "chroma.sqlite3"
+        self.kuzu = self.stores / "kuzu_db"
+        self.label = self.stores / "fleetmem-bank.json"

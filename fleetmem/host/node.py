@@ -1,0 +1,106 @@
+"""Errands that reach the node, or say what is there when none runs."""
+
+import fcntl
+import json
+import os
+import socket
+import time
+from typing import Any
+
+from fleetmem.host import durable, processes
+from fleetmem.host.errand import ErrandError
+from fleetmem.host.layout import CONTROL_SOCKET, Layout
+
+
+def exchange(root: str, requests: list[Any], patience: float) -> dict[str, Any]:
+    """Send requests to the control socket. `replies` is None when no node runs, or with `silence`."""
+    layout = Layout(root)
+    try:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(patience)
+            _connect(connection, layout)
+            connection.sendall(b"".join(json.dumps(request).encode() + b"\n" for request in requests))
+            with connection.makefile("rb") as reader:
+                lines = [reader.readline() for _ in requests]
+            pid = int.from_bytes(
+                connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)[:4], "little"
+            )
+    except (FileNotFoundError, ConnectionRefusedError):
+        return {"replies": None}
+    except TimeoutError:
+        return {"replies": None, "silence": f"its node did not answer within {patience:.0f} s"}
+    except ConnectionError:
+        lines = [b""]
+    if not all(line.endswith(b"\n") for line in lines):
+        return {"replies": None, "silence": "its node ended before it answered"}
+    return {"replies": [json.loads(line) for line in lines], "pid": pid}
+
+
+def look(root: str, port: int, requests: list[Any], patience: float) -> dict[str, Any]:
+    """An exchange, with what the host's files and ports show."""
+    layout = Layout(root)
+    found = exchange(root, requests, patience)
+    try:
+        applied = json.loads(layout.applied.read_text()) if layout.applied.exists() else None
+        port = applied["spec"]["port"] if applied else port
+    except (ValueError, KeyError, TypeError) as error:
+        raise ErrandError(
+            f"{layout.applied} is damaged ({error!r}). Move it away, and apply again."
+        ) from error
+    holder = processes.port_holder(port, found.get("pid"))
+    return {**found, "applied": applied, "downed": layout.downed.exists(), "port_holder": holder}
+
+
+def install_spec(root: str, applied: dict[str, Any]) -> None:
+    """Give a node that is not running the spec to start with."""
+    layout = Layout(root)
+    layout.create()
+    if is_running(root):
+        raise ErrandError(f"a node still runs in {layout.root}. Try again when it has started or stopped.")
+    durable.write_file(layout.applied, json.dumps(applied, indent=2))
+    layout.downed.unlink(missing_ok=True)
+
+
+def mark_downed(root: str) -> None:
+    durable.write_file(Layout(root).downed, "")
+
+
+def is_running(root: str) -> bool:
+    try:
+        with Layout(root).node_lock.open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except BlockingIOError:
+        return True
+    return False
+
+
+def await_exit(root: str, patience: float) -> None:
+    deadline = time.monotonic() + patience
+    while is_running(root):
+        if time.monotonic() > deadline:
+            raise ErrandError(f"the node is still running after {patience:.0f} s. See `fleetmem logs`.")
+        time.sleep(0.05)
+
+
+def read_log(root: str, lines: int, offset: int | None = None) -> dict[str, Any]:
+    """The log's last lines, or what follows `offset`; and the offset to go on from."""
+    try:
+        with Layout(root).log.open("rb") as log:
+            size = log.seek(0, os.SEEK_END)
+            rotated = offset is not None and offset > size
+            log.seek(0 if offset is None or rotated else offset)
+            found = log.read().decode(errors="replace").splitlines()
+            return {"lines": found[-lines:] if offset is None else found, "offset": log.tell()}
+    except FileNotFoundError:
+        return {"lines": [], "offset": 0}
+
+
+def _connect(connection: socket.socket, layout: Layout) -> None:
+    # A socket's path may have only 108 bytes, and the root may be longer.
+    folder = os.open(layout.run, os.O_PATH)
+    try:
+        connection.connect(f"/proc/self/fd/{folder}/{CONTROL_SOCKET}")
+    finally:
+        os.close(folder)
