@@ -29,9 +29,15 @@ _OPENINGS = {
     "You are a memory management system": Stage.RECONCILE,
     "You are a cognitive processing Agent": Stage.DIGEST,
     "You are a behavioral psychologist": Stage.SWEEP,
+    # Hy-Memory has other prompts for text that it takes for Chinese.
+    "你是一个记忆提取系统": Stage.EXTRACT,
+    "你是一个记忆整合系统": Stage.RECONCILE,
+    "你是一个认知加工": Stage.DIGEST,
 }
 _NAME = re.compile(r"my name is (.+)\.", re.IGNORECASE)
-_NEW_MESSAGES = re.compile(r"^## New Messages\n(.*)\n---\s+## Memory Date\n", re.DOTALL | re.MULTILINE)
+_NEW_MESSAGES = re.compile(
+    r"^## (?:New Messages|新消息)\n(.*)\n---\s+## Memory Date\n", re.DOTALL | re.MULTILINE
+)
 _CLUSTER = re.compile(r"^\*\*Cluster \d+\*\*.*\n((?:  - .*\n?)+)", re.MULTILINE)
 _CLUSTERED_FACT = re.compile(r"^  - \[\w+\] (.*)  \(id=([^,)]+)", re.MULTILINE)
 _SWEPT_SCHEMA = re.compile(r"^Input schema:\n(.*)", re.MULTILINE)
@@ -129,7 +135,7 @@ def _users_new_words(prompt: str) -> str:
 
 def _list_under(heading: str, prompt: str) -> list[dict[str, Any]]:
     # The last one, since worked examples may come first under the same heading.
-    starts = [found.end() for found in re.finditer(rf"^## {heading}\s+(?=\[)", prompt, re.MULTILINE)]
+    starts = [found.end() for found in re.finditer(rf"(?im)^## .*{heading}.?\s+(?=\[)", prompt)]
     return json.JSONDecoder().raw_decode(prompt, starts[-1])[0] if starts else []
 
 

@@ -1,0 +1,163 @@
+"""Errands reach a host that has only sshd and python3, and every way of failing is named."""
+
+import functools
+import shutil
+import socket
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import fleetmem.host
+from fleetmem.controller import ssh_payload
+from fleetmem.controller.ssh import SshTransport
+from fleetmem.controller.transport import HostUnreachableError
+from fleetmem.errors import FleetmemError
+from tests.support.waiting import wait_until
+
+SECRET = "a\\b 'c' \"d\" $e %f #g\né\U0001f511"
+ERRANDS = """
+import os, subprocess, sys, time
+from pathlib import Path
+from fleetmem.host.errand import ErrandError, tell
+
+def echo(value):
+    print("an errand's own noise", end="", flush=True)
+    return value
+
+def look(secret):
+    return {
+        "home": str(Path.home()),
+        "command": Path("/proc/self/cmdline").read_text() + str(os.environ),
+        "modules": sorted(name for name in sys.modules if name.startswith("fleetmem.host.")),
+    }
+
+def wait_for_go():
+    tell("waiting")
+    deadline = time.monotonic() + 120
+    while not (Path.home() / "go").exists() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    tell("going")
+    (Path.home() / "done").touch()
+
+def refuse():
+    raise ErrandError("the disk is full")
+
+def break_on(secret):
+    int(secret)
+"""
+
+
+@pytest.fixture(autouse=True)
+def trial_errands(tmp_path, monkeypatch):
+    """The package that is sent gains a module of errands that show how they were run."""
+    package = shutil.copytree(fleetmem.host.__path__[0], tmp_path / "host")
+    (package / "trial.py").write_text(ERRANDS)
+    monkeypatch.setattr(fleetmem.host, "__file__", str(package / "__init__.py"))
+    monkeypatch.setattr(ssh_payload, "_program", functools.cache(ssh_payload._program.__wrapped__))
+
+
+def run(host, errand, timeout=120, progress=print, **arguments):
+    return SshTransport(host.name).errand(f"trial.{errand}", arguments, timeout, progress)
+
+
+def test_arguments_arrive_byte_for_byte_through_a_noisy_shell_on_one_connection(ssh_host):
+    host = ssh_host(options=['ForceCommand printf "Welcome"; echo oops >&2; eval "$SSH_ORIGINAL_COMMAND"'])
+    assert run(host, "echo", value=SECRET) == SECRET
+    assert run(host, "echo", value=[SECRET * 200_000]) == [SECRET * 200_000]
+    assert host.log.read_text().count("Accepted publickey") == 1
+
+
+def test_an_errand_leaves_no_file_and_shows_no_secret_and_loads_only_what_it_needs(ssh_host):
+    host = ssh_host()
+    seen = run(host, "look", secret="sk-very-secret")
+    assert seen["home"] == str(host.home)
+    assert "sk-very-secret" not in seen["command"]
+    assert seen["modules"] == ["fleetmem.host.errand", "fleetmem.host.trial"]
+    assert not list(host.home.iterdir())
+
+
+def test_progress_arrives_while_the_errand_runs(ssh_host):
+    host, heard = ssh_host(), []
+
+    def hear(line):
+        heard.append(line)
+        (host.home / "go").touch()
+
+    run(host, "wait_for_go", timeout=100, progress=hear)
+    assert heard == ["waiting", "going"]
+
+
+def test_a_failed_errand_is_a_known_failure_that_quotes_no_argument(ssh_host):
+    host = ssh_host()
+    with pytest.raises(FleetmemError, match=r"^the disk is full$") as refused:
+        run(host, "refuse")
+    with pytest.raises(FleetmemError, match=r"ValueError at <fleetmem\.host\.trial>") as broken:
+        run(host, "break_on", secret="sk-very-secret")
+    assert refused.value.exit_code == broken.value.exit_code == 1
+    assert "sk-very-secret" not in str(broken.value)
+
+
+def test_a_cut_connection_is_unknown_and_the_errand_still_ends(ssh_host):
+    host = ssh_host()
+    with pytest.raises(HostUnreachableError, match="cut off"):
+        run(host, "wait_for_go", progress=lambda _: host.stop())
+    (host.home / "go").touch()
+    wait_until((host.home / "done").exists, "the errand to finish")
+    with pytest.raises(HostUnreachableError, match="Connection refused"):
+        run(host, "echo", value=1)
+    assert run(host.start(), "echo", value=1) == 1
+
+
+def test_a_host_that_never_speaks_costs_only_the_timeout(ssh_client):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        ssh_client.add_host("mute", mute.getsockname()[1], "sam")
+        with pytest.raises(HostUnreachableError, match=r"no answer within 0\.5 s"):
+            SshTransport("mute").errand("trial.echo", {"value": 1}, 0.5)
+
+
+def test_an_unknown_host_key_or_a_refused_login_is_named(ssh_host, ssh_client):
+    with pytest.raises(HostUnreachableError, match=r"Permission denied.*use a key"):
+        run(ssh_host(options=["AuthorizedKeysFile none"]), "echo", value=1)
+    ssh_client.known_hosts.write_text("")
+    with pytest.raises(HostUnreachableError, match="Host key verification failed"):
+        run(ssh_host(), "echo", value=1)
+
+
+def test_a_missing_or_old_python_is_named_with_its_fix(ssh_host, tmp_path):
+    programs = tmp_path / "bin"
+    programs.mkdir()
+    host = ssh_host(path=programs)
+    with pytest.raises(FleetmemError, match=r"h1 has no python3\. Install Python 3\.11"):
+        run(host, "echo", value=1)
+    (programs / "python3").write_text(
+        f"#!{sys.executable}\nimport sys\nsys.version_info = (3, 9, 2)\nexec(sys.argv[-1])\n"
+    )
+    (programs / "python3").chmod(0o755)
+    with pytest.raises(FleetmemError, match=r"python3 on h1 is 3\.9\. Install Python 3\.11"):
+        run(host, "echo", value=1)
+
+
+def test_a_shell_that_eats_stdin_is_named(ssh_host):
+    host = ssh_host(options=['ForceCommand read -r answer; eval "$SSH_ORIGINAL_COMMAND"'])
+    with pytest.raises(HostUnreachableError, match="leave stdin alone") as eaten:
+        run(host, "echo", value="sk-very-secret")
+    assert "sk-very-secret" not in str(eaten.value)
+
+
+def test_an_sshd_with_too_many_callers_is_tried_again(ssh_host):
+    host = ssh_host(options=["MaxStartups 1", "LogLevel DEBUG"])
+
+    def hold_the_only_place():
+        caller = socket.create_connection(("127.0.0.1", host.port))
+        return caller if caller.recv(4) == b"SSH-" else caller.close()
+
+    def drops():
+        return host.log.read_text().count("drop connection")
+
+    with ThreadPoolExecutor() as pool:
+        with wait_until(hold_the_only_place, "sshd to greet"):
+            before = drops()
+            errand = pool.submit(run, host, "echo", value=1)
+            wait_until(lambda: drops() > before, "sshd to turn the errand away")
+        assert errand.result() == 1
