@@ -1,0 +1,1 @@
+"""The runner: Hy-Memory's server with all-or-nothing writes, run in Hy-Memory's own environment."""

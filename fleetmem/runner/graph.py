@@ -1,0 +1,93 @@
+"""The Kuzu graph: opened before Hy-Memory can touch it, and asked what is really in it."""
+
+import functools
+import re
+from pathlib import Path
+from typing import Any
+
+import kuzu
+
+from .effects import SCHEMA, Row
+from .errors import Check, StartError
+from .logs import describe
+
+# Kuzu would reserve 8 TB of address space, more than many ARM kernels give a process.
+LARGEST_GRAPH = 1 << 37
+
+# What 2.x needs of a graph made by 1.x, and does not add itself.
+COLUMNS_OF_2 = {("Memory", "source"): "STRING DEFAULT 'default'", ("Topic", "embedding"): "DOUBLE[]"}
+
+_Database = kuzu.Database
+
+
+class Graph:
+    def __init__(self, path: Path) -> None:
+        try:
+            self._database = _Database(str(path), max_db_size=LARGEST_GRAPH)
+            self._connection = kuzu.Connection(self._database)
+        except Exception as error:
+            if "set lock" in str(error):
+                raise StartError(Check.SIDECAR, f"another process holds the lock on {path}") from error
+            message = (
+                f"the graph {path} or its WAL is damaged ({describe(error)}). "
+                "The files are kept. Restore the bank from a snapshot, or rebuild the graph."
+            )
+            raise StartError(Check.GRAPH, message) from error
+        self.problem: str | None = None
+
+    def lend(self) -> None:
+        """Hy-Memory gives Kuzu five seconds to open, and replaying a WAL can take longer."""
+        library: Any = kuzu
+        library.Database = lambda *_, **__: self._database
+
+    def rows(self, statement: str, **parameters: Any) -> list[Any]:
+        result: Any = self._connection.execute(statement, parameters)
+        try:
+            return list(result.get_all())
+        finally:
+            result.close()
+
+    def columns(self, table: str) -> dict[str, str]:
+        if [table] not in self.rows("CALL show_tables() RETURN name"):
+            return {}
+        return dict(self.rows(f"CALL table_info('{table}') RETURN name, type"))
+
+    @functools.cached_property
+    def keys(self) -> dict[str, str]:
+        """The primary key of each node table."""
+        tables = self.rows("CALL show_tables() WHERE type = 'NODE' RETURN name")
+        return {
+            table: self.rows(f"CALL table_info('{table}') WHERE `primary key` RETURN name")[0][0]
+            for [table] in tables
+        }
+
+    def dims(self) -> int | None:
+        width = re.search(r"\[(\d+)\]", self.columns("Memory").get("embedding", ""))
+        return int(width[1]) if width else None
+
+    def suit_version_2(self, migrate: bool) -> None:
+        for (table, column), kind in COLUMNS_OF_2.items():
+            if (columns := self.columns(table)) and column not in columns:
+                if migrate:
+                    self.rows(f"ALTER TABLE {table} ADD {column} {kind}")
+                else:
+                    self.problem = f"the graph was made by Hy-Memory 1.x and lacks {table}.{column}"
+
+    def schema_counts(self) -> list[dict[str, Any]]:
+        counted = self.rows(
+            "MATCH (m:Memory) WHERE m.layer = $layer AND m.status = 'active' "
+            "RETURN m.user_id, m.agent_id, count(*)",
+            layer=SCHEMA,
+        )
+        return [{"user_id": user, "agent_id": agent, "schemas": n} for user, agent, n in sorted(counted)]
+
+    def memory(self, node_id: str) -> Row | None:
+        names = ("node_id", "user_id", "agent_id", "content", "layer")
+        returned = ", ".join(f"m.{name}" for name in names)
+        found = self.rows(f"MATCH (m:Memory {{node_id: $id}}) RETURN {returned}", id=node_id)
+        return dict(zip(names, found[0], strict=True)) if found else None
+
+    def close(self) -> None:
+        """Folds the WAL in, which 1.x's own close does not."""
+        self._connection.close()
+        self._database.close()

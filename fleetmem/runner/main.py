@@ -1,0 +1,74 @@
+"""The runner's life: warm up, wait, open the bank, serve, close."""
+
+import gc
+import os
+import socket
+from pathlib import Path
+from typing import NoReturn
+
+from . import sdk
+from .channel import Channel, leave
+from .errors import Check, StartError
+from .logs import describe, log, start_logging
+from .settings import Settings
+
+
+def _isolate(settings: Settings) -> None:
+    environment = settings.environment()
+    os.environ.clear()
+    os.environ.update(environment)
+    os.umask(0o077)
+    empty = Path(settings.home, "cwd")  # Chroma reads a .env in the working directory
+    empty.mkdir(parents=True, exist_ok=True)
+    os.chdir(empty)
+
+
+def _run(channel: Channel, listener: socket.socket) -> None:
+    settings = Settings.parse(channel.read_config())
+    channel.follow(settings.node_pid)
+    _isolate(settings)
+    start_logging(settings.env.get("MEMORY_LOG_LEVEL"))
+    gc.disable()  # imports make no garbage, and collecting during them costs a fifth of their time
+    sdk.load()
+
+    # These import Hy-Memory's own dependencies, which `load` has just shown to be there.
+    from . import activity, adaptations, models, vectors
+    from .attempts import Attempts
+    from .bank import Bank
+    from .server import Server
+
+    models.refuse_other_connections(settings.meter_url)
+    models.route_model_calls(settings)
+    activity.follow_background_work()
+    vectors.watch_chroma()
+    adaptations.adapt()
+    gc.freeze()
+    gc.enable()
+    channel.say("warm")
+
+    channel.wait_for_open()
+    bank = Bank(settings)
+    attempts = Attempts(bank)
+    channel.say("serving")
+    try:
+        Server(bank, attempts).serve(listener, channel.stop_fd)
+        attempts.close()
+        bank.close()
+    except Exception as error:  # noqa: BLE001
+        log.exception("the runner failed (%s)", describe(error))
+        leave(1)
+
+
+def main(listen_fd: int) -> NoReturn:
+    channel = Channel()
+    try:
+        _run(channel, socket.socket(fileno=listen_fd))
+    except StartError as error:
+        refusal = error
+    except Exception as error:  # noqa: BLE001
+        log.exception("the runner cannot start")
+        refusal = StartError(Check.SIDECAR, f"the runner cannot start ({describe(error)})")
+    else:
+        leave(0)
+    channel.say("failed", check=refusal.check, message=str(refusal), graph_dims=refusal.graph_dims)
+    leave(1)

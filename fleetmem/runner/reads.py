@@ -1,0 +1,26 @@
+"""Reads, which change nothing and do not pass a failure off as an empty bank."""
+
+from typing import Any
+
+from . import stock
+from .activity import Activity, Source, current, setting
+from .bank import Bank
+
+SEARCH = "/api/v1/search"
+
+
+def read(bank: Bank, method: str, path: str, body: dict[str, Any] | None = None) -> stock.Reply:
+    activity = Activity(read_only=True)
+    with setting(current, activity):
+        status, reply = stock.ask(method, path, body)
+    if bank.graph and bank.graph.problem:  # the facts report it, and recall goes on without schemas
+        activity.faults = [fault for fault in activity.faults if fault.source is not Source.GRAPH]
+    refused = status >= 400 and all(fault.source is Source.SDK for fault in activity.faults)
+    if activity.faults and not refused and not path.startswith("/api/v1/status"):
+        return 503, {"error": "; ".join(activity.sentences())}
+    if path == SEARCH and status == 200:
+        memories = reply["memories"]
+        if "rewrite" not in reply and not any(memories.values()):  # the only sign that Hy-Memory gives
+            return 503, {"error": "Hy-Memory's search failed"}
+        memories.setdefault("profile", memories.get("schema", []))  # where the Hermes plugin looks
+    return status, reply

@@ -1,0 +1,159 @@
+"""Chroma, watched at its own API: Hy-Memory swallows its errors, and can change it by no other way."""
+
+import contextvars
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from .activity import Activity, Source, current, note_fault
+from .effects import BASIC_INFO, INTENTION, STATED_AT, Row
+from .logs import describe
+from .undo_log import UndoLog
+
+PAGE = 100
+WHOLE = ["metadatas", "documents", "embeddings"]
+
+without_vectors = contextvars.ContextVar("without_vectors", default=False)
+
+
+class _Turns:
+    """Many readers or one writer: a query can fail on a row that is only half added or removed."""
+
+    def __init__(self) -> None:
+        self._entrance = threading.Lock()
+        self._left = threading.Condition()
+        self._readers = 0
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        with self._entrance, self._left:
+            self._readers += 1
+        try:
+            yield
+        finally:
+            with self._left:
+                self._readers -= 1
+                self._left.notify_all()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        with self._entrance:
+            with self._left:
+                self._left.wait_for(lambda: not self._readers)
+            yield
+
+
+_turns = _Turns()
+
+
+def _get(get: Any, collection: Any, **request: Any) -> Any:
+    include = request.pop("include", ["metadatas", "documents"])
+    if without_vectors.get():
+        with _turns.reading():
+            found = get(collection, include=[part for part in include if part != "embeddings"], **request)
+        return {**found, "embeddings": []}
+    if "embeddings" not in include:
+        with _turns.reading():
+            return get(collection, include=include, **request)
+    # All of a bank's vectors in one call would hold the interpreter, and so every search, for seconds.
+    ids = request.get("ids")
+    if ids is None or len(request) > 1:
+        ids = _get(get, collection, include=[], **request)["ids"]
+    whole: dict[str, list[Any]] = {part: [] for part in ["ids", *include]}
+    for start in range(0, len(ids), PAGE):
+        with _turns.reading():
+            page = get(collection, ids=ids[start : start + PAGE], include=include)
+        page["embeddings"] = [vector.tolist() for vector in page["embeddings"]]
+        for part, values in whole.items():
+            values += page[part]
+    return whole
+
+
+def _query(query: Any, collection: Any, **request: Any) -> Any:
+    conditions = (request.get("where") or {}).get("$and", [])
+    if {"layer": {"$eq": INTENTION}} in conditions:
+        # Hy-Memory retires expired intentions as it searches. Here it may not, and they would fill the limit.
+        unexpired = [{"valid_until": {"$gte": int(time.time())}}, {"valid_until": {"$eq": ""}}]
+        request["where"] = {"$and": [*conditions, {"$or": unexpired}]}
+    with _turns.reading():
+        return query(collection, **request)
+
+
+def _remember(activity: Activity, collection: Any, request: dict[str, Any]) -> None:
+    ids = request.get("ids") or collection.get(where=request["where"], include=[])["ids"]
+    if not (new := [row_id for row_id in ids if row_id not in activity.before]):
+        return
+    include = WHOLE if activity.log else ["metadatas"]
+    found = collection.get(ids=new, include=include)
+    images = {row_id: {part: found[part][n] for part in include} for n, row_id in enumerate(found["ids"])}
+    if activity.log:
+        activity.log.keep((("row", collection.name, row_id), images.get(row_id)) for row_id in new)
+    activity.before.update({i: images[i]["metadatas"] if i in images else None for i in new})
+
+
+def _date(stated_at: int, request: dict[str, Any], in_place: bool) -> None:
+    """Hy-Memory dates basic info by its delivery, and 2.x leaves a rewritten fact its old date."""
+    for metadata in request.get("metadatas") or []:
+        if in_place and "content" in metadata:
+            metadata[STATED_AT] = stated_at
+        elif metadata.get("layer") == BASIC_INFO:
+            metadata["memory_at"] = stated_at
+
+
+def _change(change: Any, collection: Any, **request: Any) -> Any:
+    activity = current.get()
+    if activity and activity.read_only:
+        return None
+    if activity:
+        _remember(activity, collection, request)
+        if activity.stated_at is not None:
+            _date(activity.stated_at, request, in_place=change.__name__ == "update")
+    with _turns.writing():
+        return change(collection, **request)
+
+
+def _watched(how: Callable[..., Any], original: Any) -> Callable[..., Any]:
+    def call(collection: Any, **request: Any) -> Any:
+        try:
+            return how(original, collection, **request)
+        except Exception as error:
+            note_fault(Source.VECTORS, f"Chroma's {original.__name__} failed ({describe(error)})")
+            raise
+
+    return call
+
+
+def watch_chroma() -> None:
+    from chromadb.api.models.Collection import Collection
+
+    ways: dict[str, Callable[..., Any]] = {"get": _get, "query": _query}
+    ways.update(dict.fromkeys(("add", "upsert", "update", "delete"), _change))
+    for name, how in ways.items():
+        setattr(Collection, name, _watched(how, getattr(Collection, name)))
+
+
+def read_rows(collection: Any, **selection: Any) -> dict[str, Row]:
+    if selection.get("ids") == []:
+        return {}
+    found = collection.get(include=["metadatas"], **selection)
+    return dict(zip(found["ids"], found["metadatas"], strict=True))
+
+
+def restore_rows(chroma: Any, log: UndoLog) -> None:
+    """Safe to repeat, from any point."""
+    for (name, row_id), image in log.of_kind("row").items():
+        collection = chroma.get_collection(name)
+        now = collection.get(ids=[row_id], include=WHOLE)
+        if image is None:
+            if now["ids"]:
+                collection.delete(ids=[row_id])
+            continue
+        parts = {part: [value] for part, value in image.items()}
+        if not now["ids"]:
+            collection.add(ids=[row_id], **parts)
+            continue
+        # Chroma merges metadata, and None removes a key.
+        parts["metadatas"] = [dict.fromkeys(now["metadatas"][0]) | image["metadatas"]]
+        collection.update(ids=[row_id], **parts)

@@ -1,0 +1,129 @@
+"""Run one write through Hy-Memory, and find out what it really did."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+from urllib.parse import urlencode
+
+from . import effects, sdk, stock
+from .activity import Activity, current, setting
+from .adaptations import known_tags
+from .bank import Bank
+from .effects import BASIC_INFO, Row
+from .errors import RequestError
+from .undo_log import UndoLog
+from .vectors import read_rows
+
+
+class Kind(StrEnum):
+    ADD = "add"
+    ADD_EXTRACTED = "add_extracted"
+    UPDATE = "update"
+    DELETE = "delete"
+    DELETE_ALL = "delete_all"
+
+
+@dataclass(frozen=True)
+class Write:
+    attempt_id: str
+    kind: Kind
+    body: dict[str, Any]
+    memory_id: str
+    query: dict[str, str]
+    target: dict[str, str] | None
+    made_at: datetime | None
+
+    @classmethod
+    def parse(cls, request: dict[str, Any]) -> "Write":
+        try:
+            kind, body, made_at = Kind(request["kind"]), dict(request.get("body") or {}), None
+            if kind in (Kind.ADD, Kind.ADD_EXTRACTED):
+                # The reconciler is shown this time beside stored ones, which are local and have no offset.
+                made_at = datetime.fromisoformat(body["memory_at"]).astimezone()
+                body["memory_at"] = made_at.isoformat()
+            memory_id = str(request["memory_id"]) if kind in (Kind.UPDATE, Kind.DELETE) else ""
+            query = {key: value for key, value in dict(request.get("query") or {}).items() if value}
+            return cls(
+                str(request["attempt_id"]), kind, body, memory_id, query, request.get("target"), made_at
+            )
+        except KeyError as error:
+            raise RequestError(400, f"the attempt has no {error}") from None
+        except (TypeError, ValueError, OverflowError):
+            raise RequestError(400, "the attempt's kind, body, query or memory_at is malformed") from None
+
+
+def _find_target(bank: Bank, write: Write) -> Row | None:
+    for row in read_rows(bank.collection, ids=[bank.row_id(write.memory_id)]).values():
+        return row
+    if bank.graph and (node := bank.graph.memory(write.memory_id)) and node["layer"] == effects.SCHEMA:
+        return node
+    if not write.target:
+        return None
+    namespace = {"$and": [{key: write.target[key]} for key in ("user_id", "agent_id")]}
+    return effects.best_match(
+        read_rows(bank.collection, where=namespace).values(), write.target["fingerprint"]
+    )
+
+
+def _send(write: Write, target: Row | None) -> stock.Reply:
+    if write.kind not in (Kind.UPDATE, Kind.DELETE):
+        return stock.ask("POST", f"/api/v1/{write.kind}", write.body)
+    if target is None:
+        return 404, {"success": False, "error": "not_found", "memory_id": write.memory_id}
+    path = f"/api/v1/memories/{target['node_id']}"
+    if write.query and not sdk.version().startswith("1."):  # 1.x would take it for a part of the id
+        path += f"?{urlencode(write.query)}"
+    return stock.ask("PUT" if write.kind is Kind.UPDATE else "DELETE", path, write.body)
+
+
+def _overrules_newer(bank: Bank, activity: Activity, after: dict[str, Row]) -> bool:
+    if activity.stated_at is None:
+        return False
+    overruled = effects.replaced(activity.before, after)
+    # 2.x blocks such a change and keeps both facts, so what was aimed at counts too.
+    spared = [row_id for row_id in map(bank.row_id, activity.aimed_at) if row_id not in activity.before]
+    overruled += read_rows(bank.collection, ids=spared).values()
+    for row_id, row in after.items():
+        if row.get("layer") == BASIC_INFO and activity.before[row_id] is None:
+            where = {"$and": [{"user_id": row["user_id"]}, {"layer": BASIC_INFO}]}
+            overruled += effects.contradicted(row, read_rows(bank.collection, where=where).values())
+    return any(effects.stated_at(row) > activity.stated_at for row in overruled)
+
+
+def _note_tags(write: Write, after: dict[str, Row]) -> None:
+    if write.kind in (Kind.DELETE, Kind.DELETE_ALL):
+        known_tags.clear()
+    for row in filter(effects.is_memory, after.values()):
+        if (tags := known_tags.get((row["user_id"], row["agent_id"]))) is not None:
+            tags.update(map(str, json.loads(row.get("tags") or "[]")))
+
+
+def perform(bank: Bank, write: Write, log: UndoLog) -> dict[str, Any]:
+    activity = Activity(
+        write.attempt_id,
+        log=None if write.kind is Kind.DELETE_ALL else log,  # it is repeated, not undone
+        stated_at=int(write.made_at.timestamp()) if write.made_at else None,
+    )
+    target = _find_target(bank, write) if write.memory_id else None
+    with setting(current, activity):
+        status, reply = _send(write, target)
+    activity.settle()
+    after = read_rows(bank.collection, ids=list(activity.before))
+    _note_tags(write, after)
+    faults = activity.sentences() if status == 200 or status >= 500 else []
+    if write.kind is Kind.ADD and reply.get("success") and not reply.get("memory_id") and not faults:
+        faults.append("Hy-Memory did not store the conversation")
+    changed = effects.changed(activity.before, after) or bool(reply.get("graph_deleted_count"))
+    if target and target["layer"] == effects.SCHEMA and bank.graph:
+        changed = changed or bank.graph.memory(target["node_id"]) != target
+    return {
+        "status": status,
+        "reply": reply,
+        "made": effects.made(activity.before, after),
+        "changed": changed,
+        "target": target and effects.identity(target),
+        "faults": faults,
+        "overrules_newer": _overrules_newer(bank, activity, after),
+    }
