@@ -1,0 +1,102 @@
+"""Reads an inventory and its policies, and reports all their problems at once."""
+
+import os
+from pathlib import Path
+
+from fleetmem.inventory.agents import resolve_agents
+from fleetmem.inventory.document import Document, read_document
+from fleetmem.inventory.keys import FORMAT, InventoryKeys, VaultKeys
+from fleetmem.inventory.machines import check_machines, data_dir_of
+from fleetmem.inventory.model import Agent, Host, Inventory
+from fleetmem.inventory.policies import Policies
+from fleetmem.inventory.policy_files import load_policies
+from fleetmem.inventory.problems import InvalidFilesError, Problem
+from fleetmem.inventory.sidecar import sidecar_spec
+from fleetmem.inventory.validation import NO_VALUE, read_as
+from fleetmem.protocol.spec import AgentSpec, HostSpec
+from fleetmem.secrets.vault_access import AppRole, VaultAccess
+
+_STAND_INS = {"version": FORMAT, "user": "USER", "hosts": {}}
+
+
+def load_inventory(path: Path) -> Inventory:
+    """Raises InvalidFilesError, a BadInputError. It reads no secret and reaches no host."""
+    if not os.path.lexists(path):
+        message = "there is no such inventory. Write one with `fleetmem init`, or name yours with -i."
+        raise InvalidFilesError([Problem(str(path), None, None, message)])
+    problems: list[Problem] = []
+    try:
+        policies = load_policies(path.parent)
+    except InvalidFilesError as error:
+        policies, problems = Policies(), error.problems
+    try:
+        inventory = _read(path, policies)
+    except InvalidFilesError as error:
+        raise InvalidFilesError(error.problems + problems) from None
+    if problems:
+        raise InvalidFilesError(problems)
+    return inventory
+
+
+def _read(path: Path, policies: Policies) -> Inventory:
+    document = read_document(path)
+    keys = _read_keys(document, path.absolute().parent)
+    vault = _vault_access(keys.vault, document)
+    agents = resolve_agents(keys, document)
+    hosts = {name: _host(name, keys, agents, document) for name in keys.hosts}
+    check_machines(keys, document)
+    if document.problems:
+        raise InvalidFilesError(document.problems)
+    return Inventory(path.absolute(), keys.user, vault, keys.notify, policies, keys.profiles, agents, hosts)
+
+
+def _read_keys(document: Document, base_dir: Path) -> InventoryKeys:
+    if not document.data and not document.problems:
+        document.report((), "the file is empty. Remove it, and write a starter with `fleetmem init`.")
+        raise InvalidFilesError(document.problems)
+    if "hosts" in document.data and not document.data["hosts"]:
+        document.reject(("hosts",), "lists no host. Indent at least one below it, such as `here: {}`.")
+    keys = read_as(InventoryKeys, document.data, document, base_dir, _STAND_INS)
+    for path in document.blanks:
+        # A half-typed `ssh:` must not come to mean this machine. A bare name is a whole host or profile.
+        if not (len(path) == 2 and path[0] in ("hosts", "profiles")):
+            document.reject(path, NO_VALUE)
+    if keys is None:
+        raise InvalidFilesError(document.problems)
+    return keys
+
+
+def _vault_access(keys: VaultKeys, document: Document) -> VaultAccess:
+    if keys.token and keys.approle:
+        document.report(("vault", "token"), "there is also an approle. Keep one way to log in.")
+    role = keys.approle
+    return VaultAccess(
+        address=keys.address,
+        token=keys.token,
+        approle=AppRole(role.role_id, role.secret_id, role.mount.strip("/")) if role else None,
+        ca_file=keys.ca_file,
+        namespace=keys.namespace,
+    )
+
+
+def _host(name: str, keys: InventoryKeys, agents: dict[str, Agent], document: Document) -> Host:
+    host = keys.hosts[name]
+    sidecar = sidecar_spec(keys, name, document)
+    spec = None
+    if sidecar is not None:
+        spec = HostSpec(
+            name=name,
+            port=host.port,
+            data_dir=data_dir_of(host),
+            python=host.python,
+            shared_user=host.shared_user,
+            sidecar=sidecar,
+            agents=tuple(_agent_spec(agent) for agent in agents.values() if agent.host == name),
+        )
+    return Host(name, host.ssh, host.groups, host.supervisor, host.root, host.port, host.managed, spec)
+
+
+def _agent_spec(agent: Agent) -> AgentSpec:
+    return AgentSpec(
+        name=agent.name, user_id=agent.user_id, agent_id=agent.agent_id, wait_for_store=agent.wait_for_store
+    )

@@ -1,0 +1,96 @@
+"""Hosts that share a machine must not share its ports or folders."""
+
+import os
+import posixpath
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import combinations
+
+from fleetmem.inventory.document import Document
+from fleetmem.inventory.keys import HostKeys, InventoryKeys
+
+_THIS_MACHINE = ""
+
+
+@dataclass(frozen=True)
+class Login:
+    """What an `ssh` value shows by itself. Two aliases of one machine look like two machines."""
+
+    machine: str
+    user: str | None  # None for this process's own
+
+    @classmethod
+    def of(cls, host: HostKeys) -> "Login":
+        if host.ssh is None:
+            return cls(_THIS_MACHINE, None)
+        user, _, machine = host.ssh.removeprefix("ssh://").rpartition("@")
+        machine = machine.lower().removesuffix(":22" if host.ssh.startswith("ssh://") else "")
+        return cls(_THIS_MACHINE if machine in ("localhost", "127.0.0.1", "::1") else machine, user)
+
+    def folder(self, path: str) -> str:
+        """Equal for the same folder of this machine."""
+        if self.user is None:
+            return os.path.realpath(os.path.expanduser(path))
+        return f"~{self.user}{path[1:]}" if path.startswith("~") else path
+
+
+def data_dir_of(host: HostKeys) -> str:
+    return host.data_dir or posixpath.join(host.root, "bank")
+
+
+def check_machines(keys: InventoryKeys, document: Document) -> None:
+    machines: dict[str, list[str]] = defaultdict(list)
+    for name, host in keys.hosts.items():
+        if host.sidecar is not None and not document.doubts(
+            ("hosts", name, "ssh"), ("hosts", name, "sidecar")
+        ):
+            machines[Login.of(host).machine].append(name)
+    for names in machines.values():
+        folders = {name: _folders(name, keys.hosts[name], document) for name in names}
+        for name in names:
+            _check_bank_holds_no_root(name, folders, document)
+        for first, second in combinations(names, 2):
+            same_port = keys.hosts[first].port == keys.hosts[second].port
+            if same_port and not document.doubts(("hosts", first, "port"), ("hosts", second, "port")):
+                _report_clash("port", f"port {keys.hosts[first].port}", first, second, document)
+            (root, bank), (other_root, other_bank) = folders[first], folders[second]
+            same_root = root is not None and root == other_root
+            if same_root:
+                _report_clash("root", "this root", first, second, document)
+            follows_from_root = same_root and not (keys.hosts[first].data_dir or keys.hosts[second].data_dir)
+            if (_holds(bank, other_bank) or _holds(other_bank, bank)) and not follows_from_root:
+                _report_clash("data_dir", "this folder, or one in or around it,", first, second, document)
+
+
+def _folders(name: str, host: HostKeys, document: Document) -> tuple[str | None, str | None]:
+    """The root and the bank, where they are known and in use."""
+    login = Login.of(host)
+    has_root = host.managed and not document.doubts(("hosts", name, "root"), ("hosts", name, "managed"))
+    has_bank = (has_root or host.data_dir) and not document.doubts(("hosts", name, "data_dir"))
+    return login.folder(host.root) if has_root else None, login.folder(
+        data_dir_of(host)
+    ) if has_bank else None
+
+
+def _check_bank_holds_no_root(
+    name: str, folders: dict[str, tuple[str | None, str | None]], document: Document
+) -> None:
+    for other, (root, _) in folders.items():
+        if _holds(folders[name][1], root):
+            document.report(
+                ("hosts", name, "data_dir"),
+                f"the root of {other} lies in this folder, which is snapshotted and restored as one. "
+                "Give the bank a folder of its own.",
+            )
+
+
+def _holds(outer: str | None, inner: str | None) -> bool:
+    return outer is not None and inner is not None and f"{inner}/".startswith(f"{outer.rstrip('/')}/")
+
+
+def _report_clash(key: str, what: str, first: str, second: str, document: Document) -> None:
+    document.reject(
+        ("hosts", second, key),
+        f"{first} (line {document.line_of(('hosts', first, key))}) already uses {what} on the same machine. "
+        f"Give {second} its own {key}.",
+    )

@@ -1,0 +1,36 @@
+"""A policy's `overrides`: other values for a host or a group."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from fleetmem.inventory.document import read_document
+from fleetmem.inventory.problems import Problem, suggestion
+from fleetmem.inventory.section import Section
+
+SectionT = TypeVar("SectionT", bound=Section)
+
+
+def overridden(base: SectionT, overrides: Mapping[str, SectionT], host: str, groups: Sequence[str]) -> SectionT:
+    """Groups apply in the order that the host lists them, and its own name last."""
+    for label in (*groups, host):
+        if label in overrides:
+            base = _merged(base, overrides[label])
+    return base
+
+
+def stray_overrides(policy_file: Path, overrides: Collection[str], labels: Collection[str]) -> list[Problem]:
+    """A misspelt name would leave that host on the defaults, in silence."""
+    strays = [name for name in overrides if name not in labels]
+    if not strays:
+        return []
+    document = read_document(policy_file)
+    for name in strays:
+        document.report(("overrides", name), f"no host or group has this name. {suggestion(name, labels)}")
+    return document.problems
+
+
+def _merged(base: SectionT, over: SectionT) -> SectionT:
+    given = {name: getattr(over, name) for name in over.model_fields_set}
+    nested = {name: _merged(getattr(base, name), v) for name, v in given.items() if isinstance(v, Section)}
+    return base.model_copy(update=given | nested)

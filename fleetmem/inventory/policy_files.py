@@ -1,0 +1,45 @@
+"""Reads policies/ beside an inventory, over the packaged defaults."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from fleetmem.inventory.document import Document, read_document
+from fleetmem.inventory.policies import Policies, policy_models
+from fleetmem.inventory.problems import InvalidFilesError, Problem, suggestion
+from fleetmem.inventory.section import overlay
+from fleetmem.inventory.validation import read_as
+from fleetmem.packaged import packaged_folder
+
+
+def load_policies(base_dir: Path) -> Policies:
+    folder = base_dir / "policies"
+    problems = _stray_files(folder)
+    policies: dict[str, Any] = {}
+    for name, model in policy_models().items():
+        own = folder / f"{name}.yaml"
+        try:
+            defaults = read_document(packaged_folder("policies") / own.name)
+            document = read_document(own) if os.path.lexists(own) else Document(defaults.file)
+        except InvalidFilesError as error:
+            problems += error.problems
+            continue
+        policies[name] = read_as(model, overlay(defaults.data, document.data), document, base_dir.absolute())
+        problems += document.problems
+    if problems:
+        raise InvalidFilesError(problems)
+    return Policies(**policies)
+
+
+def _stray_files(folder: Path) -> list[Problem]:
+    """A misnamed policy would leave the defaults in force, in silence."""
+    known = [f"{name}.yaml" for name in policy_models()]
+    try:
+        names = os.listdir(folder) if os.path.lexists(folder) else []
+    except OSError as error:
+        return [Problem(str(folder), None, None, f"{error.strerror}. Make it a folder that can be read.")]
+    return [
+        Problem(str(folder / name), None, None, f"no policy has this name. {suggestion(name, known)}")
+        for name in names
+        if name.lower().endswith((".yaml", ".yml", ".yaml.txt")) and name not in known and name[0] != "."
+    ]

@@ -1,0 +1,59 @@
+"""The base of every group of keys in a user's file."""
+
+import types
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict
+
+from fleetmem.inventory.problems import KeyPath
+
+
+class Section(BaseModel):
+    """Give each field a description, as a docstring below it: the schema and the reference show it.
+
+    A validator's ValueError is shown as it is, so it says what is wrong, then the remedy.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+
+def bare_type(annotation: Any) -> Any:
+    """Without `Annotated` and `| None`."""
+    if get_origin(annotation) in (Annotated, Union, types.UnionType):
+        return bare_type(next(part for part in get_args(annotation) if part is not type(None)))
+    return annotation
+
+
+def is_section(annotation: Any) -> bool:
+    return (
+        get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, BaseModel)
+    )
+
+
+def keys_at(model: type[BaseModel], path: KeyPath) -> list[str]:
+    """The keys that the section at `path` may hold."""
+    held: Any = model
+    for part in path:
+        if is_section(held) and part in held.model_fields:
+            held = bare_type(held.model_fields[part].annotation)
+        elif get_args(held):
+            held = bare_type(get_args(held)[-1 if get_origin(held) is dict else 0])
+        else:
+            return []
+    return list(held.model_fields) if is_section(held) else []
+
+
+def overlay(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """`over` wins key by key, at every depth."""
+    merged = dict(base)
+    for key, value in over.items():
+        both_nested = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = overlay(base[key], value) if both_nested else value
+    return merged

@@ -1,0 +1,63 @@
+"""Adds a host's `sidecar` to the fleet's, and checks that the sum is whole."""
+
+from typing import Any
+
+from fleetmem.inventory.document import Document
+from fleetmem.inventory.keys import InventoryKeys
+from fleetmem.inventory.problems import KeyPath
+from fleetmem.inventory.section import overlay
+from fleetmem.inventory.sidecar_env import env_problem
+from fleetmem.inventory.sidecar_keys import SidecarKeys
+from fleetmem.protocol.spec import SidecarSpec
+
+_REQUIRED = {
+    ("version",): "2.0.6",
+    ("mode",): "ultra",
+    ("llm", "model"): "NAME",
+    ("llm", "base_url"): "https://gateway.example/v1",
+    ("llm", "api_key"): "env:GATEWAY_KEY",
+    ("embedder", "model"): "NAME",
+    ("embedder", "dims"): "1024",
+}
+_REQUIRED_WITH_PRICE = {("llm", "price", "input"): "0.50", ("llm", "price", "output"): "1.00"}
+
+
+def sidecar_spec(keys: InventoryKeys, host: str, document: Document) -> SidecarSpec | None:
+    """None if the host has no sidecar, or if a problem was reported."""
+    own = keys.hosts[host].sidecar
+    if own is None:
+        return None
+    given = overlay(keys.sidecar.model_dump(exclude_unset=True), own.model_dump(exclude_unset=True))
+    merged = overlay(SidecarKeys().model_dump(), given)
+    llm, embedder = merged["llm"], merged["embedder"]
+    env = {name: value for name, value in merged["env"].items() if value is not None}
+
+    def report(path: KeyPath, message: str, *causes: KeyPath) -> None:
+        """At the host's own key if it has one. A fault of the fleet's is then told once, not per host."""
+        places: list[KeyPath] = [("hosts", host, "sidecar"), ("sidecar",)]
+        if not document.doubts(*((*place, *cause) for place in places for cause in (path, *causes))):
+            is_own = (*places[0], *path) in document.lines
+            document.report((*places[0 if is_own else 1], *path), message)
+
+    required = _REQUIRED | (_REQUIRED_WITH_PRICE if llm["price"] is not None else {})
+    missing = [path for path in required if _at(merged, path) is None]
+    for path in missing:
+        report(path, f"is missing. Add it for the fleet or for each host, as `{path[-1]}: {required[path]}`.")
+    low, high = llm["min_output_tokens"], llm["max_output_tokens"]
+    if low > high:
+        blamed = "max_output_tokens" if "max_output_tokens" in given["llm"] else "min_output_tokens"
+        message = f"min_output_tokens ({low}) is above max_output_tokens ({high}). Set both, in that order."
+        report(("llm", blamed), message, ("llm", "min_output_tokens"), ("llm", "max_output_tokens"))
+    for name, value in env.items():
+        if problem := env_problem(name, value):
+            report(("env", name), problem)
+    if missing:
+        return None
+    embedder |= {key: embedder[key] or llm[key] for key in ("base_url", "api_key")}
+    return SidecarSpec.model_validate(merged | {"env": env, "intentions": merged["recall"]["intentions"]})
+
+
+def _at(data: Any, path: KeyPath) -> Any:
+    for key in path:
+        data = data.get(key)
+    return data

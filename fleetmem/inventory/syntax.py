@@ -1,0 +1,105 @@
+"""From a file's bytes to YAML nodes, with syntax errors put in the user's terms."""
+
+import codecs
+import re
+from pathlib import Path
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import Node, ScalarNode
+from ruamel.yaml.reader import ReaderError
+
+from fleetmem.inventory.problems import InvalidFilesError, Problem
+
+_LARGEST_FILE = 2 * 1024 * 1024
+
+
+def compose_file(path: Path) -> Node | None:
+    """The file's one document, or None if it holds only comments."""
+    text = _read_text(path)
+    if indent := re.search(r"^ *[\u00a0\u2000-\u200b\u202f\u3000]", text, re.MULTILINE):
+        message = "the indentation has a no-break or other special space. Retype it with plain spaces."
+        raise _invalid(path, text.count("\n", 0, indent.start()) + 1, message)
+    yaml = YAML(typ="safe", pure=True)
+    yaml.composer.warn_double_anchors = False
+    try:
+        documents = [node for node in yaml.compose_all(_without_idle_tabs(text)) if not _is_blank(node)]
+    except MarkedYAMLError as error:
+        raise _invalid(path, *_explain(error, text.split("\n"))) from None
+    except ReaderError as error:
+        message = f"the control character U+{error.character:04X} is not allowed. Remove it."
+        raise _invalid(path, text.count("\n", 0, text.find(chr(error.character))) + 1, message) from None
+    except RecursionError:
+        raise _invalid(path, 1, "the file is nested too deeply. Check its brackets.") from None
+    except (AssertionError, ValueError, OverflowError):  # ruamel's answer to `%YAML 1.9` and "\U99999999"
+        raise _invalid(path, 1, "not valid YAML. Check its % directives and \\ escapes.") from None
+    if len(documents) > 1:
+        message = "a second YAML document starts here. Remove the --- above it."
+        raise _invalid(path, documents[1].start_mark.line + 1, message)
+    return documents[0] if documents else None
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise _invalid(path, None, f"{error.strerror}. Check the path and its permissions.") from None
+    if len(content) > _LARGEST_FILE:
+        raise _invalid(path, None, "the file is over 2 MB. Check that it is the right one.")
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise _invalid(path, line, "this line is not UTF-8. Save the file as UTF-8.") from None
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def _without_idle_tabs(text: str) -> str:
+    """YAML allows a tab after a colon, before a comment and at a line's end, but ruamel does not."""
+    text = re.sub(r"(?m)(?<![ \t])[ \t]+$", "", text)
+    text = re.sub(r"(?m)^( *[\w.-]+:)\t[ \t]*", r"\1 ", text)
+    return re.sub(r"(?<![ \t]) *\t[ \t]*#", " #", text)
+
+
+def _is_blank(node: Node) -> bool:
+    return isinstance(node, ScalarNode) and node.value == ""
+
+
+def _explain(error: MarkedYAMLError, lines: list[str]) -> tuple[int, str]:
+    """ruamel's own message is never shown: it quotes the line, which may hold a secret."""
+    mark = error.problem_mark or error.context_mark
+    index = min(mark.line, len(lines) - 1)
+    opened = error.context_mark.line if error.context_mark else index
+    said = f"{error.context} {error.problem}"
+    if re.match(r" *\t", lines[index]) or "'\\t'" in said:
+        return index + 1, "a tab is used for indentation or spacing. Use spaces."
+    if "alias" in said:
+        return index + 1, (
+            "a value that starts with * is a YAML alias, and no anchor above has this name. "
+            'Put the value in quotes, as in "*/5 * * * *", or define the anchor.'
+        )
+    if "escape" in said:
+        return index + 1, "a backslash in double quotes starts an escape. Use single quotes."
+    if "quoted scalar" in said:
+        return opened + 1, "a quote that opens here is never closed. Close it."
+    if "flow" in said:
+        return opened + 1, (
+            f"the {{ or [ here is not understood by line {index + 1}. "
+            "Close it, put commas between its items, and quote values that hold any of , ? [ ] { }."
+        )
+    if "simple key" in said:
+        return opened + 1, "this line is not `key: value`. Add the colon, with a space after it."
+    if "cannot start any token" in said:
+        return index + 1, "a value starts with a character that YAML reserves. Put the value in quotes."
+    if "mapping values" in said:
+        return index + 1, (
+            "a key is not expected here. Check this line's indentation and the colon of the line above, "
+            "and quote a value that holds a colon and a space."
+        )
+    return index + 1, "not valid YAML here. Check the quotes, and line it up with the keys beside it."
+
+
+def _invalid(path: Path, line: int | None, message: str) -> InvalidFilesError:
+    return InvalidFilesError([Problem(str(path), line, None, message)])

@@ -1,0 +1,1 @@
+"""Secret references, and reading what they point at."""

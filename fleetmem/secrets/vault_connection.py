@@ -1,0 +1,105 @@
+"""Requests to Vault, with every way of getting no answer turned into one error."""
+
+import os
+import re
+import time
+from typing import Any
+from urllib.parse import quote
+
+import hvac
+import requests
+from hvac import exceptions
+
+from fleetmem.secrets.errors import UnreadableError, VaultUnavailableError
+from fleetmem.secrets.vault_access import VaultAccess
+
+REFUSALS = (exceptions.Forbidden, exceptions.Unauthorized, exceptions.InvalidPath, exceptions.InvalidRequest)
+_DEFAULT_TIMEOUT_SECONDS = 10.0
+_SLOW_FAILURE_SECONDS = 1.0
+_HOLD_OFF_SECONDS = 20.0
+
+
+class VaultConnection:
+    def __init__(self, access: VaultAccess) -> None:
+        self.address = _address(access)
+        self._timeout = _timeout()
+        certificate, key = os.environ.get("VAULT_CLIENT_CERT"), os.environ.get("VAULT_CLIENT_KEY")
+        self._adapter = hvac.adapters.JSONAdapter(
+            base_uri=self.address,
+            namespace=access.namespace or os.environ.get("VAULT_NAMESPACE") or None,
+            verify=_trust(access),
+            cert=(certificate, key) if certificate and key else None,
+            timeout=self._timeout,
+        )
+        self._outage = ""
+        self._held_off_until = 0.0
+
+    def request(self, method: str, path: str, token: str | None, body: Any = None) -> dict[str, Any]:
+        """Raises one of REFUSALS when Vault says no."""
+        started = time.monotonic()
+        if started < self._held_off_until:
+            raise VaultUnavailableError(self._outage)
+        self._adapter.token = token
+        try:
+            reply = self._adapter.request(method, f"/v1/{quote(path)}", json=body)
+        except (exceptions.VaultError, OSError) as error:  # requests' errors are OSErrors
+            if isinstance(error, REFUSALS) and not _speaks_tls(error):
+                raise
+            self._outage = f"Vault at {self.address} {self._explain(error)}"
+            # Other hosts must not each wait out the same time-out. A quick failure is cheap to repeat.
+            if time.monotonic() - started >= min(_SLOW_FAILURE_SECONDS, self._timeout):
+                self._held_off_until = time.monotonic() + _HOLD_OFF_SECONDS
+            raise VaultUnavailableError(self._outage) from None
+        if not isinstance(reply, dict):
+            raise VaultUnavailableError(f"{self.address} does not answer as Vault does. Check the address.")
+        return reply
+
+    def _explain(self, error: Exception) -> str:
+        # The errors' own words are left out: requests quotes headers in some, and the token is one.
+        if isinstance(error, exceptions.VaultDown):
+            return "is sealed or out of service. Unseal it, or see `vault status`."
+        if isinstance(error, requests.exceptions.SSLError):
+            return (
+                "failed the TLS check. Give its CA as vault.ca_file or VAULT_CACERT, and check the address."
+            )
+        if isinstance(error, requests.Timeout):
+            return f"did not answer in {self._timeout:g} s. Check the address and the network."
+        if isinstance(error, requests.ConnectionError):
+            return "cannot be reached. Check the address, and that Vault is running."
+        if _speaks_tls(error):
+            return "expects TLS. Start the address with https://."
+        return f"could not be asked ({type(error).__name__}). Check the address, and see Vault's log."
+
+
+def _speaks_tls(error: Exception) -> bool:
+    return "HTTP request to an HTTPS server" in str(error)
+
+
+def _address(access: VaultAccess) -> str:
+    address = access.address or os.environ.get("VAULT_ADDR", "").strip()
+    if not address:
+        raise UnreadableError("Vault has no address. Set vault.address in the inventory, or VAULT_ADDR.")
+    if not re.fullmatch(r"https?://[^@?#\s]+", address):
+        raise UnreadableError("VAULT_ADDR is not a plain URL. Write it like https://vault.example:8200.")
+    return address.rstrip("/")
+
+
+def _trust(access: VaultAccess) -> str | bool:
+    if access.ca_file is None and os.environ.get("VAULT_SKIP_VERIFY", "").lower() in ("1", "t", "true"):
+        return False
+    authority = access.ca_file or os.environ.get("VAULT_CACERT") or os.environ.get("VAULT_CAPATH")
+    if not authority:
+        return True
+    if not os.access(authority, os.R_OK):
+        raise UnreadableError(f"Vault's CA, {authority}, cannot be read. Correct the path.")
+    return str(authority)
+
+
+def _timeout() -> float:
+    given = os.environ.get("VAULT_CLIENT_TIMEOUT")
+    if not given:
+        return _DEFAULT_TIMEOUT_SECONDS
+    match = re.fullmatch(r"([1-9][0-9]{0,5})(ms|s|m|)", given)
+    if not match:
+        raise UnreadableError("VAULT_CLIENT_TIMEOUT is not a length of time. Write it like 10s.")
+    return int(match[1]) * {"ms": 0.001, "m": 60.0}.get(match[2], 1.0)

@@ -1,0 +1,109 @@
+"""Keeps a Vault token: finds it or logs in for it, renews it, and replaces it when it dies."""
+
+import math
+import os
+import time
+from pathlib import Path
+
+from fleetmem.secrets.errors import UnreadableError
+from fleetmem.secrets.local import read_file, read_local
+from fleetmem.secrets.reference import Source, parse_reference
+from fleetmem.secrets.vault_access import AppRole, VaultAccess
+from fleetmem.secrets.vault_connection import REFUSALS, VaultConnection
+
+
+class VaultLogin:
+    def __init__(self, connection: VaultConnection, access: VaultAccess, base_dir: Path) -> None:
+        self._connection = connection
+        self._access = access
+        self._base_dir = base_dir
+        self._token: str | None = None
+        self._renew_at = math.inf
+        self._refused: set[tuple[str, str]] = set()
+
+    def token(self) -> str:
+        if self._access.approle is None:
+            given = self._given_token()  # read every time, since Vault Agent rewrites its file
+            if given != self._token:
+                self._token, self._renew_at = given, 0.0  # its lease is unknown: renew it at its next use
+                return given
+        if self._token is None:
+            assert self._access.approle is not None
+            return self._log_in(self._access.approle)
+        if time.monotonic() >= self._renew_at:
+            self._renew()
+        return self._token
+
+    def replace_dead_token(self) -> bool:
+        """After a refusal: whether the token was to blame, and there is now a new one."""
+        if self._access.approle is None or self.is_alive():
+            return False
+        self._token = None
+        self._log_in(self._access.approle)
+        return True
+
+    def is_alive(self) -> bool:
+        # Any valid token may list the mounts that it can see; lookup-self needs the default policy.
+        try:
+            self._connection.request("get", "auth/token/lookup-self", self._token)
+        except REFUSALS as refusal:
+            return "invalid token" not in str(refusal) and self._sees_mounts()
+        return True
+
+    def _sees_mounts(self) -> bool:
+        try:
+            reply = self._connection.request("get", "sys/internal/ui/mounts", self._token)
+        except REFUSALS:
+            return False
+        return bool((reply.get("data") or {}).get("secret"))
+
+    def _given_token(self) -> str:
+        token_file = Path.home() / ".vault-token"
+        if self._access.token is not None:
+            token = self._credential("token", self._access.token)
+        elif os.environ.get("VAULT_TOKEN", "").strip():
+            token = os.environ["VAULT_TOKEN"].strip()
+        elif os.path.exists(token_file):
+            token = read_file(token_file).strip()
+        else:
+            raise UnreadableError("there is no Vault token. Set VAULT_TOKEN, vault.token or vault.approle.")
+        if not (token.isascii() and token.isprintable()):
+            raise UnreadableError("the Vault token has a line break or other stray character. Set it again.")
+        return token
+
+    def _credential(self, name: str, reference: str) -> str:
+        try:
+            return read_local(parse_reference(reference, (Source.ENV, Source.FILE)), self._base_dir).strip()
+        except UnreadableError as error:
+            raise UnreadableError(f"Vault's {name} is to come from {reference}, but {error}") from None
+
+    def _log_in(self, role: AppRole) -> str:
+        role_id = self._credential("role_id", role.role_id)
+        secret_id = self._credential("secret_id", role.secret_id)
+        refusal = UnreadableError(
+            f"Vault refused the AppRole login at auth/{role.mount}. It is not tried again, since five "
+            f"failures lock the role. Check {role.role_id}, and put a new secret_id in {role.secret_id}."
+        )
+        if (role_id, secret_id) in self._refused:
+            raise refusal
+        try:
+            body = {"role_id": role_id, "secret_id": secret_id}
+            lease = self._connection.request("post", f"auth/{role.mount}/login", None, body)["auth"]
+        except REFUSALS:
+            self._refused.add((role_id, secret_id))
+            raise refusal from None
+        token: str = lease["client_token"]
+        self._token = token
+        self._renew_halfway(lease["lease_duration"])
+        return token
+
+    def _renew(self) -> None:
+        try:
+            lease = self._connection.request("post", "auth/token/renew-self", self._token)["auth"]
+        except REFUSALS:
+            self._renew_at = math.inf  # not renewable, or dead; the read that follows tells which
+        else:
+            self._renew_halfway(lease["lease_duration"])
+
+    def _renew_halfway(self, lease_seconds: float) -> None:
+        self._renew_at = time.monotonic() + lease_seconds / 2 if lease_seconds else math.inf
