@@ -108,7 +108,8 @@ class AgentKeys(Section):
     """Answer this agent's writes with Hy-Memory's own reply, not as soon as they are in the journal."""
 
 
-_Blankable = BeforeValidator(_blank_is_default)
+_Host = Annotated[HostKeys, BeforeValidator(_blank_is_default, json_schema_input_type=HostKeys | None)]
+_Profile = Annotated[Profile, BeforeValidator(_blank_is_default, json_schema_input_type=Profile | None)]
 
 
 class InventoryKeys(Section):
@@ -120,9 +121,9 @@ class InventoryKeys(Section):
     """How to reach Vault. What is left out comes from the usual variables."""
     sidecar: SidecarKeys = SidecarKeys()
     """Hy-Memory's settings, for every host. A required key may be given here or on each host."""
-    hosts: dict[Name, Annotated[HostKeys, _Blankable]]
+    hosts: dict[Name, _Host]
     """One host is one sidecar. Two on a machine each need their own `root` and `port`."""
-    profiles: dict[Name, Annotated[Profile, _Blankable]] = {}
+    profiles: dict[Name, _Profile] = {}
     """What a Hermes profile holds. Several agents may use one."""
     agents: dict[Name, AgentKeys] = {}
     """Each agent has a namespace of its own on one host."""

@@ -11,7 +11,9 @@ from fleetmem.inventory.section import Section
 SectionT = TypeVar("SectionT", bound=Section)
 
 
-def overridden(base: SectionT, overrides: Mapping[str, SectionT], host: str, groups: Sequence[str]) -> SectionT:
+def overridden(
+    base: SectionT, overrides: Mapping[str, SectionT], host: str, groups: Sequence[str]
+) -> SectionT:
     """Groups apply in the order that the host lists them, and its own name last."""
     for label in (*groups, host):
         if label in overrides:

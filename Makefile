@@ -1,0 +1,54 @@
+# Each target does its own set-up, in .venv and .tools. It needs only Python 3.11 or later.
+PYTHON ?= $(shell command -v python3.11 || command -v python3)
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
+	--constraints constraints.txt --build-constraints constraints.txt
+SYSTEM_TESTS := $(BIN)/pytest tests/system -n 2 --dist loadfile --durations 15
+
+.PHONY: help demo test test-full lint unit bench docs pins
+.NOTPARALLEL:
+
+help: ## list these targets
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1: \2/p' Makefile
+
+demo: .venv/.installed ## run the whole job on this machine, with a scripted model
+	$(BIN)/fleetmem demo
+
+test: lint unit ## lint, unit tests, then system tests against real services
+	$(SYSTEM_TESTS) -m "not long"
+
+test-full: lint unit ## the same, with the long runs
+	$(SYSTEM_TESTS)
+
+lint: .venv/.installed-dev ## style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+unit: .venv/.installed-dev ## the tests that start no process
+	$(BIN)/pytest tests/unit -q
+
+bench: .venv/.installed-dev ## speed and memory, each beside its baseline
+	$(BIN)/python -m benchmarks
+
+docs: .venv/.installed ## rewrite the generated reference
+	$(BIN)/python -m fleetmem.inventory.reference docs/inventory.md
+
+pins: $(BIN)/uv ## bring constraints.txt in line with pyproject.toml; UPGRADE=--upgrade moves every pin
+	printf 'hatchling\neditables\n' | $(BIN)/uv pip compile --quiet --no-header --no-annotate --universal \
+		--python-version 3.11 --extra dev pyproject.toml - --output-file constraints.txt $(UPGRADE)
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo "fleetmem needs Python 3.11 or later. Name one: make PYTHON=/path/to/python3" >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable '.[dev]'
+	@touch $@ .venv/.installed

@@ -1,0 +1,35 @@
+"""The inventory that `init` writes: one agent on this machine."""
+
+import json
+
+_STARTER = """\
+# Put in your gateway and models, then run `fleetmem validate`, `fleetmem plan` and `fleetmem apply`.
+version: 1
+user: {user}  # whose agents these are
+
+sidecar:                          # for every host; a host's own `sidecar` is merged over it
+  version: 2.0.6                  # of Hy-Memory
+  mode: ultra                     # lite, pro or ultra; only ultra has the graph and digests
+  llm:
+    model: deepseek-v4-pro
+    base_url: https://gateway.example/v1
+    api_key: env:GATEWAY_API_KEY  # or vault:MOUNT/PATH#KEY, file:PATH, host-file:PATH, or none
+  embedder:                       # base_url and api_key default to the llm's
+    model: qwen3-embedding-8b
+    dims: 4096                    # the embedder's real width; a bank keeps that of its first boot
+
+hosts:
+  here:                           # this machine; another one takes `ssh: USER@HOST`
+    supervisor: systemd           # or process, where there is no systemd
+
+agents:
+  assistant:                      # its user_id is USER-assistant, and its agent_id assistant
+    host: here
+
+# notify:                         # where alerts go: Apprise URLs, or secret references to them
+#   - ntfy://ntfy.example/fleet?mode=private
+"""
+
+
+def starter_inventory(user: str) -> str:
+    return _STARTER.format(user=json.dumps(user, ensure_ascii=False))
