@@ -69,7 +69,10 @@ class BankFacts(Wire):
     """What Chroma's own file shows."""
 
     collections: tuple[Collection, ...] = ()
-    embedder_model: str | None = None  # the model that fleetmem recorded for this bank
+    # From fleetmem's label among the stores, which a bank that it has never opened lacks.
+    version: str | None = None
+    embedder_model: str | None = None
+    has_graph: bool = False
     error: str | None = None  # set when the file could not be read
     awaits_writer: bool = False  # the error is a transaction that the next runner will roll back
 

@@ -7,7 +7,7 @@ from pydantic import Field
 from fleetmem.protocol.events import Event, Usage
 from fleetmem.protocol.report import NodeReport, Sighting
 from fleetmem.protocol.spec import HostSpec
-from fleetmem.protocol.windows import Retention, Snapshot, WindowKind, WindowRecord
+from fleetmem.protocol.windows import WINDOW_ID, Retention, Snapshot, WindowKind, WindowRecord
 from fleetmem.protocol.wire import Wire
 from fleetmem.protocol.writes import WriteState, WriteSummary
 
@@ -62,6 +62,7 @@ class Shutdown(Request[Drained]):
     reply = Drained
     patience = 900.0
     drain_seconds: float = 120.0
+    restarting: bool = False  # another node follows, and gets the secrets
 
 
 class Events(Wire):
@@ -143,7 +144,7 @@ class OpenWindow(Request[WindowRecord]):
 
     op = "window.open"
     reply = WindowRecord
-    window_id: str
+    window_id: str = Field(pattern=WINDOW_ID)
     kind: WindowKind
     timeout: float = 1800.0
     keep: Retention = Retention()
@@ -178,6 +179,7 @@ class RestorePlan(Wire):
     snapshot: Snapshot
     replay: int  # writes that would be delivered again
     left_out: int  # writes after the snapshot that would not be
+    other_journal: bool  # it was taken beside another journal, whose later writes are not here
 
 
 class PlanRestore(Request[RestorePlan]):

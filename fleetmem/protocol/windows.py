@@ -1,10 +1,20 @@
 """Windows, and the snapshots that they leave."""
 
+import secrets
+import time
 from enum import StrEnum
 from typing import Literal
 
+from pydantic import Field
+
 from fleetmem.protocol.spec import EmbedderSpec
 from fleetmem.protocol.wire import Wire
+
+WINDOW_ID = r"^[0-9A-Za-z][0-9A-Za-z-]{0,63}$"  # it names the snapshot's folder
+
+
+def new_window_id() -> str:
+    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(2)}"
 
 
 class WindowKind(StrEnum):
@@ -63,6 +73,7 @@ class WindowRecord(Wire):
     # False when it failed, or was skipped because something was in the way; a host outside ultra is fine.
     ok: bool = True
     snapshot: str | None = None
+    work_done: bool = False  # finished or rolled back: a crash from here on leaves nothing to undo
     agents: tuple[AgentDigest, ...] = ()
     replayed: int = 0  # writes that a restore queued again
     replaced_bank: str | None = None  # where a restore put the bank that it replaced
@@ -72,11 +83,11 @@ class Snapshot(Wire):
     """A snapshot's manifest."""
 
     format: Literal[1] = 1
-    id: str
+    id: str = Field(pattern=WINDOW_ID)
     host: str
     taken_at: float
     journal_id: str
-    journal_position: int  # how many writes had been finished
+    journal_position: int  # the last change that it holds
     version: str
     collection: str
     embedder: EmbedderSpec

@@ -1,0 +1,73 @@
+"""`python -m fleetmem.node ROOT`"""
+
+import asyncio
+import fcntl
+import logging
+import logging.handlers
+import os
+import resource
+import sys
+import time
+from typing import TextIO
+
+from pydantic import ValidationError
+
+from fleetmem import __version__
+from fleetmem.errors import FleetmemError
+from fleetmem.host.layout import Layout
+from fleetmem.node import service
+from fleetmem.node.node import Node
+from fleetmem.protocol.spec import Applied
+
+_LOCK_PATIENCE = 2.0  # an errand that asks whether a node runs holds the lock for an instant
+logger = logging.getLogger("fleetmem.node")
+
+
+def main(root: str) -> int:
+    os.umask(0o077)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would put the keys on disk
+    layout = Layout(root)
+    layout.create()
+    os.chdir(layout.root)
+    log_file = logging.handlers.RotatingFileHandler(
+        layout.log, maxBytes=5 * 2**20, backupCount=2, encoding="utf-8"
+    )
+    logging.basicConfig(
+        level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s", handlers=[log_file]
+    )
+    try:
+        with layout.node_lock.open("w") as lock:
+            _take(lock)
+            asyncio.run(_run(layout))
+    except FleetmemError as error:
+        logger.error("%s", error)
+        return 1
+    except Exception:
+        logger.exception("the node failed")
+        return 1
+    return 0
+
+
+def _take(lock: TextIO) -> None:
+    deadline = time.monotonic() + _LOCK_PATIENCE
+    while True:
+        try:
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise FleetmemError("another node runs in this root") from None
+            time.sleep(0.02)
+
+
+async def _run(layout: Layout) -> None:
+    try:
+        applied = Applied.model_validate_json(layout.applied.read_bytes())
+    except (OSError, ValidationError) as error:
+        raise FleetmemError(f"{layout.applied} is missing, damaged, or from a newer fleetmem") from error
+    logger.info("fleetmem %s starts for %s, on port %d", __version__, applied.spec.name, applied.spec.port)
+    listener = service.gate_listener(applied.spec.port)
+    await Node(layout, applied).run(listener)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))

@@ -1,0 +1,121 @@
+"""The bank as its files show it, and whether a runner may open it."""
+
+import asyncio
+import os
+from pathlib import Path
+from typing import Literal
+
+import psutil
+from pydantic import ValidationError
+
+from fleetmem.host import chroma, durable, kuzu_lock, processes
+from fleetmem.host.layout import BankFiles
+from fleetmem.protocol.observation import Process
+from fleetmem.protocol.report import BankFacts, Obstacle
+from fleetmem.protocol.spec import HostSpec, Mode, SidecarSpec
+from fleetmem.protocol.wire import Wire
+
+
+class Label(Wire):
+    """What last opened the stores. It lies among them, so a snapshot carries it."""
+
+    format: Literal[1] = 1
+    version: str
+    collection: str
+    embedder_model: str  # Chroma's files do not say which model made the vectors
+    has_graph: bool
+
+
+def read_bank(data_dir: str) -> BankFacts:
+    census, file = chroma.census(data_dir), BankFiles(data_dir).label
+    try:
+        label = Label.model_validate_json(file.read_bytes()) if file.exists() else None
+    except ValidationError:
+        return BankFacts(**census | {"error": f"{file} is damaged, or from a newer fleetmem"})
+    return BankFacts(**census, **label.model_dump(include=_LABELLED) if label else {})
+
+
+_LABELLED = {"version", "embedder_model", "has_graph"}
+
+
+def obstacle_in(
+    bank: BankFacts, spec: SidecarSpec, *, graph_exists: bool, was_filled: bool
+) -> Obstacle | None:
+    """Why this bank must not be opened under this spec."""
+    if bank.awaits_writer:
+        return None
+    if bank.error:
+        return Obstacle(check="collection", message=bank.error)
+    collection = bank.collection(spec.chroma_collection)
+    if was_filled and collection is None:
+        message = f"the collection {spec.chroma_collection} held memories, and is gone"
+        return Obstacle(check="collection", message=message)
+    if was_filled and bank.has_graph and not graph_exists:
+        return Obstacle(check="graph", message="the graph's file, kuzu_db, is gone")
+    if collection and collection.dims not in (None, spec.embedder.dims):
+        message = f"{collection.name} holds vectors of {collection.dims} dimensions, not {spec.embedder.dims}"
+        return Obstacle(check="dims", message=message)
+    return None
+
+
+class Bank:
+    def __init__(self, data_dir: str) -> None:
+        self.files = BankFiles(data_dir)
+        self._cached: tuple[object, BankFacts] | None = None
+
+    async def facts(self) -> BankFacts:
+        """Counted again only when the files have changed."""
+        stamp = [_stamp(self.files.chroma), _stamp(self.files.label)]
+        if self._cached is None or self._cached[0] != stamp or self._cached[1].error:
+            self._cached = (stamp, await asyncio.to_thread(read_bank, str(self.files.folder)))
+        return self._cached[1]
+
+    async def awaits_upgrade(self, spec: SidecarSpec) -> bool:
+        """True if something other than this fleetmem-run version has written it."""
+        facts = await self.facts()
+        return facts.version != spec.version and any(collection.rows for collection in facts.collections)
+
+    def size(self) -> int:
+        files = (Path(folder, name) for folder, _, names in os.walk(self.files.stores) for name in names)
+        return sum(stamp[1] for stamp in map(_stamp, files) if stamp)
+
+    def write_label(self, spec: HostSpec) -> None:
+        sidecar = spec.sidecar
+        text = Label(
+            version=sidecar.version,
+            collection=sidecar.chroma_collection,
+            embedder_model=sidecar.embedder.model,
+            has_graph=sidecar.mode is Mode.ULTRA or self.files.kuzu.exists(),
+        ).model_dump_json()
+        if not self.files.label.exists() or self.files.label.read_text() != text:
+            durable.write_file(self.files.label, text)
+
+    def lock_holder(self, own_pid: int | None) -> Obstacle | None:
+        pid = kuzu_lock.holder(str(self.files.folder))
+        if pid in (None, own_pid):
+            return None
+        return Obstacle(check="sidecar", message=f"{Process(**processes.describe(pid))} holds Kuzu's lock")
+
+    def intruder(self, own_pid: int | None) -> Obstacle | None:
+        """Another process in the stores. Chroma has no lock, and two writers damage it."""
+        for pid in processes.holders({str(self.files.chroma.resolve())}):
+            if pid not in (own_pid, os.getpid()) and _has_open_for_writing(pid, self.files.chroma):
+                return Obstacle(
+                    check="sidecar", message=f"{Process(**processes.describe(pid))} has the bank open"
+                )
+        return self.lock_holder(own_pid)
+
+
+def _has_open_for_writing(pid: int, path: Path) -> bool:
+    try:
+        return any(f.path == str(path.resolve()) and f.mode != "r" for f in psutil.Process(pid).open_files())
+    except psutil.Error:  # it has ended since it was listed
+        return False
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    try:
+        found = path.stat()
+    except FileNotFoundError:
+        return None
+    return found.st_ino, found.st_size, found.st_mtime_ns

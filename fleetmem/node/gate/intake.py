@@ -1,0 +1,64 @@
+"""Writes: journaled, and only then acknowledged."""
+
+import logging
+import time
+from typing import Any
+
+from fleetmem.node.courier import Courier
+from fleetmem.node.gate.admission import RefusedError
+from fleetmem.node.journal.database import JournalError, JournalReplacedError
+from fleetmem.node.journal.entries import Entry, NewWrite
+from fleetmem.node.journal.queue import Queue
+from fleetmem.protocol.writes import WriteState
+
+logger = logging.getLogger(__name__)
+
+
+class Intake:
+    def __init__(self, queue: Queue, courier: Courier) -> None:
+        self._queue = queue
+        self._courier = courier
+        self._latest = 0.0
+        self.refusing: str | None = None
+
+    def now(self) -> float:
+        """Never earlier than the last, or a clock set back would make a new write look like old news."""
+        self._latest = max(time.time(), self._latest + 1e-6)
+        return self._latest
+
+    async def take(self, write: NewWrite, wait: float) -> tuple[int, dict[str, Any]]:
+        """The status and body that answer it: Hy-Memory's own, if it is delivered within `wait`."""
+        entry = self.journal(write)
+        queued = {"success": True, "queued": True, "request_id": entry.id, "memory_id": entry.memory_id or ""}
+        if entry.state is WriteState.PARKED:
+            return 200, queued | {"parked": True, "reason": entry.reason}
+        waits = wait and entry.state in (WriteState.QUEUED, WriteState.DELIVERING)
+        delivered = await self._courier.outcome(entry.id, wait) if waits else None
+        if delivered is None:
+            return 200, queued
+        if delivered.result is None:
+            return 200, queued | {"parked": True, "reason": delivered.verdict.reason}
+        return delivered.result.status, delivered.result.reply | {"request_id": entry.id}
+
+    def journal(self, write: NewWrite) -> Entry:
+        try:
+            try:
+                entry = self._queue.accept(write, self.now())
+            except JournalReplacedError:
+                entry = self._queue.accept(write, self.now())
+        except JournalError as error:
+            if self.refusing != str(error):
+                logger.error("the gate refuses writes: %s", error)
+            self.refusing = str(error)
+            raise RefusedError(f"not stored: {error}", 507) from error
+        if write.kind.adds:
+            self.refusing = None
+        if write.undeclared:
+            logger.error(
+                "write %s is parked: no agent has the namespace %r/%r",
+                entry.id,
+                write.user_id,
+                write.agent_id,
+            )
+        self._courier.wake()
+        return entry

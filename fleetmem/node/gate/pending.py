@@ -1,0 +1,68 @@
+"""Finds a search's words in the writes that are still queued."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+MOST_HITS = 2
+LONGEST_HIT = 200
+_SENTENCE = re.compile(r"[^\n]+?(?:[.!?]+(?=\s|$)|[。!?]|$)", re.MULTILINE)
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f"  # kana, Han and Thai are written without spaces
+_WORD = re.compile(f"[{_UNSPACED}]+|[^\\W_{_UNSPACED}]+")
+_FILLER = frozenset(
+    re.findall(
+        r"\w+",
+        "a about an and are as at be but by can did do does for from had has have how i if in is it its me my no not"
+        " of on or our please s so t tell that the their there this to was we were what when where which who why will"
+        " with you your",
+    )
+)
+
+
+@dataclass(frozen=True)
+class Waiting:
+    write_id: str
+    agent_id: str
+    received_at: float
+    said: str
+
+
+def pending_hits(query: str, writes: Iterable[Waiting]) -> list[dict[str, Any]]:
+    """The sentences that share the most words with the query; the newer write wins a tie."""
+    wanted = _terms(query)
+    best: dict[str, tuple[int, float, Waiting]] = {}
+    for write in writes:
+        for passage in _passages(write.said):
+            shared = len(wanted & _terms(passage))
+            if shared and passage != query.strip():  # the question itself is no answer
+                best.setdefault(passage, (shared, write.received_at, write))
+    ranked = sorted(best.items(), key=lambda item: item[1][:2], reverse=True)
+    return [
+        {
+            "memory_id": "",
+            "request_id": write.write_id,
+            "content": passage,
+            "pending": True,
+            "layer": "pending",
+            "score": round(shared / len(wanted), 3),
+            "agent_id": write.agent_id,
+            "memory_at": int(received_at),
+        }
+        for passage, (shared, received_at, write) in ranked[:MOST_HITS]
+    ]
+
+
+def _passages(text: str) -> Iterator[str]:
+    for sentence in map(str.strip, _SENTENCE.findall(text)):
+        yield from (sentence[start : start + LONGEST_HIT] for start in range(0, len(sentence), LONGEST_HIT))
+
+
+def _terms(text: str) -> set[str]:
+    terms: set[str] = set()
+    for word in _WORD.findall(text.casefold()):
+        if re.match(f"[{_UNSPACED}]", word):
+            terms.update(word[start : start + 2] for start in range(max(len(word) - 1, 1)))
+        elif word not in _FILLER:
+            terms.add(word.removesuffix("s") if len(word) > 3 else word)
+    return terms

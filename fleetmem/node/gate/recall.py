@@ -1,0 +1,88 @@
+"""Searches and other reads: passed to the runner, and held while one takes over from another."""
+
+import asyncio
+import json
+import logging
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from fleetmem.node.gate.pending import Waiting, pending_hits
+from fleetmem.node.journal.database import JournalError
+from fleetmem.node.journal.queue import Queue
+from fleetmem.node.runner_process import Response, RunnerError
+from fleetmem.node.supervisor import Supervisor
+from fleetmem.protocol.report import SearchFacts
+
+HOLD = 4.0  # the Hermes plugin gives up after 5 s
+_READ_PATIENCE = 120.0
+_WRITES_SEARCHED = 50
+_LATENCY_BOUNDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0)
+logger = logging.getLogger(__name__)
+
+
+class Recall:
+    def __init__(self, supervisor: Supervisor, queue: Queue) -> None:
+        self._supervisor = supervisor
+        self._queue = queue
+        self.facts = SearchFacts(within=dict.fromkeys(_LATENCY_BOUNDS, 0))
+
+    async def read(self, method: str, path: str, body: bytes | None) -> Response:
+        """Raises TimeoutError if no runner serves in time."""
+        hold_until = asyncio.get_running_loop().time() + HOLD
+        while True:
+            async with asyncio.timeout_at(hold_until):
+                runner = await self._supervisor.serving_runner()
+            try:
+                return await runner.request(method, path, body, _READ_PATIENCE)
+            except RunnerError:  # it is stopping, or dead; a read is safe to repeat on the next
+                async with asyncio.timeout_at(hold_until):
+                    await asyncio.sleep(0.02)
+
+    async def search(self, request: Mapping[str, Any]) -> Response:
+        started = time.monotonic()
+        # Read first: a write that is stored during the search must show in one place or the other.
+        pending = self._pending(request)
+        try:
+            async with asyncio.timeout(HOLD):
+                response = await self.read("POST", "/api/v1/search", json.dumps(request).encode())
+            trouble = f"the runner answered {response.status}" if response.status >= 500 else None
+        except TimeoutError:
+            trouble = f"no answer within {HOLD:.0f} s"
+        self._count(time.monotonic() - started, degraded=trouble is not None)
+        if trouble:
+            logger.warning("a search was degraded: %s", trouble)
+            nothing: dict[str, Any] = {"profile": [], "schema": [], "proactive": [], "normal": pending}
+            reply = {"request_id": "", "memories": nothing, "degraded": True, "degraded_reason": trouble}
+        elif pending and response.status == 200:
+            reply = json.loads(response.body)
+            # First, because the Hermes plugin stops at the first entry that does not fit.
+            reply["memories"]["normal"] = pending + reply["memories"].get("normal", [])
+        else:
+            return response
+        return Response(200, json.dumps(reply).encode())
+
+    def _pending(self, request: Mapping[str, Any]) -> list[dict[str, Any]]:
+        agents, sessions = request.get("agent_ids"), request.get("session_ids")
+        try:
+            waiting = [
+                Waiting(row["id"], row["agent_id"], row["received_at"], row["said"])
+                for user_id in dict.fromkeys(request["user_ids"][:20])
+                for row in self._queue.waiting_words(user_id, _WRITES_SEARCHED)
+                if (not agents or row["agent_id"] in agents)
+                and (not sessions or row["session_id"] in sessions)
+            ]
+        except JournalError as error:
+            logger.error("a search could not look at the queued writes: %s", error)
+            return []
+        return pending_hits(request["query"], waiting) if waiting else []
+
+    def _count(self, seconds: float, *, degraded: bool) -> None:
+        before = self.facts
+        self.facts = SearchFacts(
+            total=before.total + 1,
+            degraded=before.degraded + degraded,
+            seconds=before.seconds + seconds,
+            within={bound: count + (seconds <= bound) for bound, count in before.within.items()},
+            last_degraded_at=time.time() if degraded else before.last_degraded_at,
+        )

@@ -1,0 +1,1 @@
+"""The journal: every write that the gate acknowledged, and what became of it."""

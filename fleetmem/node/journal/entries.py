@@ -1,0 +1,67 @@
+"""A write, on its way into the journal and out of it."""
+
+import json
+import sqlite3
+from dataclasses import dataclass, field
+from typing import Any
+
+from fleetmem.protocol.wire import Wire
+from fleetmem.protocol.writes import WriteKind, WriteState
+
+ANY_LANE = ""
+UNDECLARED = "no agent has this namespace"
+
+
+class Memory(Wire):
+    """Names a memory by its content, because its id changes when its write is replayed."""
+
+    user_id: str
+    agent_id: str
+    fingerprint: str
+
+
+class MadeMemory(Memory):
+    memory_id: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewWrite:
+    kind: WriteKind
+    body: dict[str, Any] = field(repr=False)
+    user_id: str | None = None
+    agent_id: str | None = None
+    session_id: str | None = None
+    memory_id: str | None = None
+    said: str = field(default="", repr=False)  # the user's own words, for searches while it waits
+    undeclared: bool = False
+    idempotency_key: str | None = None
+
+
+class Entry(Wire):
+    place: int
+    id: str
+    kind: WriteKind
+    lane: str
+    user_id: str | None
+    agent_id: str | None
+    memory_id: str | None
+    target: Memory | None
+    received_at: float
+    state: WriteState
+    attempts: int
+    attempt_id: str | None
+    replay: bool
+    reason: str | None
+
+    @classmethod
+    def from_row(cls, row: sqlite3.Row) -> "Entry":
+        return cls.model_validate({**dict(row), "target": json.loads(row["target"] or "null")})
+
+
+@dataclass(frozen=True)
+class Deletions:
+    """What the user has deleted since a write was made."""
+
+    fingerprints: frozenset[str] = frozenset()
+    # If one of the write's own memories is among them: all that it made the last time.
+    made_before: frozenset[str] | None = None

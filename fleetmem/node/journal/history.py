@@ -1,0 +1,91 @@
+"""What the node remembers besides writes: events, token counts and windows."""
+
+import sqlite3
+import time
+from collections.abc import Iterable
+
+from pydantic import TypeAdapter
+
+from fleetmem.node.journal.database import Database
+from fleetmem.protocol.events import CapHit, Event, EventBody, Usage
+from fleetmem.protocol.windows import WindowKind, WindowRecord
+
+_EVENTS_KEPT = 90 * 86400
+_TOTALS_KEPT = 400 * 86400
+_LAST_CAP_HIT = "last cap hit"
+_BODY: TypeAdapter[EventBody] = TypeAdapter(EventBody)
+
+
+def add_event(db: sqlite3.Connection, body: EventBody) -> None:
+    seq = db.execute(
+        "INSERT INTO events (at, body) VALUES (?, ?)", (time.time(), body.model_dump_json())
+    ).lastrowid
+    if isinstance(body, CapHit):
+        db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (_LAST_CAP_HIT, str(seq)))
+
+
+class History:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def add_event(self, body: EventBody) -> None:
+        with self._db.transaction() as db:
+            add_event(db, body)
+
+    def events(self, after: int, limit: int) -> list[Event]:
+        rows = self._db.rows("SELECT * FROM events WHERE seq > ? ORDER BY seq LIMIT ?", after, limit)
+        return [Event(seq=row["seq"], at=row["at"], body=_BODY.validate_json(row["body"])) for row in rows]
+
+    def last_cap_hit(self) -> Event | None:
+        seq = int(self._db.note(_LAST_CAP_HIT) or 0)
+        return next((event for event in self.events(seq - 1, 1) if event.seq == seq), None)
+
+    def add_usage(self, counts: Iterable[Usage]) -> None:
+        with self._db.transaction() as db:
+            db.executemany(
+                _ADD_USAGE, [count.model_dump() | {"agent": count.agent or ""} for count in counts]
+            )
+
+    def usage(self, since: float) -> list[Usage]:
+        rows = self._db.rows("SELECT * FROM usage WHERE hour > ? ORDER BY hour", since - 3600)
+        return [Usage(**dict(row) | {"agent": row["agent"] or None}) for row in rows]
+
+    def save_window(self, record: WindowRecord) -> None:
+        upsert = "INSERT INTO windows VALUES (?1, ?2, ?3) ON CONFLICT (id) DO UPDATE SET record = ?3"
+        self._db.rows(upsert, record.id, record.started, record.model_dump_json())
+
+    def windows(self, limit: int) -> list[WindowRecord]:
+        return self._windows("1", limit)
+
+    def window(self, window_id: str) -> WindowRecord | None:
+        return next(iter(self._windows("id = ?", 1, window_id)), None)
+
+    def unfinished_windows(self) -> list[WindowRecord]:
+        return self._windows("json_extract(record, '$.ended') IS NULL", -1)
+
+    def last_digest(self, *, good: bool = False) -> WindowRecord | None:
+        condition = "json_extract(record, '$.kind') = ? AND json_extract(record, '$.ended') NOT NULL"
+        found = self._windows(
+            f"{condition} AND json_extract(record, '$.ok') >= ?", 1, WindowKind.DIGEST, good
+        )
+        return next(iter(found), None)
+
+    def prune(self, now: float) -> None:
+        with self._db.transaction() as db:
+            db.execute("DELETE FROM events WHERE at < ?", (now - _EVENTS_KEPT,))
+            db.execute("DELETE FROM usage WHERE hour < ?", (now - _TOTALS_KEPT,))
+            db.execute("DELETE FROM windows WHERE started < ?", (now - _TOTALS_KEPT,))
+
+    def _windows(self, condition: str, limit: int, *parameters: object) -> list[WindowRecord]:
+        query = f"SELECT record FROM windows WHERE {condition} ORDER BY rowid DESC LIMIT ?"
+        return [WindowRecord.model_validate_json(row[0]) for row in self._db.rows(query, *parameters, limit)]
+
+
+_ADD_USAGE = """
+INSERT INTO usage
+VALUES (:hour, :agent, :stage, :calls, :input_tokens, :output_tokens, :reasoning_tokens, :cap_hits, :cost)
+ON CONFLICT (hour, agent, stage) DO UPDATE SET
+    calls = calls + :calls, input_tokens = input_tokens + :input_tokens,
+    output_tokens = output_tokens + :output_tokens, reasoning_tokens = reasoning_tokens + :reasoning_tokens,
+    cap_hits = cap_hits + :cap_hits, cost = coalesce(cost + :cost, cost, :cost)
+"""

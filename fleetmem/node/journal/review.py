@@ -1,0 +1,86 @@
+"""What the operator does with the journal: list it, and retry or drop a write."""
+
+import json
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from fleetmem.errors import FleetmemError
+from fleetmem.node.journal.database import Database
+from fleetmem.node.journal.entries import UNDECLARED, Entry
+from fleetmem.node.journal.queue import WAITING
+from fleetmem.protocol.spec import CANARY_USER, AgentSpec
+from fleetmem.protocol.writes import WriteState
+
+
+class Review:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def entries(self, states: Sequence[WriteState] = ()) -> list[Entry]:
+        wanted = json.dumps(list(states or WriteState))
+        query = "SELECT * FROM writes WHERE state IN (SELECT value FROM json_each(?)) ORDER BY place"
+        return [Entry.from_row(row) for row in self._db.rows(query, wanted)]
+
+    def find(self, write_id: str) -> Entry | None:
+        rows = self._db.rows("SELECT * FROM writes WHERE id = ?", write_id)
+        return Entry.from_row(rows[0]) if rows else None
+
+    def of_user(self, user_id: str) -> list[Entry]:
+        return [
+            Entry.from_row(row) for row in self._db.rows("SELECT * FROM writes WHERE user_id = ?", user_id)
+        ]
+
+    def waiting(self) -> tuple[int, float | None]:
+        """How many writes wait, and when the oldest came. A replay is no agent's late write, so has no age."""
+        query = f"SELECT count(*), min(CASE WHEN NOT replay THEN received_at END) FROM writes WHERE {WAITING}"
+        count, oldest = self._db.rows(query)[0]
+        return count, oldest
+
+    def parked(self) -> tuple[int, int]:
+        """How many writes are parked, and how many of them for their namespace."""
+        query = "SELECT count(*), coalesce(sum(reason = ?), 0) FROM writes WHERE state = 'parked'"
+        count, undeclared = self._db.rows(query, UNDECLARED)[0]
+        return count, undeclared
+
+    def retry(self, entry: Entry, agent: AgentSpec | None = None, *, as_new: bool = False) -> None:
+        """Put a parked or dropped write at the back of the queue, with all its attempts again."""
+        if entry.state not in (WriteState.PARKED, WriteState.DROPPED):
+            raise FleetmemError(
+                f"write {entry.id} is {entry.state}; only a parked or dropped one can be retried."
+            )
+        stored_body = self._db.value("SELECT body FROM texts WHERE write_id = ?", entry.id)
+        if stored_body is None:
+            raise FleetmemError(f"the text of write {entry.id} is no longer in the journal.")
+        body = json.loads(stored_body)
+        with self._db.transaction() as db:
+            if agent:
+                body |= {"user_id": agent.user_id, "agent_id": agent.agent_id}
+                db.execute(
+                    "UPDATE writes SET lane = ?1, user_id = ?1, agent_id = ?2 WHERE id = ?3",
+                    (agent.user_id, agent.agent_id, entry.id),
+                )
+            if as_new and entry.kind.adds:
+                body["memory_at"] = datetime.now(UTC).isoformat()
+                db.execute("UPDATE writes SET received_at = ? WHERE id = ?", (time.time(), entry.id))
+            db.execute("UPDATE texts SET body = ? WHERE write_id = ?", (json.dumps(body), entry.id))
+            db.execute(
+                "UPDATE writes SET place = (SELECT max(place) + 1 FROM writes), state = 'queued', attempts = 0,"
+                " replay = 0, reason = NULL, ended_at = NULL WHERE id = ?",
+                (entry.id,),
+            )
+
+    def drop(self, entry: Entry) -> None:
+        if entry.state not in (WriteState.PARKED, WriteState.QUEUED):
+            raise FleetmemError(
+                f"write {entry.id} is {entry.state}; only a parked or queued one can be dropped."
+            )
+        self._db.rows(
+            "UPDATE writes SET state = 'dropped', reason = 'dropped by the operator', ended_at = ? WHERE id = ?",
+            time.time(),
+            entry.id,
+        )
+
+    def forget_canaries(self) -> None:
+        self._db.rows(f"DELETE FROM writes WHERE user_id = ? AND NOT {WAITING}", CANARY_USER)
+        self._db.flush_erased()

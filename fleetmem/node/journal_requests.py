@@ -1,0 +1,79 @@
+"""Answers the control requests that are about the journal."""
+
+from collections.abc import Iterable
+
+from fleetmem.errors import FleetmemError
+from fleetmem.node.control import Handlers
+from fleetmem.node.journal.entries import Entry
+from fleetmem.node.meter.readings import Readings
+from fleetmem.node.window.steps import Parts
+from fleetmem.protocol import requests
+from fleetmem.protocol.spec import CANARY_USER
+from fleetmem.protocol.writes import WriteSummary
+
+
+class JournalRequests:
+    def __init__(self, parts: Parts, readings: Readings) -> None:
+        self._parts = parts
+        self._journal = parts.journal
+        self._readings = readings
+        self.handlers: Handlers = {
+            requests.GetEvents: self._events,
+            requests.GetUsage: self._usage,
+            requests.ListWrites: self._list,
+            requests.RetryWrite: self._retry,
+            requests.DropWrite: self._drop,
+        }
+
+    async def _events(self, request: requests.GetEvents) -> requests.Events:
+        journal_id = self._journal.database.id
+        events = self._journal.history.events(
+            request.after if request.journal_id == journal_id else 0, request.limit + 1
+        )
+        return requests.Events(
+            journal_id=journal_id, events=tuple(events[: request.limit]), more=len(events) > request.limit
+        )
+
+    async def _usage(self, request: requests.GetUsage) -> requests.UsageRows:
+        self._readings.save()
+        return requests.UsageRows(rows=tuple(self._journal.history.usage(request.since)))
+
+    async def _list(self, request: requests.ListWrites) -> requests.Writes:
+        review = self._journal.review
+        entries = (
+            review.entries(request.states) if request.id is None else filter(None, [review.find(request.id)])
+        )
+        return self._summaries(entry for entry in entries if entry.user_id != CANARY_USER)
+
+    async def _retry(self, request: requests.RetryWrite) -> requests.Writes:
+        entry, spec = self._find(request.id), self._parts.supervisor.applied.spec
+        agent = next((agent for agent in spec.agents if agent.name == request.agent), None)
+        if request.agent is not None and (agent is None or not entry.kind.adds):
+            raise FleetmemError(f"--agent takes an agent of {spec.name}, and a write that adds memories.")
+        if agent is None and entry.kind.adds and spec.agent_in(entry.user_id, entry.agent_id) is None:
+            raise FleetmemError(f"no agent has the namespace of write {entry.id}. Name one with --agent.")
+        self._journal.review.retry(entry, agent, as_new=request.as_new)
+        self._parts.courier.wake()
+        return self._summaries([self._find(request.id)])
+
+    async def _drop(self, request: requests.DropWrite) -> requests.Writes:
+        self._journal.review.drop(self._find(request.id))
+        self._parts.courier.wake()
+        return self._summaries([self._find(request.id)])
+
+    def _find(self, write_id: str) -> Entry:
+        entry = self._journal.review.find(write_id)
+        if entry is None:
+            raise FleetmemError(f"the journal has no write {write_id}.")
+        return entry
+
+    def _summaries(self, entries: Iterable[Entry]) -> requests.Writes:
+        names = {(a.user_id, a.agent_id): a.name for a in self._parts.supervisor.applied.spec.agents}
+        return requests.Writes(
+            writes=tuple(
+                WriteSummary.model_validate(
+                    {**vars(entry), "agent": names.get((entry.user_id or "", entry.agent_id or ""))}
+                )
+                for entry in entries
+            )
+        )

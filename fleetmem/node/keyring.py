@@ -1,0 +1,73 @@
+"""The node's secrets: in memory, and on tmpfs so that they outlive a restart of the node but not a reboot."""
+
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import psutil
+
+from fleetmem.host import durable
+from fleetmem.host.layout import expand
+from fleetmem.protocol.spec import HOST_FILE_PREFIX, NO_KEY
+
+logger = logging.getLogger(__name__)
+
+
+def runtime_file(root: Path) -> Path | None:
+    """Where this root's secrets may rest, or None on a host with no private folder in memory."""
+    in_memory = {
+        mount.mountpoint for mount in psutil.disk_partitions(all=True) if mount.fstype in ("tmpfs", "ramfs")
+    }
+    for mount in (f"/run/user/{os.getuid()}", "/dev/shm"):
+        folder = Path(mount, f"fleetmem-{os.getuid()}")
+        if mount in in_memory and os.access(mount, os.W_OK) and _is_private(folder):
+            return folder / f"{hashlib.sha256(bytes(root)).hexdigest()[:16]}.json"
+    logger.warning("no private tmpfs folder: after a restart, this node will wait for its secrets again")
+    return None
+
+
+def _is_private(folder: Path) -> bool:
+    if not os.path.lexists(folder):
+        folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()  # anyone may have made it first, in /dev/shm
+    return found.st_uid == os.getuid() and found.st_mode & 0o077 == 0
+
+
+class Keyring:
+    def __init__(self, file: Path | None) -> None:
+        self._file = file
+        self._injected: dict[str, str] = (
+            json.loads(file.read_text())["secrets"] if file and file.exists() else {}
+        )
+
+    def get(self, reference: str) -> str | None:
+        if reference == NO_KEY:
+            return NO_KEY
+        if not reference.startswith(HOST_FILE_PREFIX):
+            return self._injected.get(reference)
+        try:
+            return expand(reference.removeprefix(HOST_FILE_PREFIX)).read_text().rstrip("\r\n") or None
+        except (OSError, UnicodeError):  # `missing` reports it
+            return None
+
+    def missing(self, references: Iterable[str]) -> tuple[str, ...]:
+        return tuple(reference for reference in references if self.get(reference) is None)
+
+    def inject(self, secrets: Mapping[str, str]) -> bool:
+        """Returns whether anything was new."""
+        merged = {**self._injected, **secrets}
+        if merged == self._injected:
+            return False
+        self._injected = merged
+        if self._file:
+            self._file.parent.mkdir(mode=0o700, exist_ok=True)
+            durable.write_file(self._file, json.dumps({"format": 1, "secrets": merged}))
+        return True
+
+    def erase(self) -> None:
+        self._injected = {}
+        if self._file:
+            self._file.unlink(missing_ok=True)

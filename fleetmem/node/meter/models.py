@@ -1,0 +1,175 @@
+"""Calls the LLM and the embedder for the runner, and passes on only whole answers of the right width."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Protocol
+
+import aiohttp
+
+from fleetmem.node.meter.answers import (
+    Answer,
+    Blame,
+    Failure,
+    Tokens,
+    embedding_widths,
+    read_answer,
+    tokens_of,
+)
+from fleetmem.node.meter.endpoint import Endpoint, Reply
+from fleetmem.node.meter.quirks import with_thinking
+from fleetmem.node.meter.trace import Purpose, Trace
+from fleetmem.protocol.events import CapHit
+from fleetmem.protocol.spec import SidecarSpec
+
+EMBED = "embed"
+_CHAT_TIMEOUT = 600.0
+_EMBED_TIMEOUT = 60.0
+# A failed write is simply tried again; a failed digest would wait for the next night.
+_DIGEST_PAUSES = (1.0, 3.0)
+_OWNERS = {
+    "fleetmem": "fleetmem's max_output_tokens",
+    "model": "the model's own limit",
+    "gateway": "the gateway's own cap",
+}
+
+
+class Observer(Protocol):
+    def counted(self, agent: str | None, stage: str, tokens: Tokens, *, cut: bool = False) -> None: ...
+    def cap_hit(self, hit: CapHit) -> None: ...
+    def saw(self, stage: str, asked: str, named: str | None, width: int | None = None) -> None: ...
+
+
+class Models:
+    def __init__(
+        self,
+        session: aiohttp.ClientSession,
+        spec: SidecarSpec,
+        secret: Callable[[str], str | None],
+        observer: Observer,
+    ) -> None:
+        llm, embedder = spec.llm, spec.embedder
+        self.spec = spec
+        self._observer = observer
+        self.llm = Endpoint(
+            session, llm.base_url, "chat/completions", lambda: secret(llm.api_key), _CHAT_TIMEOUT
+        )
+        self.embedder = Endpoint(
+            session, embedder.base_url, "embeddings", lambda: secret(embedder.api_key), _EMBED_TIMEOUT
+        )
+
+    async def chat(self, request: Mapping[str, Any], stage: str, trace: Trace | None) -> Reply | Failure:
+        cap = request.get("max_completion_tokens") or request.get("max_tokens")
+        if trace is None:  # a search or a status check: small, and nothing is stored from it
+            result = await self.llm.send(request, cap)
+            if isinstance(result, Reply):
+                self._count(request, result, stage, None)
+            return result
+        llm = self.spec.llm
+        thinking = llm.thinking.write if trace.purpose is Purpose.WRITE else llm.thinking.digest
+        return await self._whole_answer(
+            with_thinking(request, thinking), max(cap or 0, llm.min_output_tokens), stage, trace
+        )
+
+    async def embed(self, request: Mapping[str, Any], trace: Trace | None) -> Reply | Failure:
+        result = await self._send(self.embedder, request, None, trace)
+        if isinstance(result, Failure):
+            return result
+        self._observer.counted(trace.agent if trace else None, EMBED, tokens_of(result.json))
+        widths, texts = embedding_widths(result.json), request.get("input")
+        if len(widths) != (len(texts) if isinstance(texts, list) else 1) or 0 in widths:
+            return Failure(Blame.UNCLEAR, "the embedder did not return a vector for every text")
+        dims = self.spec.embedder.dims
+        width = next((width for width in widths if width != dims), dims)
+        self._observer.saw(EMBED, str(request.get("model")), _named(result), width)
+        if width != dims:
+            return Failure(
+                Blame.OUTAGE, f"the embedder returns {width} dimensions, and the bank takes {dims}"
+            )
+        return result
+
+    async def probe(self, stage: str) -> Failure | None:
+        """The smallest call of a stage's kind, to tell a broken gateway from one that dislikes one write."""
+        llm, embedder = self.spec.llm, self.spec.embedder
+        if stage == EMBED:
+            endpoint = self.embedder
+            result = await self.embed(
+                {"model": embedder.model, "input": ["probe"], "dimensions": embedder.dims}, None
+            )
+        else:
+            endpoint = self.llm
+            request = {
+                "model": llm.model,
+                "messages": [{"role": "user", "content": "Say ok."}],
+                "max_tokens": 16,
+            }
+            result = await self.chat(with_thinking(request, llm.thinking.write), "probe", None)
+        if isinstance(result, Reply):
+            return None
+        if result.blame is Blame.REJECTED:
+            endpoint.note_outage(result)
+        return result
+
+    async def _whole_answer(
+        self, request: Mapping[str, Any], cap: int, stage: str, trace: Trace
+    ) -> Reply | Failure:
+        hit: CapHit | None = None
+        asked_again = False
+        try:
+            while True:
+                started = time.monotonic()
+                result = await self._send(self.llm, request, cap, trace)
+                if isinstance(result, Failure):
+                    return result
+                answer = read_answer(result.json, stage)
+                self._count(request, result, stage, trace.agent, cut=answer is Answer.CUT)
+                if answer is Answer.WHOLE:
+                    hit = hit and hit.model_copy(update={"recovered": True})
+                    return result
+                trace.retry_seconds += time.monotonic() - started
+                if answer is Answer.CUT:
+                    hit = _cap_hit(result, cap, stage, trace.agent)
+                    if cap >= self.spec.llm.max_output_tokens or result.cap != cap:
+                        reason = f"the {stage} answer was cut at {hit.cap} tokens by {_OWNERS[hit.owner]}"
+                        return Failure(Blame.ANSWER, reason)
+                    cap = min(cap * 2, self.spec.llm.max_output_tokens)
+                elif asked_again:
+                    blame = Blame.UNCLEAR if answer is Answer.ABSENT else Blame.ANSWER
+                    return Failure(blame, f"the {stage} answer was {answer.value}")
+                else:
+                    asked_again = True
+        finally:
+            if hit:
+                self._observer.cap_hit(hit)
+
+    async def _send(
+        self, endpoint: Endpoint, request: Mapping[str, Any], cap: int | None, trace: Trace | None
+    ) -> Reply | Failure:
+        for pause in _DIGEST_PAUSES if trace and trace.purpose is Purpose.DIGEST else ():
+            result = await endpoint.send(request, cap)
+            if isinstance(result, Reply) or result.blame is Blame.REJECTED:
+                return result
+            await asyncio.sleep(min(max(pause, endpoint.pause), 60.0))
+        return await endpoint.send(request, cap)
+
+    def _count(
+        self, request: Mapping[str, Any], reply: Reply, stage: str, agent: str | None, *, cut: bool = False
+    ) -> None:
+        self._observer.counted(agent, stage, tokens_of(reply.json), cut=cut)
+        self._observer.saw(stage, str(request.get("model")), _named(reply))
+
+
+def _cap_hit(reply: Reply, wanted: int, stage: str, agent: str | None) -> CapHit:
+    sent, spent = reply.cap or wanted, tokens_of(reply.json).output
+    # Gateways count a little differently from their models, so only a clear shortfall is their own cap.
+    stopped_early = 0 < spent < sent * 0.9
+    owner: Literal["fleetmem", "gateway", "model"]
+    owner = "gateway" if stopped_early else "model" if sent < wanted else "fleetmem"
+    return CapHit(
+        agent=agent, stage=stage, cap=spent if stopped_early else sent, recovered=False, owner=owner
+    )
+
+
+def _named(reply: Reply) -> str | None:
+    name = reply.json.get("model")
+    return name[:200] if isinstance(name, str) and name else None

@@ -1,0 +1,76 @@
+"""Keeps what the meter sees. Counts gather in memory, so that a search never waits for the disk."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from fleetmem.node.journal.database import JournalError
+from fleetmem.node.journal.journal import Journal
+from fleetmem.node.meter.answers import Tokens
+from fleetmem.node.meter.models import EMBED
+from fleetmem.protocol.events import CapHit, EventBody, Usage
+from fleetmem.protocol.report import MeterFacts, Sighting
+from fleetmem.protocol.spec import Price
+
+_NOTE = "sightings"
+logger = logging.getLogger(__name__)
+
+
+def sighted(before: Sighting | None, asked: str, named: str | None, width: int | None) -> Sighting:
+    first = before.first_named if before and before.asked == asked else None
+    return Sighting(asked=asked, first_named=first or named, named=named, at=time.time(), width=width)
+
+
+class Readings:
+    def __init__(self, journal: Journal, price: Callable[[], Price | None]) -> None:
+        self._journal = journal
+        self._usage: list[Usage] = []
+        self._hits: list[EventBody] = []
+        self._saved = MeterFacts.model_validate_json(journal.database.note(_NOTE) or "{}")
+        self.llm, self.embedder = self._saved.llm, self._saved.embedder
+        self._price = price
+
+    def counted(self, agent: str | None, stage: str, tokens: Tokens, *, cut: bool = False) -> None:
+        price = None if stage == EMBED else self._price()  # the price is the LLM's
+        self._usage.append(
+            Usage(
+                hour=time.time() // 3600 * 3600,
+                agent=agent,
+                stage=stage,
+                calls=1,
+                input_tokens=tokens.input,
+                output_tokens=tokens.output,
+                reasoning_tokens=tokens.reasoning,
+                cap_hits=int(cut),
+                cost=(tokens.input * price.input + tokens.output * price.output) / 1e6 if price else None,
+            )
+        )
+
+    def cap_hit(self, hit: CapHit) -> None:
+        logger.warning(
+            "the %s answer hit a cap of %d tokens (recovered: %s)", hit.stage, hit.cap, hit.recovered
+        )
+        self._hits.append(hit)
+        self.save()
+
+    def saw(self, stage: str, asked: str, named: str | None, width: int | None = None) -> None:
+        if stage == EMBED:
+            self.embedder = sighted(self.embedder, asked, named, width)
+        else:
+            self.llm = sighted(self.llm, asked, named, None)
+
+    def save(self) -> None:
+        """What cannot be saved now stays in memory for the next call."""
+        sightings = MeterFacts(llm=self.llm, embedder=self.embedder)
+        try:
+            while self._hits:
+                self._journal.history.add_event(self._hits[0])
+                self._hits.pop(0)
+            if self._usage:
+                self._journal.history.add_usage(self._usage)
+                self._usage.clear()
+            if sightings != self._saved:
+                self._journal.database.set_note(_NOTE, sightings.model_dump_json())
+                self._saved = sightings
+        except JournalError as error:
+            logger.error("cannot save the meter's readings: %s", error)

@@ -1,0 +1,77 @@
+"""The meter's loopback port, which looks to the runner like a model gateway."""
+
+import hmac
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import aiohttp
+from aiohttp import web
+
+from fleetmem.node.meter.answers import Failure
+from fleetmem.node.meter.models import EMBED, Models, Observer
+from fleetmem.node.meter.trace import Purpose, Trace
+from fleetmem.protocol.spec import SidecarSpec
+
+_LARGEST_PROMPT = 64 * 2**20
+
+
+class Meter:
+    def __init__(self, spec: SidecarSpec, secret: Callable[[str], str | None], observer: Observer) -> None:
+        self.token = secrets.token_urlsafe(32)
+        self.url = ""
+        self._secret = secret
+        self._observer = observer
+        self._traces: dict[str, Trace] = {}
+        self._session = aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())
+        self.models = Models(self._session, spec, secret, observer)
+        app = web.Application(client_max_size=_LARGEST_PROMPT)
+        app.router.add_post("/v1/{route:chat/completions|embeddings}", self._serve)
+        # A call whose runner has died is cancelled: nobody would read its answer.
+        self._server = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
+
+    async def start(self) -> None:
+        await self._server.setup()
+        await web.TCPSite(self._server, "127.0.0.1", 0).start()
+        self.url = f"http://127.0.0.1:{self._server.addresses[0][1]}/v1"
+
+    async def stop(self) -> None:
+        await self._server.cleanup()
+        await self._session.close()
+
+    def configure(self, spec: SidecarSpec) -> None:
+        if spec != self.models.spec:
+            self.models = Models(self._session, spec, self._secret, self._observer)
+
+    @contextmanager
+    def tracing(self, attempt_id: str, purpose: Purpose, agent: str | None) -> Iterator[Trace]:
+        self._traces[attempt_id] = Trace(purpose, agent)
+        try:
+            yield self._traces[attempt_id]
+        finally:
+            del self._traces[attempt_id]
+
+    async def _serve(self, request: web.Request) -> web.Response:
+        presented = request.headers.get("Authorization", "").encode(errors="replace")
+        if not hmac.compare_digest(presented, f"Bearer {self.token}".encode()):
+            return _error(401, "the meter serves only its runner")
+        trace = self._traces.get(request.headers.get("X-Fleetmem-Attempt", ""))
+        if trace and trace.failure and trace.purpose is Purpose.WRITE:
+            return _error(400, "this attempt has already failed")  # it will be undone, so spend no more on it
+        body = await request.json()
+        if request.match_info["route"] == "embeddings":
+            stage, result = EMBED, await self.models.embed(body, trace)
+        else:
+            stage = request.headers.get("X-Fleetmem-Stage", "other")
+            result = await self.models.chat(body, stage, trace)
+        if isinstance(result, Failure):
+            if trace:
+                trace.fail(stage, result)
+            return _error(400, result.reason)  # the one status that no client retries
+        if trace:
+            trace.stages.add(stage)
+        return web.Response(body=result.raw, content_type="application/json")
+
+
+def _error(status: int, message: str) -> web.Response:
+    return web.json_response({"error": {"message": message, "type": "fleetmem_meter"}}, status=status)

@@ -1,0 +1,25 @@
+"""What the meter saw of one attempt or one digest."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from fleetmem.node.meter.answers import Failure
+
+
+class Purpose(Enum):
+    WRITE = auto()
+    DIGEST = auto()
+
+
+@dataclass
+class Trace:
+    purpose: Purpose
+    agent: str | None
+    stages: set[str] = field(default_factory=set)  # those that got a whole answer
+    failure: Failure | None = None  # the first call that the meter gave up on
+    failed_stage: str | None = None
+    retry_seconds: float = 0.0  # spent on answers that were thrown away
+
+    def fail(self, stage: str, failure: Failure) -> None:
+        if self.failure is None:
+            self.failure, self.failed_stage = failure, stage

@@ -1,0 +1,143 @@
+"""Puts the node together, runs it, and takes it apart."""
+
+import asyncio
+import logging
+import secrets
+import signal
+import socket
+from pathlib import Path
+
+from fleetmem.host.layout import CONTROL_SOCKET, Layout
+from fleetmem.node import control, service
+from fleetmem.node.canary import Canary
+from fleetmem.node.courier import Courier
+from fleetmem.node.gate.intake import Intake
+from fleetmem.node.gate.recall import Recall
+from fleetmem.node.gate.server import Gate
+from fleetmem.node.journal.journal import Journal
+from fleetmem.node.journal_requests import JournalRequests
+from fleetmem.node.keyring import Keyring, runtime_file
+from fleetmem.node.meter.readings import Readings
+from fleetmem.node.meter.server import Meter
+from fleetmem.node.reconfigure import reconfigure
+from fleetmem.node.reporting import Reporter
+from fleetmem.node.supervisor import Supervisor
+from fleetmem.node.window.keeper import Keeper
+from fleetmem.node.window.steps import Parts
+from fleetmem.node.window_requests import WindowRequests
+from fleetmem.protocol import requests
+from fleetmem.protocol.report import NodeReport
+from fleetmem.protocol.spec import Applied
+from fleetmem.snapshots.shelf import Shelf
+
+_SAVE_EVERY = 5.0
+_LAST_WRITES_PATIENCE = 20.0  # a write that takes longer is undone, and delivered after the next start
+logger = logging.getLogger("fleetmem.node")
+
+
+class Node:
+    def __init__(self, layout: Layout, applied: Applied) -> None:
+        self._layout = layout
+        self._stopping = asyncio.Event()
+        journal = Journal(layout.journal)
+        self._keyring = Keyring(runtime_file(layout.root))
+        self._readings = Readings(journal, lambda: supervisor.applied.spec.sidecar.llm.price)
+        meter = Meter(applied.spec.sidecar, self._keyring.get, self._readings)
+        supervisor: Supervisor = Supervisor(layout, applied, journal, self._keyring, meter)
+        courier = Courier(journal, supervisor, meter)
+        self._parts = Parts(journal, supervisor, courier, meter, Shelf(layout.snapshots))
+        self._keeper = Keeper(self._parts)
+        intake, recall = Intake(journal.queue, courier), Recall(supervisor, journal.queue)
+        canary_token = secrets.token_urlsafe()
+        self._gate = Gate(lambda: supervisor.applied.spec, intake, recall, canary_token)
+        self._canary = Canary(journal, courier, canary_token)
+        self._reporter = Reporter(self._parts, self._keeper, self._keyring, self._readings, intake, recall)
+
+    async def run(self, listener: socket.socket) -> None:
+        """Ends on a signal or a request. If a part of it fails, so does the node, loudly."""
+        parts = self._parts
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
+        await parts.meter.start()
+        await self._gate.start(listener)
+        async with asyncio.TaskGroup() as group:
+            watchdog = group.create_task(service.announce_and_feed_watchdog())
+            await self._keeper.recover()
+            self._canary.clear_leftovers()
+            server = await control.serve(Path(self._layout.run.name, CONTROL_SOCKET), self._handlers())
+            duties = (
+                parts.supervisor.keep_serving,
+                parts.supervisor.kill_when_hung,
+                parts.courier.run,
+                self._save,
+            )
+            tasks = [group.create_task(duty()) for duty in duties]
+            await self._stopping.wait()
+            logger.info("stopping")
+            server.close()
+            await self._wind_down(tasks)
+            watchdog.cancel()
+
+    async def _wind_down(self, tasks: list[asyncio.Task[None]]) -> None:
+        parts = self._parts
+        with parts.courier.held():
+            await parts.courier.until(lambda: parts.courier.idle, _LAST_WRITES_PATIENCE)
+            # An open window is left as a crash would leave it, for the next start to finish or undo.
+            tasks += filter(None, [self._keeper.task])
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+        await self._gate.stop()
+        runner = parts.supervisor.runner
+        await parts.supervisor.stop(kill=bool(runner and runner.digesting) or not parts.courier.settled)
+        await parts.meter.stop()
+        self._readings.save()
+        parts.journal.database.close()
+
+    async def _save(self) -> None:
+        while True:
+            await asyncio.sleep(_SAVE_EVERY)
+            self._readings.save()
+
+    def _handlers(self) -> control.Handlers:
+        return {
+            requests.GetReport: lambda _: self._reporter.report(),
+            requests.Inject: self._inject,
+            requests.Apply: self._apply,
+            requests.RunCanary: self._run_canary,
+            requests.Shutdown: self._shutdown,
+            **JournalRequests(self._parts, self._readings).handlers,
+            **WindowRequests(self._parts, self._keeper).handlers,
+        }
+
+    async def _inject(self, request: requests.Inject) -> requests.Done:
+        changed = self._keyring.inject(request.secrets)
+        if changed:
+            logger.info("received %s", ", ".join(request.secrets))
+            self._parts.supervisor.nudge()
+            self._parts.courier.hurry()
+        return requests.Done(changed=changed)
+
+    async def _apply(self, request: requests.Apply) -> NodeReport:
+        with self._keeper.occupied("an apply"):
+            self._keyring.inject(request.secrets)
+            await reconfigure(request, self._parts, self._keeper, self._layout)
+            self._readings.llm = request.llm_seen or self._readings.llm
+            self._readings.embedder = request.embedder_seen or self._readings.embedder
+            self._readings.save()
+        return await self._reporter.report()
+
+    async def _run_canary(self, _: requests.RunCanary) -> requests.CanaryResult:
+        with self._keeper.occupied("a canary"):
+            if self._parts.supervisor.runner is None:
+                return requests.CanaryResult(passed=None, evidence="no runner serves")
+            return await self._canary.fly(self._parts.supervisor.applied.spec)
+
+    async def _shutdown(self, request: requests.Shutdown) -> requests.Drained:
+        with self._keeper.occupied("a shutdown"):
+            courier = self._parts.courier
+            await courier.until(lambda: courier.stuck, request.drain_seconds)
+            if not request.restarting:
+                self._keyring.erase()
+            self._stopping.set()
+            return requests.Drained(still_queued=self._parts.journal.review.waiting()[0])

@@ -1,0 +1,48 @@
+"""`python -m fleetmem.node.preflight`: tries a spec from its host, before anything there is changed.
+
+It makes one chat call and one embedding call, mended as the meter would mend them. The request comes on
+stdin, since it holds the secrets. It is a process of its own because no node need be running yet.
+"""
+
+import asyncio
+import sys
+
+from fleetmem.node.keyring import Keyring
+from fleetmem.node.meter.answers import Tokens
+from fleetmem.node.meter.models import EMBED
+from fleetmem.node.meter.readings import sighted
+from fleetmem.node.meter.server import Meter
+from fleetmem.protocol.events import CapHit
+from fleetmem.protocol.preflight import Findings, Trial
+from fleetmem.protocol.report import Sighting
+from fleetmem.protocol.spec import Mode
+
+
+class _Sightings(dict[str, Sighting]):
+    def counted(self, agent: str | None, stage: str, tokens: Tokens, *, cut: bool = False) -> None:
+        """A few tokens, which no agent spent."""
+
+    def cap_hit(self, hit: CapHit) -> None:
+        """The trial asks only whether the model answers at all."""
+
+    def saw(self, stage: str, asked: str, named: str | None, width: int | None = None) -> None:
+        self[EMBED if stage == EMBED else "llm"] = sighted(None, asked, named, width)
+
+
+async def try_out(trial: Trial) -> Findings:
+    sidecar, keyring, seen = trial.spec.sidecar, Keyring(None), _Sightings()
+    keyring.inject(trial.secrets)
+    problems = [
+        f"cannot read {reference} on the host" for reference in keyring.missing(sidecar.secret_references)
+    ]
+    meter = Meter(sidecar, keyring.get, seen)
+    for stage in () if problems else (EMBED,) if sidecar.mode is Mode.LITE else (EMBED, "llm"):
+        if failure := await meter.models.probe(stage):
+            model = sidecar.embedder if stage == EMBED else sidecar.llm
+            problems.append(f"{model.model} at {model.base_url}: {failure.reason}")
+    await meter.stop()
+    return Findings(problems=tuple(problems), llm=seen.get("llm"), embedder=seen.get(EMBED))
+
+
+if __name__ == "__main__":
+    print(asyncio.run(try_out(Trial.model_validate_json(sys.stdin.read()))).model_dump_json())

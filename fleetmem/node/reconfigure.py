@@ -1,0 +1,87 @@
+"""Takes a running node from one spec to the next, while its gate stays open."""
+
+import asyncio
+import time
+from functools import partial
+
+from fleetmem.errors import FleetmemError
+from fleetmem.host import durable
+from fleetmem.host.layout import Layout
+from fleetmem.node.bank import Bank
+from fleetmem.node.journal.entries import UNDECLARED
+from fleetmem.node.window.keeper import DRAIN_PATIENCE, Keeper
+from fleetmem.node.window.steps import Parts, Window
+from fleetmem.node.window.upgrade import upgrade
+from fleetmem.protocol.requests import Apply
+from fleetmem.protocol.spec import Applied, HostSpec
+from fleetmem.protocol.windows import WindowKind, new_window_id
+from fleetmem.protocol.writes import WriteState
+
+
+async def reconfigure(request: Apply, parts: Parts, keeper: Keeper, layout: Layout) -> None:
+    supervisor = parts.supervisor
+    before = supervisor.applied
+    if request.spec.port != before.spec.port:
+        raise FleetmemError("a running node cannot change its port.")
+    after = before.model_copy(update={"spec": request.spec, "runner_python": request.runner_python})
+    after = after if after == before else after.model_copy(update={"applied_at": time.time()})
+    if request.start_empty:
+        supervisor.expect_memories(False)
+    same_bank = after.spec.data_dir == before.spec.data_dir
+    if not same_bank or not await supervisor.bank.awaits_upgrade(after.spec.sidecar):
+        await _hand_over(parts, after, layout)
+    if await Bank(after.spec.data_dir).awaits_upgrade(after.spec.sidecar):
+        await _upgrade(parts, keeper, after, layout)
+    _release_declared(parts, after.spec)
+    parts.courier.hurry()
+
+
+def _needs_new_runner(before: Applied, after: Applied) -> bool:
+    old, new = ((a.spec.sidecar, a.spec.data_dir, a.runner_python) for a in (before, after))
+    return old != new
+
+
+async def _hand_over(parts: Parts, after: Applied, layout: Layout) -> None:
+    supervisor, courier = parts.supervisor, parts.courier
+    if not _needs_new_runner(supervisor.applied, after):
+        async with supervisor.taken_over():
+            _adopt(parts, after, layout)
+            await supervisor.ensure_runner()
+        return
+    with courier.held():
+        if not await courier.until(lambda: courier.idle, DRAIN_PATIENCE):
+            raise FleetmemError("a write is still being delivered. Nothing was changed.")
+        async with supervisor.taken_over():
+            standby = await supervisor.standby(after)  # if this fails, nothing has changed
+            try:
+                await supervisor.stop()
+                _adopt(parts, after, layout)
+                await supervisor.ensure_runner(standby)
+            finally:
+                if supervisor.runner is not standby:
+                    await standby.kill("was no longer needed")
+
+
+async def _upgrade(parts: Parts, keeper: Keeper, after: Applied, layout: Layout) -> None:
+    async def work(window: Window) -> None:
+        await upgrade(window, after, partial(_adopt, parts, after, layout))
+
+    window = keeper.open(new_window_id(), WindowKind.UPGRADE, work)
+    assert keeper.task
+    await asyncio.wait([keeper.task])
+    # With no runner either way, the fault is the bank's own, and the report shows it.
+    if not window.record.ok and parts.supervisor.applied != after:
+        raise FleetmemError(f"the upgrade failed, and the bank is as it was: {window.record.reason}")
+
+
+def _adopt(parts: Parts, applied: Applied, layout: Layout) -> None:
+    durable.write_file(layout.applied, applied.model_dump_json(indent=2))
+    parts.supervisor.configure(applied)
+
+
+def _release_declared(parts: Parts, spec: HostSpec) -> None:
+    """Writes that were parked for their namespace go on, now that an agent has it."""
+    review = parts.journal.review
+    for entry in review.entries([WriteState.PARKED]):
+        if entry.reason == UNDECLARED and spec.agent_in(entry.user_id, entry.agent_id):
+            review.retry(entry)

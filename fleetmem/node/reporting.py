@@ -1,0 +1,114 @@
+"""Gathers the node's report. It spends no tokens and changes nothing."""
+
+import os
+import shutil
+import time
+
+from fleetmem import __version__
+from fleetmem.node.gate.intake import Intake
+from fleetmem.node.gate.recall import Recall
+from fleetmem.node.keyring import Keyring
+from fleetmem.node.meter.readings import Readings
+from fleetmem.node.runner_process import RunnerError
+from fleetmem.node.window.keeper import Keeper
+from fleetmem.node.window.steps import Parts
+from fleetmem.protocol.report import DiskFacts, JournalFacts, MeterFacts, NodeReport, NodeState, RunnerFacts
+
+_FACTS_PATIENCE = 8.0
+
+
+class Reporter:
+    def __init__(
+        self,
+        parts: Parts,
+        keeper: Keeper,
+        keyring: Keyring,
+        readings: Readings,
+        intake: Intake,
+        recall: Recall,
+    ) -> None:
+        self._parts = parts
+        self._keeper = keeper
+        self._keyring = keyring
+        self._readings = readings
+        self._intake = intake
+        self._recall = recall
+        self._started_at = time.time()
+        self._last_facts: RunnerFacts | None = None
+
+    async def report(self) -> NodeReport:
+        supervisor, history = self._parts.supervisor, self._parts.journal.history
+        facts, error = await self._runner_facts()
+        bank = await supervisor.bank.facts()
+        applied, window, runner = supervisor.applied, self._keeper.window, supervisor.runner
+        good_digest = history.last_digest(good=True)
+        just_died = runner is None and supervisor.state is NodeState.SERVING
+        return NodeReport(
+            release=__version__,
+            at=time.time(),
+            started_at=self._started_at,
+            node_pid=os.getpid(),
+            runner_pid=runner.pid if runner else None,
+            state=NodeState.WINDOW if window else NodeState.RESTARTING if just_died else supervisor.state,
+            obstacle=supervisor.obstacle,
+            spec=applied.spec,
+            applied_at=applied.applied_at,
+            installed_at=applied.installed_at,
+            data_dir=str(supervisor.bank.files.folder),
+            missing_secrets=self._keyring.missing(applied.spec.sidecar.secret_references),
+            runner=facts,
+            runner_error=error,
+            bank=bank,
+            meter=self._meter_facts(),
+            journal=self._journal_facts(),
+            searches=self._recall.facts,
+            disk=self._disk_facts(),
+            window=window.record if window else None,
+            last_digest=history.last_digest(),
+            last_good_digest_at=good_digest.ended if good_digest else None,
+            last_snapshot_at=next((snapshot.taken_at for snapshot in self._parts.shelf.snapshots()), None),
+        )
+
+    async def _runner_facts(self) -> tuple[RunnerFacts | None, str | None]:
+        # During a window runners come and go; the one before it stands for them, and the window verifies the last.
+        if self._keeper.window and self._last_facts:
+            return self._last_facts, None
+        runner, self._last_facts = self._parts.supervisor.runner, None
+        try:
+            if runner:
+                self._last_facts = RunnerFacts.model_validate(
+                    await runner.call("GET", "facts", timeout=_FACTS_PATIENCE)
+                )
+        except RunnerError as error:
+            return None, str(error)
+        return self._last_facts, None
+
+    def _meter_facts(self) -> MeterFacts:
+        models = self._parts.meter.models
+        return MeterFacts(
+            llm=self._readings.llm,
+            embedder=self._readings.embedder,
+            outage=models.llm.outage or models.embedder.outage,
+            last_cap_hit=self._parts.journal.history.last_cap_hit(),
+        )
+
+    def _journal_facts(self) -> JournalFacts:
+        journal = self._parts.journal
+        (queued, oldest), (parked, undeclared) = journal.review.waiting(), journal.review.parked()
+        return JournalFacts(
+            id=journal.database.id,
+            queued=queued,
+            parked=parked,
+            parked_undeclared=undeclared,
+            oldest_queued_at=oldest,
+            size=journal.database.size,
+            size_limit=journal.queue.size_limit,
+            refusing=self._intake.refusing,
+            set_aside=tuple(map(str, journal.database.set_aside())),
+        )
+
+    def _disk_facts(self) -> DiskFacts:
+        bank = self._parts.supervisor.bank
+        folders = (folder for folder in (self._parts.shelf.folder, bank.files.folder) if folder.exists())
+        fullest = min(map(shutil.disk_usage, folders), key=lambda usage: usage.free)
+        return DiskFacts(free=fullest.free, total=fullest.total, bank_size=bank.size())

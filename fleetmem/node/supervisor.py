@@ -1,0 +1,228 @@
+"""Keeps one runner serving, and lends its place to a window."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import time
+from collections.abc import AsyncIterator, Callable
+
+from fleetmem.host.layout import Layout
+from fleetmem.node import backoff
+from fleetmem.node.bank import Bank, obstacle_in
+from fleetmem.node.journal.database import JournalError
+from fleetmem.node.journal.journal import Journal
+from fleetmem.node.keyring import Keyring
+from fleetmem.node.meter.server import Meter
+from fleetmem.node.runner_process import RunnerError, RunnerProcess, RunnerRefusedError
+from fleetmem.protocol.events import RunnerExited
+from fleetmem.protocol.report import NodeState, Obstacle
+from fleetmem.protocol.spec import Applied
+
+_PING_EVERY = 3.0
+_HUNG_AFTER = 30.0
+_STEADY_AFTER = 20.0  # a runner that served this long is no part of a crash loop
+_LOCK_PATIENCE = 5.0
+_FILLED = "filled collection"
+logger = logging.getLogger(__name__)
+
+
+class Supervisor:
+    def __init__(
+        self, layout: Layout, applied: Applied, journal: Journal, keyring: Keyring, meter: Meter
+    ) -> None:
+        self._layout = layout
+        self._journal = journal
+        self._keyring = keyring
+        self._meter = meter
+        self._control = asyncio.Lock()
+        self._serving = asyncio.Event()
+        self._nudged = asyncio.Event()
+        self._runner: RunnerProcess | None = None
+        self._opened_at = 0.0
+        self._failures = 0
+        self.applied = applied
+        self.bank = Bank(applied.spec.data_dir)
+        self.state = NodeState.STARTING
+        self.obstacle: Obstacle | None = None
+        self.on_serving: Callable[[], None] = lambda: None
+
+    @property
+    def runner(self) -> RunnerProcess | None:
+        return self._runner if self._runner and self._runner.alive else None
+
+    @property
+    def blocked(self) -> bool:
+        """No runner will start until something is put right."""
+        return self.state in (NodeState.BLOCKED, NodeState.WAITING_FOR_SECRETS)
+
+    async def serving_runner(self) -> RunnerProcess:
+        """Waits for one, however long that takes."""
+        while self.runner is None:
+            self._serving.clear()
+            await self._serving.wait()
+        return self.runner
+
+    def nudge(self) -> None:
+        """Something has changed that may let a runner start."""
+        self._nudged.set()
+
+    @contextlib.asynccontextmanager
+    async def taken_over(self) -> AsyncIterator[None]:
+        """Inside, only the caller starts and stops runners."""
+        async with self._control:
+            try:
+                yield
+            finally:
+                self.nudge()
+
+    async def keep_serving(self) -> None:
+        while True:
+            self._nudged.clear()
+            async with self._control:
+                runner = await self.ensure_runner()
+            nudged = asyncio.create_task(self._nudged.wait())
+            try:
+                if runner:
+                    await asyncio.wait([runner.ended, nudged], return_when=asyncio.FIRST_COMPLETED)
+                    self._note_death(runner)
+                if self.runner is None:
+                    await asyncio.wait([nudged], timeout=backoff.delay(self._failures))
+            finally:
+                nudged.cancel()
+
+    async def kill_when_hung(self) -> None:
+        watched, answered_at = None, 0.0
+        while True:
+            await asyncio.sleep(_PING_EVERY)
+            runner = self.runner
+            # A digest may keep the runner's loop busy for long; the window's timeout ends that one.
+            if runner is None or runner is not watched or runner.digesting or await _answers(runner):
+                watched, answered_at = runner, time.monotonic()
+            elif time.monotonic() - answered_at > _HUNG_AFTER and not runner.digesting:
+                await runner.kill(f"hung: it answered no health check for {_HUNG_AFTER:.0f} s")
+
+    async def ensure_runner(self, standby: RunnerProcess | None = None) -> RunnerProcess | None:
+        """Start a runner unless one serves. If none can, `state` and `obstacle` say why."""
+        if self._runner:
+            self._note_death(self._runner)
+        if self.runner is None:
+            try:
+                await self.check_start()
+                if await self.bank.awaits_upgrade(self.applied.spec.sidecar):
+                    message = "this Hy-Memory version has not opened the bank yet, and `apply` takes a snapshot first"
+                    raise RunnerRefusedError(Obstacle(check="version", message=message))
+                self.state = NodeState.STARTING if self.obstacle is None else self.state
+                await self.open(standby if standby and standby.alive else await self.standby())
+            except (RunnerError, JournalError, OSError) as error:
+                self._note_failure(error)
+        return self.runner
+
+    async def check_start(self) -> None:
+        """Fail closed: raises if secrets, the bank or another process stand in the way."""
+        sidecar = self.applied.spec.sidecar
+        if missing := self._keyring.missing(sidecar.secret_references):
+            raise RunnerRefusedError(
+                Obstacle(check="secrets", message=f"it has no value for {', '.join(missing)}")
+            )
+        obstacle = await self.intruder() or obstacle_in(
+            await self.bank.facts(),
+            sidecar,
+            graph_exists=self.bank.files.kuzu.exists(),
+            was_filled=self._journal.database.note(_FILLED) == self._collection_path,
+        )
+        if obstacle:
+            raise RunnerRefusedError(obstacle)
+
+    async def intruder(self) -> Obstacle | None:
+        return await asyncio.to_thread(self.bank.intruder, self._runner.pid if self._runner else None)
+
+    def expect_memories(self, expected: bool) -> None:
+        """Once it has stored something, a bank that turns up empty has been lost, and must not be served."""
+        note = self._collection_path if expected else ""
+        if self._journal.database.note(_FILLED) != note:
+            self._journal.database.set_note(_FILLED, note)
+
+    def configure(self, applied: Applied) -> None:
+        """For the runners that are opened from now on."""
+        if applied.spec.data_dir != self.applied.spec.data_dir:
+            self.bank = Bank(applied.spec.data_dir)
+        self.applied = applied
+        self._meter.configure(applied.spec.sidecar)
+
+    async def standby(self, applied: Applied | None = None, *, migrate_graph: bool = False) -> RunnerProcess:
+        applied = applied or self.applied
+        sidecar = applied.spec.sidecar
+        config = {
+            "node_pid": os.getpid(),
+            "data_dir": str(Bank(applied.spec.data_dir).files.folder),
+            "home": str(self._layout.runner_home),
+            "mode": sidecar.mode,
+            "llm_model": sidecar.llm.model,
+            "embedder_model": sidecar.embedder.model,
+            "dims": sidecar.embedder.dims,
+            "collection": sidecar.collection,
+            "intentions": sidecar.intentions,
+            "env": sidecar.env,
+            "meter_url": self._meter.url,
+            "meter_token": self._meter.token,
+            "migrate_graph": migrate_graph,
+        }
+        return await RunnerProcess.warm(applied.runner_python, config, self._layout.run)
+
+    async def open(self, standby: RunnerProcess) -> None:
+        self.bank.files.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        await standby.open()
+        self._runner, self._opened_at = standby, time.monotonic()
+        self.state, self.obstacle = NodeState.SERVING, None
+        self._serving.set()
+        self.on_serving()
+        self.bank.write_label(self.applied.spec)
+        logger.info("runner %d serves", standby.pid)
+
+    async def stop(self, *, kill: bool = False) -> None:
+        """End the runner and wait for Kuzu's lock. Searches are held from here until the next one opens."""
+        runner, self._runner = self._runner, None
+        self.state = NodeState.STARTING
+        if runner:
+            await (runner.kill("was ended") if kill else runner.stop())
+        deadline = time.monotonic() + _LOCK_PATIENCE
+        while runner and (obstacle := self.bank.lock_holder(None)):
+            if time.monotonic() > deadline:
+                raise RunnerRefusedError(obstacle)
+            await asyncio.sleep(0.02)
+
+    @property
+    def _collection_path(self) -> str:
+        return str(self.bank.files.folder / self.applied.spec.sidecar.chroma_collection)
+
+    def _note_death(self, runner: RunnerProcess) -> None:
+        if runner is not self._runner or runner.alive:
+            return
+        reason = f"the runner {runner.cause_of_death}"
+        self._runner = None
+        self._failures = 0 if time.monotonic() - self._opened_at > _STEADY_AFTER else self._failures + 1
+        self.state, self.obstacle = NodeState.RESTARTING, Obstacle(check="sidecar", message=reason)
+        logger.error("%s", reason)
+        try:
+            self._journal.history.add_event(RunnerExited(reason=reason))
+        except JournalError as error:
+            logger.error("cannot record that: %s", error)
+
+    def _note_failure(self, error: Exception) -> None:
+        if isinstance(error, RunnerRefusedError):
+            obstacle = error.obstacle
+            self.state = NodeState.WAITING_FOR_SECRETS if obstacle.check == "secrets" else NodeState.BLOCKED
+        else:
+            obstacle, self.state = Obstacle(check="sidecar", message=str(error)), NodeState.RESTARTING
+        if obstacle != self.obstacle:
+            logger.error("no runner can start: %s", obstacle.message)
+        self.obstacle = obstacle
+        self._failures += 1
+
+
+async def _answers(runner: RunnerProcess) -> bool:
+    try:
+        return (await runner.request("GET", "/health", None, timeout=5)).status == 200
+    except RunnerError:
+        return False

@@ -1,0 +1,129 @@
+"""The nightly window: a snapshot, and then a digest of every agent that has something new."""
+
+import asyncio
+import uuid
+from collections.abc import Sequence
+
+from fleetmem.errors import FleetmemError
+from fleetmem.node.meter.models import EMBED
+from fleetmem.node.meter.trace import Purpose
+from fleetmem.node.runner_process import RunnerProcess
+from fleetmem.node.window.steps import Parts, Window
+from fleetmem.protocol.spec import AgentSpec, Mode
+from fleetmem.protocol.windows import AgentDigest, Outcome, Step
+
+
+async def back_up(window: Window) -> None:
+    await _take_snapshot(window)
+    await window.verify()
+    window.note(outcome=Outcome.DONE)
+
+
+async def digest(window: Window, timeout: float) -> None:
+    parts = window.parts
+    spec = parts.supervisor.applied.spec
+    await _take_snapshot(window)
+    if spec.sidecar.mode is not Mode.ULTRA:
+        await window.verify()
+        window.note(outcome=Outcome.SKIPPED, reason=f"mode {spec.sidecar.mode} has no digest")
+        return
+    due = await _agents_with_news(parts)
+    results: dict[str, AgentDigest] = {}
+    if due:
+        # Verified first: on a graph or an embedder of the wrong shape, a digest is paid for and stores nothing.
+        await window.verify()
+        if failure := await parts.meter.models.probe(EMBED):
+            raise FleetmemError(failure.reason)
+        window.step(Step.WORK)
+        results = await _digest_all(window, due, timeout)
+        # The digest's runner has grown by gigabytes, which only its end gives back.
+        await window.prepare()
+        window.step(Step.START)
+        await parts.supervisor.stop()
+        window.note(work_done=True)
+        await window.open()
+    await window.verify()
+    idle = {
+        a.name: AgentDigest(agent=a.name, outcome=Outcome.NOTHING_TO_DO, reason="nothing new")
+        for a in spec.agents
+    }
+    agents = tuple((idle | results).values())
+    for agent in due:
+        if results[agent.name].outcome is not Outcome.FAILED:
+            parts.journal.database.set_note(_mark(agent), _news(parts, agent))
+    outcome, reason = summarise(agents)
+    window.note(agents=agents, outcome=outcome, reason=reason, ok=outcome is not Outcome.FAILED)
+
+
+def summarise(agents: Sequence[AgentDigest]) -> tuple[Outcome, str | None]:
+    if failed := [f"{agent.agent}: {agent.reason}" for agent in agents if agent.outcome is Outcome.FAILED]:
+        return Outcome.FAILED, "; ".join(failed)
+    return Outcome.DIGESTED if any(
+        a.outcome is Outcome.DIGESTED for a in agents
+    ) else Outcome.NOTHING_TO_DO, None
+
+
+async def _take_snapshot(window: Window) -> None:
+    """Ends with a fresh runner serving: only a bank that opens is worth keeping."""
+    supervisor = window.parts.supervisor
+    await window.require_no_intruder()
+    if await supervisor.ensure_runner() is None:
+        raise FleetmemError(
+            f"no runner can start: {supervisor.obstacle.message if supervisor.obstacle else ''}"
+        )
+    await supervisor.check_start()
+    window.step(Step.PREPARE)
+    await window.prepare()
+    copy = await window.begin_snapshot()
+    await window.stop()
+    await window.finish_snapshot(copy)
+    await window.open()
+    await window.seal_snapshot()
+
+
+async def _agents_with_news(parts: Parts) -> list[AgentSpec]:
+    spec, bank = parts.supervisor.applied.spec, await parts.supervisor.bank.facts()
+    if bank.error:
+        raise FleetmemError(bank.error)
+    collection = bank.collection(spec.sidecar.chroma_collection)
+    filled = {(n.user_id, n.agent_id) for n in (collection.namespaces if collection else ()) if n.memories}
+    return [
+        agent
+        for agent in spec.agents
+        if (agent.user_id, agent.agent_id) in filled
+        and parts.journal.database.note(_mark(agent)) != _news(parts, agent)
+    ]
+
+
+def _mark(agent: AgentSpec) -> str:
+    return f"digested {agent.name}"
+
+
+def _news(parts: Parts, agent: AgentSpec) -> str:
+    """Differs from one digest to the next if the agent's memories or the host's settings do."""
+    return f"{parts.journal.timeline.last_change(agent.user_id)} {parts.supervisor.applied.applied_at}"
+
+
+async def _digest_all(window: Window, agents: Sequence[AgentSpec], timeout: float) -> dict[str, AgentDigest]:
+    runner = window.parts.supervisor.runner
+    if runner is None:
+        raise FleetmemError("the digest's runner died before it began")
+    runner.digesting = True
+    try:
+        async with asyncio.timeout(timeout):
+            return {agent.name: await _digest_one(window.parts, runner, agent) for agent in agents}
+    except TimeoutError:
+        raise FleetmemError(f"the digest was ended at its timeout of {timeout:.0f} s") from None
+
+
+async def _digest_one(parts: Parts, runner: RunnerProcess, agent: AgentSpec) -> AgentDigest:
+    request = {"attempt_id": uuid.uuid4().hex, "user_id": agent.user_id, "agent_id": agent.agent_id}
+    with parts.meter.tracing(request["attempt_id"], Purpose.DIGEST, agent.name) as trace:
+        reply = await runner.call("POST", "digest", request, timeout=None)
+    if trace.failure:
+        reply |= {"outcome": Outcome.FAILED, "reason": trace.failure.reason}
+    if reply["damaged"]:
+        raise FleetmemError(
+            f"{agent.name}: the digest left schemas that no search would find ({reply['reason']})"
+        )
+    return AgentDigest.model_validate(reply | {"agent": agent.name})

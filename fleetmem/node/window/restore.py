@@ -1,0 +1,64 @@
+"""The window that puts a snapshot back, and has the journal replayed onto it."""
+
+import asyncio
+
+from fleetmem.errors import FleetmemError
+from fleetmem.node.window.steps import Parts, Window
+from fleetmem.protocol.requests import OpenWindow, PlanRestore, RestorePlan
+from fleetmem.protocol.windows import Outcome, Snapshot, Step
+from fleetmem.snapshots.shelf import verify
+
+
+def choose(parts: Parts, snapshot_id: str | None, until: float | None) -> Snapshot:
+    snapshots = [s for s in parts.shelf.snapshots() if until is None or s.taken_at <= until]
+    snapshot = next((s for s in snapshots if snapshot_id in (None, s.id)), None)
+    if snapshot is None:
+        which = f"snapshot {snapshot_id}" if snapshot_id else "snapshot"
+        raise FleetmemError(
+            f"there is no {which}{' from before that time' if until else ''}. See `fleetmem backup list`."
+        )
+    sidecar = parts.supervisor.applied.spec.sidecar
+    held = (snapshot.collection, snapshot.embedder.model, snapshot.embedder.dims)
+    if held != (sidecar.collection, sidecar.embedder.model, sidecar.embedder.dims):
+        raise FleetmemError(
+            "snapshot {} needs `collection: {}` and `embedder: {{model: {}, dims: {}}}`. "
+            "Restore it onto a host that has those.".format(snapshot.id, *held)
+        )
+    return snapshot
+
+
+async def plan(parts: Parts, request: PlanRestore) -> RestorePlan:
+    snapshot = choose(parts, request.snapshot, request.until)
+    await asyncio.to_thread(verify, snapshot, parts.shelf.stores(snapshot.id))
+    replay = parts.journal.timeline.plan(snapshot, replay=request.replay, until=request.until)
+    return RestorePlan(
+        snapshot=snapshot,
+        replay=len(replay.again),
+        left_out=len(replay.left_out),
+        other_journal=snapshot.journal_id != parts.journal.database.id,
+    )
+
+
+async def restore(window: Window, request: OpenWindow) -> None:
+    parts, swap = window.parts, window.swap
+    snapshot = choose(parts, request.snapshot, request.until)
+    await window.require_no_intruder()
+    window.step(Step.PREPARE)
+    await asyncio.to_thread(swap.stage, parts.shelf, snapshot)
+    await window.prepare(migrate_graph=True)
+    await window.stop()
+    window.step(Step.WORK)
+    await asyncio.to_thread(swap.switch)
+    window.step(Step.START)
+    await window.open()
+    await window.verify()
+    # The point of no return: until the journal has this, a failure or a crash puts the old bank back.
+    replay = parts.journal.timeline.plan(snapshot, replay=request.replay, until=request.until)
+    parts.journal.timeline.rewind(replay, window.record.id)
+    parts.courier.hurry()
+    window.note(
+        outcome=Outcome.DONE,
+        snapshot=snapshot.id,
+        replayed=len(replay.again),
+        replaced_bank=str(swap.replaced),
+    )

@@ -1,0 +1,141 @@
+"""The steps that every window is made of, each recorded before it is taken."""
+
+import asyncio
+import logging
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from fleetmem.errors import FleetmemError
+from fleetmem.host.layout import BankFiles
+from fleetmem.node.courier import Courier
+from fleetmem.node.journal.journal import Journal
+from fleetmem.node.meter.server import Meter
+from fleetmem.node.runner_process import RunnerProcess
+from fleetmem.node.supervisor import Supervisor
+from fleetmem.node.window.copying import Copy, require_sound, require_space
+from fleetmem.node.window.swap import Swap
+from fleetmem.protocol.report import RunnerFacts
+from fleetmem.protocol.spec import Applied
+from fleetmem.protocol.windows import Snapshot, Step, StepRecord, WindowKind, WindowRecord
+from fleetmem.snapshots.shelf import Shelf, checksums, read_manifest
+
+logger = logging.getLogger("fleetmem.window")
+
+
+class InTheWayError(FleetmemError):
+    """A process that fleetmem did not start has the stores. It is left alone."""
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The parts of the node that a window works with."""
+
+    journal: Journal
+    supervisor: Supervisor
+    courier: Courier
+    meter: Meter
+    shelf: Shelf
+
+
+class Window:
+    def __init__(self, parts: Parts, record: WindowRecord) -> None:
+        self.parts = parts
+        self.record = record
+        self.standby: RunnerProcess | None = None
+
+    @property
+    def swap(self) -> Swap:
+        return Swap(self.parts.supervisor.bank.files, self.record.id)
+
+    def note(self, **changes: Any) -> None:
+        self.record = self.record.model_copy(update=changes)
+        self.parts.journal.history.save_window(self.record)
+
+    def step(self, step: Step) -> None:
+        logger.info("%s window %s: %s", self.record.kind, self.record.id, step)
+        self.note(steps=(*self.record.steps, StepRecord(step=step, at=time.time())))
+
+    def reached(self, step: Step) -> bool:
+        return any(taken.step is step for taken in self.record.steps)
+
+    async def prepare(self, applied: Applied | None = None, *, migrate_graph: bool = False) -> None:
+        """Get the next runner ready while the present one still serves."""
+        if self.standby is None or not self.standby.alive:
+            self.standby = await self.parts.supervisor.standby(applied, migrate_graph=migrate_graph)
+
+    async def require_no_intruder(self) -> None:
+        if obstacle := await self.parts.supervisor.intruder():
+            raise InTheWayError(obstacle.message)
+
+    async def begin_snapshot(self) -> Copy:
+        bank, shelf = self.parts.supervisor.bank, self.parts.shelf
+        require_space(shelf.folder, bank.size())
+        copy = Copy(bank.files.stores, shelf.draft(self.record.id))
+        await asyncio.to_thread(copy.catch_up)
+        return copy
+
+    async def stop(self) -> None:
+        self.step(Step.STOP)
+        await self.parts.supervisor.stop()
+
+    async def finish_snapshot(self, copy: Copy) -> None:
+        self.step(Step.SNAPSHOT)
+        await asyncio.to_thread(copy.catch_up)
+
+    async def open(self) -> None:
+        await self.prepare()
+        standby, self.standby = self.standby, None
+        assert standby
+        await self.parts.supervisor.open(standby)
+
+    async def seal_snapshot(self) -> None:
+        """Checksum and sync the copy. Writes are still held, so the journal's position is the copy's."""
+        journal, shelf, spec = self.parts.journal, self.parts.shelf, self.parts.supervisor.applied.spec
+        draft = shelf.draft(self.record.id)
+        await asyncio.to_thread(require_sound, BankFiles(draft.parent))
+        sums = await asyncio.to_thread(checksums, draft)
+        snapshot = Snapshot(
+            id=self.record.id,
+            host=spec.name,
+            taken_at=self.record.started,
+            journal_id=journal.database.id,
+            journal_position=journal.timeline.position,
+            version=(await self.parts.supervisor.bank.facts()).version or "unknown",
+            collection=spec.sidecar.collection,
+            embedder=spec.sidecar.embedder,
+            size=sum((draft / name).stat().st_size for name in sums),
+            checksums=sums,
+        )
+        await asyncio.to_thread(shelf.seal, snapshot)
+        self.note(snapshot=snapshot.id)
+
+    async def verify(self) -> None:
+        self.step(Step.VERIFY)
+        supervisor = self.parts.supervisor
+        if supervisor.runner is None:
+            raise FleetmemError("the runner died as soon as it had started")
+        facts = RunnerFacts.model_validate(await supervisor.runner.call("GET", "facts", timeout=60))
+        sidecar = supervisor.applied.spec.sidecar
+        if (facts.mode, facts.collection) != (sidecar.mode, sidecar.chroma_collection):
+            raise FleetmemError(f"the new runner is in mode {facts.mode} on {facts.collection}")
+        if facts.graph and facts.graph.problem:
+            raise FleetmemError(f"the graph has a fault: {facts.graph.problem}")
+
+    async def undo(self) -> None:
+        """Take back work that was begun and not finished. It needs only the record, and may be repeated."""
+        supervisor, shelf, swap = self.parts.supervisor, self.parts.shelf, self.swap
+        if self.record.kind is WindowKind.RESTORE:
+            if swap.replaced.exists() and not self.parts.journal.timeline.was_rewound_by(self.record.id):
+                await supervisor.stop(kill=True)
+                await asyncio.to_thread(swap.switch_back)
+        elif self.reached(Step.WORK) and not self.record.work_done:
+            # No write was delivered since the snapshot, so going back to it loses only the work.
+            self.step(Step.ROLL_BACK)
+            await asyncio.to_thread(swap.stage, shelf, read_manifest(shelf.folder / self.record.id))
+            await supervisor.stop(kill=True)
+            await asyncio.to_thread(swap.switch)
+            self.note(work_done=True, agents=())
+            await asyncio.to_thread(swap.discard_replaced)
+        await asyncio.to_thread(swap.discard_staged)
+        await asyncio.to_thread(shelf.discard_drafts)

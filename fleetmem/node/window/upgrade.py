@@ -1,0 +1,48 @@
+"""The window in which another Hy-Memory version first opens a bank, or fleetmem takes one over."""
+
+from collections.abc import Callable
+
+from fleetmem.errors import FleetmemError
+from fleetmem.node.window.steps import Window
+from fleetmem.protocol.report import RunnerFacts
+from fleetmem.protocol.spec import Applied
+from fleetmem.protocol.windows import Outcome, Step
+
+
+async def upgrade(window: Window, applied: Applied, adopt: Callable[[], None]) -> None:
+    """`adopt` makes the new spec the one that the node keeps."""
+    supervisor = window.parts.supervisor
+    before = supervisor.applied
+    await window.require_no_intruder()
+    await supervisor.check_start()
+    schemas = await _schemas(window)
+    window.step(Step.PREPARE)
+    try:
+        await window.prepare(applied, migrate_graph=True)
+        copy = await window.begin_snapshot()
+        await window.stop()
+        await window.finish_snapshot(copy)
+        await window.seal_snapshot()  # before the start this time, because opening the bank is the work
+        window.step(Step.WORK)
+        supervisor.configure(applied)
+        await window.open()
+        await window.verify()
+        after = await _schemas(window)
+        if schemas is not None and after is not None and after < schemas:
+            raise FleetmemError(f"the graph had {schemas} schemas, and the new version sees {after}")
+    except BaseException:
+        supervisor.configure(before)
+        if window.standby:
+            await window.standby.kill("was no longer needed")
+        raise
+    # A crash between these two leaves the new spec on the old bank, which waits for the next `apply`.
+    adopt()
+    window.note(outcome=Outcome.DONE, work_done=True)
+
+
+async def _schemas(window: Window) -> int | None:
+    runner = window.parts.supervisor.runner
+    graph = (
+        RunnerFacts.model_validate(await runner.call("GET", "facts", timeout=60)).graph if runner else None
+    )
+    return sum(count.schemas for count in graph.schemas) if graph else None

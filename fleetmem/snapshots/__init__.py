@@ -1,0 +1,1 @@
+"""Snapshots of a bank, as they lie on a host and as copies on the controller."""

@@ -1,0 +1,90 @@
+"""A folder of snapshots. Each is `ID/data/`, a copy of the stores, and `ID/manifest.json`."""
+
+import hashlib
+import logging
+import shutil
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from fleetmem.errors import FleetmemError
+from fleetmem.host import durable
+from fleetmem.protocol.windows import Retention, Snapshot
+from fleetmem.snapshots.retention import to_keep
+
+MANIFEST = "manifest.json"
+_PARTIAL = ".partial"
+logger = logging.getLogger(__name__)
+
+
+class SnapshotError(FleetmemError):
+    pass
+
+
+def checksums(folder: Path) -> dict[str, str]:
+    found = {}
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+        with path.open("rb") as file:
+            found[str(path.relative_to(folder))] = hashlib.file_digest(file, "sha256").hexdigest()
+    return found
+
+
+def verify(snapshot: Snapshot, stores: Path) -> None:
+    found = checksums(stores)
+    wrong = sorted(
+        name for name in {*found, *snapshot.checksums} if found.get(name) != snapshot.checksums.get(name)
+    )
+    if wrong:
+        raise SnapshotError(
+            f"snapshot {snapshot.id} is damaged: {', '.join(wrong[:3])} does not match its checksum."
+        )
+
+
+def read_manifest(folder: Path) -> Snapshot:
+    try:
+        return Snapshot.model_validate_json((folder / MANIFEST).read_bytes())
+    except (OSError, ValidationError) as error:
+        raise SnapshotError(f"{folder / MANIFEST} is missing, damaged, or from a newer fleetmem.") from error
+
+
+class Shelf:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def snapshots(self) -> list[Snapshot]:
+        """Newest first. One whose manifest cannot be read is left where it is."""
+        found = []
+        for folder in self.folder.glob("*/"):
+            try:
+                if folder.is_dir() and folder.suffix != _PARTIAL:
+                    found.append(read_manifest(folder))
+            except SnapshotError as error:
+                logger.error("%s", error)
+        return sorted(found, key=lambda snapshot: snapshot.taken_at, reverse=True)
+
+    def stores(self, snapshot_id: str) -> Path:
+        return self.folder / snapshot_id / "data"
+
+    def draft(self, snapshot_id: str) -> Path:
+        """Where the stores of a snapshot go until it is sealed."""
+        return self.folder / f"{snapshot_id}{_PARTIAL}" / "data"
+
+    def seal(self, snapshot: Snapshot) -> None:
+        draft = self.draft(snapshot.id).parent
+        durable.sync_tree(draft)
+        durable.write_file(draft / MANIFEST, snapshot.model_dump_json(indent=2))
+        durable.rename(draft, self.folder / snapshot.id)
+
+    def discard_drafts(self) -> None:
+        for draft in self.folder.glob(f"*{_PARTIAL}"):
+            shutil.rmtree(draft)
+
+    def prune(self, keep: Retention) -> list[Snapshot]:
+        """Returns what is kept."""
+        snapshots = self.snapshots()
+        kept = to_keep(snapshots, keep)
+        for snapshot in snapshots:
+            if snapshot not in kept:  # renamed first, so that half a snapshot is never listed
+                durable.rename(self.folder / snapshot.id, self.draft(snapshot.id).parent)
+        self.discard_drafts()
+        return kept
