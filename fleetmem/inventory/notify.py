@@ -60,7 +60,8 @@ def _destination(text: str) -> str:
     has_secret_parameter = any(_SECRET_PARAMETER.search(name) for name, _ in parse_qsl(url.query))
     # ntfy takes a token in the user's place; mail takes a plain user name there.
     has_login = url.password is not None or (url.username is not None and not url.scheme.startswith("mailto"))
-    if has_secret_parameter or has_login or looks_like_secret(f"{url.path}?{url.query}"):
+    has_token_in_path = looks_like_secret(url.path) and not url.scheme.startswith("ntfy")  # there, a topic
+    if has_secret_parameter or has_login or has_token_in_path or looks_like_secret(url.query):
         raise ValueError(f"the URL holds a literal secret. {_AS_REFERENCE}")
     check_ntfy_url(text)
     return text

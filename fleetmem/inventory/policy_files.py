@@ -8,7 +8,7 @@ from fleetmem.inventory.document import Document, read_document
 from fleetmem.inventory.policies import Policies, policy_models
 from fleetmem.inventory.problems import InvalidFilesError, Problem, suggestion
 from fleetmem.inventory.section import overlay
-from fleetmem.inventory.validation import read_as
+from fleetmem.inventory.validation import NO_VALUE, read_as
 from fleetmem.packaged import packaged_folder
 
 
@@ -25,6 +25,8 @@ def load_policies(base_dir: Path) -> Policies:
             problems += error.problems
             continue
         policies[name] = read_as(model, overlay(defaults.data, document.data), document, base_dir.absolute())
+        for path in document.blanks:
+            document.reject(path, NO_VALUE)
         problems += document.problems
     if problems:
         raise InvalidFilesError(problems)

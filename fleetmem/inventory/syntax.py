@@ -12,14 +12,21 @@ from ruamel.yaml.reader import ReaderError
 from fleetmem.inventory.problems import InvalidFilesError, Problem
 
 _LARGEST_FILE = 2 * 1024 * 1024
+# What a copy from a web page or a chat leaves behind.
+_PASTE_MARKS = {
+    r"^[^#\n]*[\u00a0\u2000-\u200b\u202f\u3000]": (
+        "this line has a no-break or other special space. Retype it with plain spaces."
+    ),
+    r"^```": "this is a Markdown code fence. Remove it, and the one that closes it.",
+}
 
 
 def compose_file(path: Path) -> Node | None:
     """The file's one document, or None if it holds only comments."""
     text = _read_text(path)
-    if indent := re.search(r"^ *[\u00a0\u2000-\u200b\u202f\u3000]", text, re.MULTILINE):
-        message = "the indentation has a no-break or other special space. Retype it with plain spaces."
-        raise _invalid(path, text.count("\n", 0, indent.start()) + 1, message)
+    for pattern, message in _PASTE_MARKS.items():
+        if mark := re.search(pattern, text, re.MULTILINE):
+            raise _invalid(path, text.count("\n", 0, mark.start()) + 1, message)
     yaml = YAML(typ="safe", pure=True)
     yaml.composer.warn_double_anchors = False
     try:

@@ -64,8 +64,8 @@ class VaultConnection:
             )
         if isinstance(error, requests.Timeout):
             return f"did not answer in {self._timeout:g} s. Check the address and the network."
-        if isinstance(error, requests.ConnectionError):
-            return "cannot be reached. Check the address, and that Vault is running."
+        if isinstance(error, requests.ConnectionError | requests.exceptions.ChunkedEncodingError):
+            return "cannot be reached. Check that it is running, and the address: http:// or https://."
         if _speaks_tls(error):
             return "expects TLS. Start the address with https://."
         return f"could not be asked ({type(error).__name__}). Check the address, and see Vault's log."

@@ -123,20 +123,20 @@ def _apt_install(name, packages):
 @contextmanager
 def _services_kept_off():
     """Debian's packages start and enable their services. Forbid the first, and undo the second."""
-    policy, saved = Path("/usr/sbin/policy-rc.d"), Path("/usr/sbin/policy-rc.d.before-fleetmem-tests")
-    if policy.exists() and not saved.exists():
-        policy.rename(saved)
-    policy.write_text("#!/bin/sh\nexit 101\n")
-    policy.chmod(0o755)
+    policy = Path("/usr/sbin/policy-rc.d")
+    is_ours = not policy.exists()
+    if is_ours:
+        policy.write_text("#!/bin/sh\nexit 101\n")
+        policy.chmod(0o755)
+    elif "exit 101" not in policy.read_text(errors="replace"):
+        unavailable(f"{policy} may let packages start services; install them yourself")
     enabled_before = _enabling_links()
     try:
         yield
     finally:
         for link in _enabling_links() - enabled_before:
             link.unlink()
-        if saved.exists():
-            saved.replace(policy)
-        else:
+        if is_ours:
             policy.unlink()
 
 
