@@ -24,30 +24,33 @@ def load_inventory(path: Path) -> Inventory:
     if not os.path.lexists(path):
         message = "there is no such inventory. Write one with `fleetmem init`, or name yours with -i."
         raise InvalidFilesError([Problem(str(path), None, None, message)])
-    problems: list[Problem] = []
     try:
-        policies = load_policies(path.parent)
+        document = read_document(path)
+        keys = _read_keys(document, path.absolute().parent)
     except InvalidFilesError as error:
-        policies, problems = Policies(), error.problems
-    try:
-        inventory = _read(path, policies)
-    except InvalidFilesError as error:
-        raise InvalidFilesError(error.problems + problems) from None
-    if problems:
-        raise InvalidFilesError(problems)
-    return inventory
-
-
-def _read(path: Path, policies: Policies) -> Inventory:
-    document = read_document(path)
-    keys = _read_keys(document, path.absolute().parent)
+        raise InvalidFilesError(error.problems + _policies(path, None)[1]) from None
+    policies, policy_problems = _policies(path, _labels(keys, document))
     vault = _vault_access(keys.vault, document)
     agents = resolve_agents(keys, document)
     hosts = {name: _host(name, keys, agents, document) for name in keys.hosts}
     check_machines(keys, document)
-    if document.problems:
-        raise InvalidFilesError(document.problems)
+    if document.problems or policy_problems:
+        raise InvalidFilesError(document.problems + policy_problems)
     return Inventory(path.absolute(), keys.user, vault, keys.notify, policies, keys.profiles, agents, hosts)
+
+
+def _policies(inventory: Path, labels: list[str] | None) -> tuple[Policies, list[Problem]]:
+    try:
+        return load_policies(inventory.parent, labels), []
+    except InvalidFilesError as error:
+        return Policies(), error.problems
+
+
+def _labels(keys: InventoryKeys, document: Document) -> list[str] | None:
+    """The names of hosts and groups, or None if a problem may have hidden one."""
+    if any(path[:1] == ("hosts",) for path in document.doubted):
+        return None
+    return list(dict.fromkeys(label for name, host in keys.hosts.items() for label in (name, *host.groups)))
 
 
 def _read_keys(document: Document, base_dir: Path) -> InventoryKeys:

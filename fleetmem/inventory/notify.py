@@ -28,15 +28,15 @@ def check_ntfy_url(text: str) -> None:
     mode = options.get("mode")
     if mode not in (None, "private", "cloud"):
         raise ValueError("not one of ntfy's modes. Use mode=private or mode=cloud.")
-    has_topic = bool(url.path.strip("/") or options.get("to"))
+    has_path = bool(url.path.strip("/"))
     label = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
-    names_server = re.fullmatch(rf"{label}(\.{label})+|localhost|.*:.*", url.hostname or "") or url.port
-    if mode is None and not (has_topic and names_server):
+    names_server = re.fullmatch(rf"{label}(\.{label})*|.*:.*", url.hostname or "")
+    if mode is None and not (has_path and names_server):
         raise ValueError(
             "this could send alerts to a topic on the public ntfy cloud, where anyone can read them. "
             "Write ntfy://SERVER/TOPIC?mode=private, or add ?mode=cloud if you mean that."
         )
-    if mode == "private" and not (has_topic and url.hostname):
+    if mode == "private" and not (url.hostname and (has_path or options.get("to"))):
         raise ValueError("the URL needs a server and a topic. Write ntfy://SERVER/TOPIC?mode=private.")
 
 

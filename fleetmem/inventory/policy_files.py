@@ -12,7 +12,8 @@ from fleetmem.inventory.validation import NO_VALUE, read_as
 from fleetmem.packaged import packaged_folder
 
 
-def load_policies(base_dir: Path) -> Policies:
+def load_policies(base_dir: Path, labels: list[str] | None = None) -> Policies:
+    """`labels` are the inventory's hosts and groups, where they are known."""
     folder = base_dir / "policies"
     problems = _stray_files(folder)
     policies: dict[str, Any] = {}
@@ -20,17 +21,28 @@ def load_policies(base_dir: Path) -> Policies:
         own = folder / f"{name}.yaml"
         try:
             defaults = read_document(packaged_folder("policies") / own.name)
-            document = read_document(own) if os.path.lexists(own) else Document(defaults.file)
+            document = read_document(own) if os.path.lexists(own) else defaults
         except InvalidFilesError as error:
             problems += error.problems
             continue
         policies[name] = read_as(model, overlay(defaults.data, document.data), document, base_dir.absolute())
         for path in document.blanks:
             document.reject(path, NO_VALUE)
+        if labels is not None:
+            _check_overrides(document, labels)
         problems += document.problems
     if problems:
         raise InvalidFilesError(problems)
     return Policies(**policies)
+
+
+def _check_overrides(document: Document, labels: list[str]) -> None:
+    overrides = document.data.get("overrides")
+    for name in overrides if isinstance(overrides, dict) else ():
+        if name not in labels:
+            document.reject(
+                ("overrides", name), f"no host or group has this name. {suggestion(name, labels)}"
+            )
 
 
 def _stray_files(folder: Path) -> list[Problem]:

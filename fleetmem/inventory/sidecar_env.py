@@ -37,6 +37,10 @@ _REFUSED = {
     r".*_(URL|URI|HOST|PORT|ENDPOINT|PROXY|PROVIDER)|OPENAI_.*|API_PREFIX|LLM_EVAL_USER": (
         "points the sidecar at another endpoint, past the meter. Remove it, and use base_url."
     ),
+    r"(LLM|EMBEDDER)_(TIMEOUT|MAX_RETRIES)": "the meter does the waiting and the retrying. Remove it.",
+    r"CODING_ENABLED|HIERARCHY_TOPIC_WRITE|ANONYMIZED_TELEMETRY|HF_HUB_OFFLINE": (
+        "fleetmem fixes this, to keep every write searchable, undoable and on the host. Remove it."
+    ),
     r"PATH|PYTHON.*|LD_.*|FLEETMEM_.*": "changes how the sidecar is started. Remove it.",
 }
 _SET_IN_REQUESTS = {"model", "dimensions", "max_tokens", "max_completion_tokens"}

@@ -79,4 +79,5 @@ class SidecarKeys(Section):
     """What searches return."""
     env: dict[EnvName, EnvValue | None] = {}
     """Further Hy-Memory settings. A host drops one of the fleet's with `null`. Refused: those that another
-    key sets, that move a store or change its kind, that point at another endpoint, or that hold a key."""
+    key sets, that move a store or change its kind, that point at another endpoint or hold a key, and the
+    time-outs and retries of model calls."""

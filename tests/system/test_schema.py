@@ -27,7 +27,7 @@ sidecar:
     thinking: {write: off}
     price: {input: "0.5", output: 1}
   embedder: {model: e, dims: "4096"}
-  env: {MEMORY_DEBUG: true, MEMORY_LLM_TIMEOUT: 60}
+  env: {MEMORY_DEBUG: true, MEMORY_EMBED_BATCH_SIZE: 60}
 hosts:
   here:
   desk: {sidecar: none}

@@ -57,6 +57,13 @@ def test_a_bad_policy_is_named_with_its_file_and_line(files, line, expected):
     assert expected in problem
 
 
+def test_an_override_must_name_a_host_or_a_group(files):
+    overrides = "overrides:\n  bots: {schedule: '4:00'}\n  atls: {schedule: '5:00'}\n"
+    assert files.problem("  b: {groups: [bots]}", digest=overrides) == (
+        "policies/digest.yaml:3: overrides.atls: no host or group has this name. Did you mean atlas?"
+    )
+
+
 def test_a_misnamed_policy_file_is_not_ignored(files):
     assert "Did you mean alerts.yaml?" in files.problem(alert="interval: 5s")
 

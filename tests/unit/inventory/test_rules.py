@@ -2,6 +2,8 @@
 
 import pytest
 
+from fleetmem.runner.settings import FORBIDDEN, Settings
+
 SECRET = "hunter2hunter2"
 
 
@@ -122,8 +124,14 @@ def test_env_may_not_undo_what_fleetmem_relies_on(files, setting, expected):
     assert expected in files.problem(f"  b: {{sidecar: {{env: {{{setting}}}}}}}")
 
 
+def test_whatever_env_would_stop_the_runner_is_refused_beforehand(files):
+    controlled = [*FORBIDDEN, *Settings(1, "/d", "/h", "pro", "m", "e", 8, "c", "http://m", "t")._pinned()]
+    problems = files.problems(f"  b: {{sidecar: {{env: {dict.fromkeys(controlled, 'x')}}}}}")
+    assert {problem.split(": ")[1].rpartition(".")[2] for problem in problems} == set(controlled)
+
+
 def test_env_may_tune(files):
-    env = {"MEMORY_LANGUAGE": "en", "MEMORY_EPISODE_CAPSULE_RENDER_MODE": "a", "MEMORY_LLM_TIMEOUT": "60"}
+    env = {"MEMORY_LANGUAGE": "en", "MEMORY_EPISODE_CAPSULE_RENDER_MODE": "a", "MEMORY_DEBUG": "1"}
     assert files.load(f"  b: {{sidecar: {{env: {env}}}}}").hosts["b"].spec.sidecar.env == env
 
 
@@ -132,6 +140,7 @@ def test_env_may_tune(files):
     [
         ("ntfy://alerts", "public ntfy cloud"),
         ("ntfys://ntfy.example", "public ntfy cloud"),
+        ("ntfy://ntfy.example?to=a", "public ntfy cloud"),
         ("ntfy://topic_a/topic_b", "public ntfy cloud"),
         ("ntfy://nas?mode=private", "needs a server and a topic"),
         ("ntfy://nas/a?mode=privat", "mode=private"),
@@ -145,5 +154,5 @@ def test_a_notifier_that_would_not_do_what_was_meant_is_refused(files, url, expe
 
 
 def test_notifiers_are_kept_as_written(files):
-    urls = ("ntfy://nas/a?mode=private", "ntfy://a?mode=cloud", "json://127.0.0.1:81/a", "vault:kv/a#url")
+    urls = ("ntfy://nas/a", "ntfy://a?mode=cloud", "json://127.0.0.1:81/a", "vault:kv/a#url")
     assert files.load(f"notify: {list(urls)}").notify == urls
