@@ -1,5 +1,7 @@
 """Reads policies/ beside an inventory, over the packaged defaults."""
 
+import copy
+import functools
 import os
 from pathlib import Path
 from typing import Any
@@ -20,7 +22,7 @@ def load_policies(base_dir: Path, labels: list[str] | None = None) -> Policies:
     for name, model in policy_models().items():
         own = folder / f"{name}.yaml"
         try:
-            defaults = read_document(packaged_folder("policies") / own.name)
+            defaults = copy.deepcopy(_packaged(own.name))
             document = read_document(own) if os.path.lexists(own) else defaults
         except InvalidFilesError as error:
             problems += error.problems
@@ -34,6 +36,12 @@ def load_policies(base_dir: Path, labels: list[str] | None = None) -> Policies:
     if problems:
         raise InvalidFilesError(problems)
     return Policies(**policies)
+
+
+@functools.cache
+def _packaged(name: str) -> Document:
+    """Parsed once, since the controller loads its inventory again and again."""
+    return read_document(packaged_folder("policies") / name)
 
 
 def _check_overrides(document: Document, labels: list[str]) -> None:
