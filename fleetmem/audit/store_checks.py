@@ -1,0 +1,137 @@
+"""Verdicts on where a stock sidecar's memories lie, and whether anyone can reach them."""
+
+from collections import Counter, defaultdict
+
+from fleetmem.audit.case import TAKE_OVER, Case, counted
+from fleetmem.audit.survey import DEFAULT_AGENT, Collection
+from fleetmem.checks.verdict import Check
+
+_CENSUS = "chroma.sqlite3"
+
+
+def check_collection(case: Case) -> Check:
+    name, wanted = case.settings.chroma_collection, case.wanted and case.wanted.chroma_collection
+    it = case.about("collection", wanted or "every memory in the collection in use")
+    restart = "Restart it with the MEMORY_COLLECTION_NAME, MEMORY_EMBEDDING_DIMS and embedder that made"
+    if wanted and name and name != wanted:
+        return it.failed(name, "the sidecar's settings", f"{restart} {wanted}.")
+    if case.blindness:
+        return it.unknown(case.blindness)
+    here = {namespace.ids: namespace.memories for namespace in case.namespaces}
+    others = [each for each in case.sidecar.census.collections if each.name != name and _size(each)]
+    actual = f"{name} holds {counted(sum(here.values()), 'memory', 'memories')}"
+    if not others:
+        return it.passed(actual, _CENSUS)
+    actual += "; out of its reach: " + ", ".join(f"{_size(each)} in {each.name}" for each in others)
+    fix = f"{restart} {max(others, key=_size).name}."
+    # A bank that was embedded anew keeps its old collection, but has at least as much in the new one.
+    if any(old.memories > here.get(old.ids, 0) for each in others for old in each.namespaces):
+        return it.failed(actual, _CENSUS, fix)
+    return it.warned(actual, _CENSUS, f"Nothing, if those were copied over. Else: {fix}")
+
+
+def check_dims(case: Case) -> Check:
+    sidecar, pipeline = case.sidecar, case.sidecar.pipeline
+    embedded_since_start = (pipeline.embedded_at or 0) >= sidecar.started_at
+    configured = {
+        "the inventory": case.wanted.embedder.dims if case.wanted else None,
+        "configured": case.settings.dims,
+    }
+    real = {
+        "the embedder's last answer": pipeline.embedded_dims if embedded_since_start else None,
+        "the collection": case.collection.dims if case.collection else None,
+        "the graph": sidecar.graph_dims,
+    }
+    widths = {place: dims for place, dims in (configured | real).items() if dims}
+    it = case.about("dims", "one width everywhere")
+    evidence = f"the sidecar's settings, the pipeline log, {_CENSUS} and the catalog in kuzu_db"
+    if len(set(widths.values())) > 1:
+        actual = ", ".join(f"{place}: {dims}" for place, dims in widths.items())
+        if not case.wanted and len({dims for dims in real.values() if dims}) == 1 and not sidecar.graph_dims:
+            return it.warned(actual, evidence, "It works, but a graph made now would have the wrong width.")
+        if sidecar.graph_dims and len({dims for place, dims in widths.items() if place != "the graph"}) == 1:
+            actual += "; digests cost tokens and store nothing"
+            return it.failed(
+                actual, evidence, f"Go back to the graph's width, or {TAKE_OVER} and `fleetmem repair graph`."
+            )
+        return it.failed(
+            actual,
+            evidence,
+            f"Go back to the bank's first embedder, or {TAKE_OVER} and `fleetmem repair embeddings`.",
+        )
+    if case.blindness:
+        return it.unknown(case.blindness)
+    if case.settings.mode.value == "ultra" and sidecar.graph_dims is None:
+        return it.unknown(f"the width of the {case.settings.graph_store} graph cannot be read")
+    return it.passed(str(case.settings.dims), "they agree: " + ", ".join(widths))
+
+
+def check_graph(case: Case) -> Check:
+    sidecar, settings = case.sidecar, case.settings
+    it = case.about("graph", "open, and fit for this version")
+    if settings.mode.value != "ultra" and not sidecar.graph_open:
+        if settings.mode.value is None:
+            return it.unknown(settings.mode.evidence)
+        return it.passed(f"none in {settings.mode.value} mode", settings.mode.evidence)
+    if settings.graph_store != "kuzu":
+        return it.unknown(f"the graph is in {settings.graph_store}, which fleetmem cannot see into")
+    if not sidecar.graph_open:
+        return it.failed(
+            "the sidecar does not have kuzu_db open", "its open files", "Read its log, and restart it."
+        )
+    if (sidecar.log.old_graph_at or 0) >= sidecar.started_at - 1:
+        actual = "made by 1.x and never migrated, so searches find no schema"
+        return it.failed(
+            actual, "the log: Cannot find property source", f"Go back to 1.2.21, or {TAKE_OVER}."
+        )
+    return it.passed("open in the sidecar", "its open files and its log")
+
+
+def check_namespace(case: Case) -> Check:
+    it = case.about("namespace", "every memory where an agent looks")
+    if case.blindness:
+        return it.unknown(case.blindness)
+    unread = [each for each in case.namespaces if each.ids not in case.readers]
+    if strays := [each for each in unread if each.agent_id in (DEFAULT_AGENT, "")]:
+        actual = ", ".join(f"{each.memories or each.raw} in {each.label}" for each in strays)
+        fix = f"Send agent_id with every write. To move these, {TAKE_OVER} and `fleetmem repair namespace`."
+        return it.failed(f"written without an agent id: {actual}", _CENSUS, fix)
+    if unread and case.agents is not None:
+        actual = "no agent of the inventory has " + ", ".join(each.label for each in unread)
+        return it.warned(
+            actual, _CENSUS, "Add an agent with those ids, or correct the client that writes them."
+        )
+    sizes = ", ".join(f"{each.memories or each.raw} in {each.label}" for each in case.namespaces)
+    return it.passed(sizes or "no memories yet", _CENSUS)
+
+
+def check_isolation(case: Case) -> Check:
+    it = case.about("isolation", "each agent has a user id of its own")
+    claims = Counter((profile.user_id, profile.agent_id) for profile in case.profiles if profile.user_id)
+    if twins := [
+        profile.name for profile in case.profiles if claims[profile.user_id or "", profile.agent_id] > 1
+    ]:
+        actual = f"the profiles {', '.join(twins)} have the same ids, and so one memory"
+        return it.failed(
+            actual, "their .env files", "Give each its own HY_MEMORY_USER_ID and HY_MEMORY_AGENT_ID."
+        )
+    if len(case.profiles) > 1 and (
+        shared := [profile.home for profile in case.profiles if profile.multiplexes]
+    ):
+        actual = "one gateway serves several profiles, and all use the ids of the first to speak"
+        return it.failed(actual, f"{shared[0]}/config.yaml", "Set gateway.multiplex_profiles to false.")
+    agents = defaultdict(list)
+    for user_id, agent_id in sorted(case.readers | {each.ids for each in case.namespaces}):
+        if agent_id != DEFAULT_AGENT:
+            agents[user_id].append(agent_id)
+    if sharing := [
+        f"{', '.join(ids)} share the user id {user}" for user, ids in agents.items() if len(ids) > 1
+    ]:
+        is_old = (case.sidecar.version or "").startswith("1.")
+        harm = "they see each other's schemas" + ("" if is_old else ", and overwrite each other's facts")
+        return it.warned(f"{'; '.join(sharing)}: {harm}", _CENSUS, "Give each agent its own user id.")
+    return it.unknown(case.blindness) if case.blindness else it.passed("no user id is shared", _CENSUS)
+
+
+def _size(collection: Collection) -> int:
+    return sum(namespace.memories for namespace in collection.namespaces)

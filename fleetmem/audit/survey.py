@@ -1,0 +1,194 @@
+"""What a look at a host's hand-started sidecars found, and the calls that take the look."""
+
+from enum import StrEnum
+
+from fleetmem.controller.transport import LocalTransport, Transport
+from fleetmem.protocol.wire import Wire
+
+DEFAULT_AGENT = "default_agent"
+_TIMEOUT = 120
+
+
+class Process(Wire):
+    pid: int | None
+    command: str
+
+    def __str__(self) -> str:
+        return self.command if self.pid is None else f"pid {self.pid} ({self.command})"
+
+
+class KeeperKind(StrEnum):
+    SYSTEMD = "systemd"
+    CRON = "cron"
+    PROCESS = "process"
+
+
+class Job(Wire):
+    """A cron line or a timer."""
+
+    name: str
+    starts: bool
+    digests: bool
+
+
+class Keeper(Process):
+    """What keeps a process running. `stop` holds the commands that end it for good, in order."""
+
+    kind: KeeperKind
+    name: str
+    stop: tuple[str, ...]
+    jobs: tuple[Job, ...] = ()
+
+
+class Variables(Wire):
+    values: dict[str, str] = {}
+    withheld: dict[str, int] = {}  # Secrets: equal numbers for equal values, and 0 for an empty one.
+    trimmed: tuple[str, ...] = ()  # URLs that are shown without their credentials or query.
+
+
+class MainLog(Wire):
+    """The settings are those logged at this process's start, if those lines are still there."""
+
+    mode: str | None = None
+    embedder: str | None = None
+    vector_store: str | None = None
+    collection: str | None = None
+    graph_store: str | None = None
+    locked_out_at: float | None = None
+    old_graph_at: float | None = None
+
+
+class Ids(Wire):
+    user_id: str
+    agent_id: str
+
+    @property
+    def ids(self) -> tuple[str, str]:
+        return self.user_id, self.agent_id
+
+    @property
+    def label(self) -> str:
+        return f"{self.user_id}/{self.agent_id}"
+
+
+class Namespace(Ids):
+    memories: int
+    undigested: int = 0
+    raw: int = 0
+
+
+class Collection(Wire):
+    name: str
+    dims: int | None
+    namespaces: tuple[Namespace, ...] = ()
+
+
+class Census(Wire):
+    collections: tuple[Collection, ...] = ()
+    error: str | None = None
+
+
+class LossKind(StrEnum):
+    CAPPED = "capped"
+    FAILED = "failed"
+
+
+class Loss(Ids):
+    kind: LossKind
+    at: float
+
+
+class Digest(Ids):
+    at: float
+    failed: bool = False
+
+
+class Pipeline(Wire):
+    since: float | None = None
+    writes: int = 0
+    losses: tuple[Loss, ...] = ()
+    digests: tuple[Digest, ...] = ()  # The last of each namespace.
+    embedded_dims: int | None = None
+    embedded_at: float | None = None
+    error: str | None = None
+
+
+class Sidecar(Process):
+    port: int
+    owner: str
+    started_at: float
+    address: str | None = None
+    version: str | None = None
+    silence: str | None = None  # Why it counts as not answering.
+    python: str | None = None
+    is_stock_server: bool = True  # Else a launcher may have changed settings where they cannot be seen.
+    dotenv: str | None = None
+    dotenv_changed: bool = False
+    variables: Variables
+    cap_override: int | None = None
+    data_dir: str
+    stray_stores: tuple[str, ...] = ()
+    log: MainLog = MainLog()
+    census: Census
+    has_graph_file: bool = False
+    graph_open: bool = False
+    graph_dims: int | None = None
+    pipeline: Pipeline
+    keeper: Keeper
+
+
+class Unseen(Process):
+    """A sidecar that runs, but could not be examined."""
+
+    port: int
+    obstacle: str
+
+
+class HermesProfile(Wire):
+    name: str
+    home: str
+    error: str | None = None
+    provider: str | None = None
+    memory_char_limit: int | None = None
+    multiplexes: bool = False
+    has_plugin: bool = False
+    user_id: str | None = None
+    agent_id: str = "hermes"
+    mode: str | None = None
+    writes_each_turn: bool = False
+    port: int | None = None  # None if its sidecar is on another machine.
+
+
+class Survey(Wire):
+    machine: str
+    login: str
+    has_systemd: bool
+    now: float  # By the host's clock, as all the other times.
+    sidecars: tuple[Sidecar, ...] = ()
+    unseen: tuple[Unseen, ...] = ()
+    profiles: tuple[HermesProfile, ...] = ()
+    port_holder: Process | None = None
+    graph_holder: Process | None = None
+
+    def profiles_of(self, sidecar: Sidecar) -> tuple[HermesProfile, ...]:
+        return tuple(p for p in self.profiles if p.provider == "hy-memory" and p.port == sidecar.port)
+
+
+def transport_to(target: str | None) -> Transport:
+    if target is None:
+        return LocalTransport()
+    from fleetmem.controller.ssh import SshTransport
+
+    return SshTransport(target)
+
+
+def take_survey(transport: Transport, port: int | None, data_dir: str | None = None) -> Survey:
+    arguments = {"port": port, "data_dir": data_dir}
+    return Survey.model_validate(transport.errand("audit_survey.survey", arguments, _TIMEOUT))
+
+
+def keeper_of(transport: Transport, pid: int, port: int | None = None) -> Keeper:
+    """With a `port`, cron lines that start a sidecar on another one are left out."""
+    return Keeper.model_validate(
+        transport.errand("audit_keeper.keeper", {"pid": pid, "port": port}, _TIMEOUT)
+    )

@@ -1,0 +1,125 @@
+"""Verdicts on what became of a stock sidecar's writes and digests, and on the profiles that write."""
+
+from collections.abc import Iterator
+
+from fleetmem.audit.case import TAKE_OVER, Case, Verdicts, counted
+from fleetmem.audit.survey import DEFAULT_AGENT, LossKind, Namespace
+from fleetmem.checks.verdict import Check
+
+_SMALLEST_CLUSTER = 4
+
+
+def check_token_cap(case: Case) -> Check:
+    it = case.about("token_cap", "no write lost to a token cap")
+    if case.sidecar.pipeline.error:
+        return it.unknown(case.sidecar.pipeline.error)
+    fix = f"Use a model that does not reason, or {TAKE_OVER}, which raises the cap."
+    if not (case.sidecar.version or "").startswith("1."):
+        fix += """ MEMORY_LLM_EXTRA_BODY='{"max_tokens":16000}' raises it too."""
+    lost = _losses(case, it, LossKind.CAPPED, "lost facts to an empty or cut answer from the model", fix)
+    return lost or it.passed(f"none in {counted(case.sidecar.pipeline.writes, 'write')}", _pipeline_log(case))
+
+
+def check_journal(case: Case) -> Check:
+    pipeline, it = case.sidecar.pipeline, case.about("journal", "every write is stored or kept for later")
+    if pipeline.error:
+        return it.unknown(pipeline.error)
+    fix = f"A stock sidecar has no journal: {TAKE_OVER}, and such writes wait in one."
+    if lost := _losses(case, it, LossKind.FAILED, "failed, and nothing tries them again", fix):
+        return lost
+    # The stock server cannot digest, and Kuzu admits one process: a digest means that it was down.
+    stops = [digest.at for digest in pipeline.digests if digest.at < case.sidecar.started_at]
+    if stops and case.settings.graph_store == "kuzu":
+        actual = f"it is stopped for digests, last {case.ago(max(stops))}; writes sent meanwhile are lost"
+        return it.warned(actual, _pipeline_log(case), fix)
+    return it.passed(f"no failure in {counted(pipeline.writes, 'write')}", _pipeline_log(case))
+
+
+def _losses(case: Case, it: Verdicts, kind: LossKind, what: str, fix: str) -> Check | None:
+    pipeline = case.sidecar.pipeline
+    losses = [loss for loss in pipeline.losses if loss.kind is kind]
+    if not losses:
+        return None
+    last = max(loss.at for loss in losses)
+    actual = f"{len(losses)} of {counted(pipeline.writes, 'write')} {what}; the last {case.ago(last)}"
+    evidence = f"{_pipeline_log(case)}: in {', '.join(sorted({loss.label for loss in losses}))}"
+    return (it.failed if case.is_recent(last) else it.warned)(actual, evidence, fix)
+
+
+def check_digest(case: Case) -> Check:
+    sidecar, mode = case.sidecar, case.settings.mode
+    it = case.about("digest", "facts are digested at least every other day")
+    fix = f"Hy-Memory never digests by itself: {TAKE_OVER}, and `fleetmem run` does so each night."
+    if mode.value != "ultra":
+        return (
+            it.passed(f"none in {mode.value} mode", mode.evidence)
+            if mode.value
+            else it.unknown(mode.evidence)
+        )
+    last = max((digest.at for digest in sidecar.pipeline.digests), default=None)
+    locked_out_at = sidecar.log.locked_out_at
+    if (
+        locked_out_at
+        and case.is_recent(locked_out_at)
+        and locked_out_at > max(last or 0, sidecar.started_at - 1)
+    ):
+        actual = (
+            f"another process was refused the graph {case.ago(locked_out_at)}: Kuzu admits only the sidecar"
+        )
+        return it.failed(
+            actual, "the log: Could not set lock on file", f"Stop the sidecar for a digest, or {TAKE_OVER}."
+        )
+    if case.blindness:
+        return it.unknown(case.blindness)
+    waiting = [each for each in case.namespaces if each.undigested >= _SMALLEST_CLUSTER]
+    # Facts that no agent looks at are the namespace check's to report.
+    waiting = [each for each in waiting if each.agent_id != DEFAULT_AGENT or each.ids in case.readers]
+    if sidecar.pipeline.error and any(each.undigested < each.memories for each in waiting):
+        return it.unknown(f"facts wait, and the last digest's time is not known: {sidecar.pipeline.error}")
+    evidence = f"the marks in chroma.sqlite3, and {_pipeline_log(case)}"
+    if overdue := [problem for each in waiting if (problem := _overdue(case, each))]:
+        job = next((job.name for job in sidecar.keeper.jobs if job.digests), None)
+        if job and case.is_recent(sidecar.pipeline.since) and last is None:
+            return it.warned("; ".join(overdue), evidence, f"The bank is new: see that {job} does digest it.")
+        return it.failed("; ".join(overdue), evidence, f"Find out why {job} does not do it." if job else fix)
+    return it.passed(f"the last was {case.ago(last)}" if last else "too few facts wait for one", evidence)
+
+
+def _overdue(case: Case, namespace: Namespace) -> str | None:
+    waiting = f"{namespace.undigested} facts wait in {namespace.label}"
+    digest = next((each for each in case.sidecar.pipeline.digests if each.ids == namespace.ids), None)
+    if digest is None:
+        return f"{waiting}, and no digest is on record"
+    if digest.failed:
+        return f"{waiting}, and the digest {case.ago(digest.at)} failed"
+    # Facts that fit no cluster wait for ever, so their number alone is no fault.
+    return None if case.is_recent(digest.at) else f"{waiting}, and the last digest was {case.ago(digest.at)}"
+
+
+def check_profiles(case: Case) -> Iterator[Check]:
+    for profile in case.profiles:
+        it, home = case.about("profile", "saves every turn, and recalls", profile.name), profile.home
+        if not profile.has_plugin:
+            fix = "Link that to the hy_memory_hermes package."
+            yield it.failed("has no memory: the plugin is missing", f"{home}/plugins/hy-memory", fix)
+        elif not profile.user_id:
+            yield it.failed(
+                "has no memory: it has no user id", f"{home}/.env", "Set HY_MEMORY_USER_ID there."
+            )
+        elif not profile.writes_each_turn:
+            fix = "Set HY_MEMORY_WRITE_TURN_WINDOW=1 there."
+            yield it.warned("holds turns back, and loses them in a crash", f"{home}/.env", fix)
+        elif case.settings.mode.value == "ultra" and (case.sidecar.version or "").startswith("2."):
+            evidence = (
+                f"Hy-Memory {case.sidecar.version} returns them under a key that the plugin does not read"
+            )
+            yield it.warned(
+                "never sees the digest's schemas", evidence, f"To have them passed on, {TAKE_OVER}."
+            )
+        else:
+            yield it.passed(f"writes as {profile.user_id}/{profile.agent_id}", f"{home}/.env")
+
+
+def _pipeline_log(case: Case) -> str:
+    since = case.sidecar.pipeline.since
+    return "the pipeline log in cache.db" + (f", from {case.ago(since)} on" if since else "")

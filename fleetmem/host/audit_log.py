@@ -1,0 +1,67 @@
+"""What a stock sidecar's main log says. It holds memories' text, so only known phrases are taken from it."""
+
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+_MOST_BYTES = 16 << 20
+_STAMP = "%Y-%m-%d %H:%M:%S"
+_LINE = rb"(?m)^(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) \[%b\] \[[^\]\n]*\] hy_memory[\w.]*: %b"
+_BOOT = re.compile(_LINE % (b"INFO", rb"Initializing HyMemoryClient: mode=(lite|pro|ultra)"))
+_SETTINGS = {
+    "embedder": re.compile(_LINE % (b"INFO", rb"EmbedService initialized, model=(\S+)")),
+    "vector_store": re.compile(_LINE % (b"INFO", rb"\[init\] VectorStore ready: provider=(\w+)")),
+    "collection": re.compile(_LINE % (b"INFO", rb"\[init\] VectorStore ready: \S+ collection=(\S+)")),
+    "graph_store": re.compile(_LINE % (b"INFO", rb"\[init\] GraphStore ready: provider=(\w+)")),
+}
+_TROUBLES = {
+    "locked_out_at": b"Could not set lock on file",
+    "old_graph_at": b"Cannot find property source",
+}
+_COMPLAINT = re.compile(_LINE % (b"(?:WARNING|ERROR)", b""))
+_BOOT_BYTES = 16 << 10
+_LONGEST_BOOT = 600
+
+
+def read_log(file: Path, started_at: float) -> dict[str, Any]:
+    """The settings that the process logged as it started, and when known troubles were last logged."""
+    today = _tail(file)
+    # The log is rotated at midnight, and a digest script logs its own start in the same file.
+    start_day = _tail(file.with_name(f"{file.name}.{time.strftime('%Y-%m-%d', time.localtime(started_at))}"))
+    troubles = {name: _last_complaint(today, phrase) for name, phrase in _TROUBLES.items()}
+    return {**(_boot(start_day, started_at) or _boot(today, started_at)), **troubles}
+
+
+def _boot(text: bytes, started_at: float) -> dict[str, str]:
+    for boot in _BOOT.finditer(text):
+        if -1 <= _epoch(boot[1]) - started_at <= _LONGEST_BOOT:
+            following = text[boot.end() : boot.end() + _BOOT_BYTES].partition(b"Initializing HyMemoryClient")[
+                0
+            ]
+            found = {name: pattern.search(following) for name, pattern in _SETTINGS.items()}
+            settings = {name: match[2].decode(errors="replace") for name, match in found.items() if match}
+            return {"mode": boot[2].decode(), **settings}
+    return {}
+
+
+def _last_complaint(text: bytes, phrase: bytes) -> float | None:
+    end = len(text)
+    while (place := text.rfind(phrase, 0, end)) >= 0:
+        end = text.rfind(b"\n", 0, place) + 1
+        if complaint := _COMPLAINT.match(text, end):
+            return _epoch(complaint[1])
+    return None
+
+
+def _tail(file: Path) -> bytes:
+    try:
+        with file.open("rb") as log:
+            log.seek(max(file.stat().st_size - _MOST_BYTES, 0))
+            return log.read()
+    except FileNotFoundError:
+        return b""
+
+
+def _epoch(stamp: bytes) -> float:
+    return time.mktime(time.strptime(stamp.decode(), _STAMP))
