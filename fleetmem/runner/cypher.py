@@ -1,12 +1,14 @@
 """What a Cypher statement of Hy-Memory's would change, read from its text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 Node = tuple[str, str]  # table and primary key
+EdgeTable = tuple[str, str, str]  # its name, and the tables that its edges go from and to
 
+_DETACH = re.compile(r"(.*)\bDETACH DELETE (\w+)[\s;]*", re.DOTALL)
 _CHANGES = re.compile(r"\b(CREATE|MERGE|SET|DELETE)\s")
 _KEYED_NODE = re.compile(r"\(\w*:(\w+)\s*\{\s*(\w+)\s*:\s*\$(\w+)")
 _NEW_EDGE = re.compile(r"\b(?:CREATE|MERGE)\s*\(\w+\)-\[\w*:(\w+)")
@@ -33,3 +35,21 @@ def reach_of(statement: str, parameters: Mapping[str, Any], keys: Mapping[str, s
     if len(nodes) != (2 if edge else 1):
         return None
     return Reach(nodes, edge[1] if edge else None, deletes="DELETE" in _CHANGES.findall(statement))
+
+
+def without_detach(statement: str, edge_tables: Iterable[EdgeTable]) -> list[str]:
+    """The same deletion, edges first.
+
+    Kuzu 0.11 replays DETACH DELETE wrongly after a kill: it leaves edges dangling, and drops other nodes'.
+    """
+    if not (found := _DETACH.fullmatch(statement)):
+        return [statement]
+    match, node = found.groups()
+    table = re.findall(rf"\({node}:(\w+)", match)[0]
+    steps = []
+    for name, source, target in edge_tables:
+        if source == table:
+            steps.append(f"{match}WITH {node} MATCH ({node})-[edge:{name}]->() DELETE edge")
+        if target == table:
+            steps.append(f"{match}WITH {node} MATCH ({node})<-[edge:{name}]-() DELETE edge")
+    return [*steps, f"{match}DELETE {node}"]

@@ -7,6 +7,7 @@ from typing import Any
 
 import kuzu
 
+from .cypher import EdgeTable
 from .effects import SCHEMA, Row
 from .errors import Check, StartError
 from .logs import describe
@@ -18,6 +19,14 @@ LARGEST_GRAPH = 1 << 37
 COLUMNS_OF_2 = {("Memory", "source"): "STRING DEFAULT 'default'", ("Topic", "embedding"): "DOUBLE[]"}
 
 _Database = kuzu.Database
+
+
+def edge_tables_of(connection: Any) -> list[EdgeTable]:
+    return [
+        (name, source, target)
+        for [name] in connection.execute("CALL show_tables() WHERE type = 'REL' RETURN name").get_all()
+        for source, target, *_ in connection.execute(f"CALL show_connection('{name}') RETURN *").get_all()
+    ]
 
 
 class Graph:
@@ -60,6 +69,10 @@ class Graph:
             table: self.rows(f"CALL table_info('{table}') WHERE `primary key` RETURN name")[0][0]
             for [table] in tables
         }
+
+    @functools.cached_property
+    def edge_tables(self) -> list[EdgeTable]:
+        return edge_tables_of(self._connection)
 
     def dims(self) -> int | None:
         width = re.search(r"\[(\d+)\]", self.columns("Memory").get("embedding", ""))

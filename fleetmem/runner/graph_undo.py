@@ -7,9 +7,9 @@ from typing import Any
 import kuzu
 
 from .activity import Source, current, note_fault, setting
-from .cypher import Node, Reach, changes_anything, reach_of
+from .cypher import Node, Reach, changes_anything, reach_of, without_detach
 from .errors import FaultError
-from .graph import Graph
+from .graph import Graph, edge_tables_of
 from .logs import describe
 from .undo_log import Key, UndoLog
 
@@ -35,18 +35,17 @@ def _between(graph: Graph, table: str, source: Node, target: Node) -> str:
 
 def _all_edges(graph: Graph, node: Node) -> dict[Key, list[Properties]]:
     edges: dict[Key, list[Properties]] = {}
-    for [table] in graph.rows("CALL show_tables() WHERE type = 'REL' RETURN name"):
-        for source, target, *_ in graph.rows(f"CALL show_connection('{table}') RETURN *"):
-            ends = f"RETURN a.{graph.keys[source]}, b.{graph.keys[target]}, r"
-            found = []
-            if source == node[0]:
-                outward = f"MATCH {_pattern(graph, 'a', source)}-[r:{table}]->(b:{target}) {ends}"
-                found += graph.rows(outward, a=node[1])
-            if target == node[0]:
-                inward = f"MATCH (a:{source})-[r:{table}]->{_pattern(graph, 'b', target)} {ends}"
-                found += graph.rows(inward, b=node[1])
-            for a, b, edge in found:
-                edges.setdefault(("edges", table, source, a, target, b), []).append(_own(edge))
+    for table, source, target in graph.edge_tables:
+        ends = f"RETURN a.{graph.keys[source]}, b.{graph.keys[target]}, r"
+        found = []
+        if source == node[0]:
+            outward = f"MATCH {_pattern(graph, 'a', source)}-[r:{table}]->(b:{target}) {ends}"
+            found += graph.rows(outward, a=node[1])
+        if target == node[0]:
+            inward = f"MATCH (a:{source})-[r:{table}]->{_pattern(graph, 'b', target)} {ends}"
+            found += graph.rows(inward, b=node[1])
+        for a, b, edge in found:
+            edges.setdefault(("edges", table, source, a, target, b), []).append(_own(edge))
     return edges
 
 
@@ -85,9 +84,12 @@ def watch_kuzu(graph: Graph | None) -> None:
                         raise FaultError("Hy-Memory tried a change that could not be undone")
                     with setting(current, None):
                         activity.log.keep(_images(graph, activity.log, reach))
-                return execute(connection, statement, parameters)
+                tables = graph.edge_tables if graph else edge_tables_of(connection)
+                return [execute(connection, step, parameters) for step in without_detach(statement, tables)][
+                    -1
+                ]
         except Exception as error:
-            if graph:  # without one, Hy-Memory opens the graph only to purge it, and expects some errors
+            if "CREATE_VECTOR_INDEX" not in statement:  # tried whenever Hy-Memory opens the graph
                 note_fault(Source.GRAPH, f"the graph failed ({describe(error)})")
             raise
 
