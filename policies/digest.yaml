@@ -14,3 +14,6 @@ timeout: 30m
 
 # How late a missed round may still start.
 catch_up: 3h
+
+# Another schedule, timezone or catch_up for a host or a group, such as {pi: {schedule: "0 4 * * 0"}}.
+overrides: {}

@@ -1,0 +1,1 @@
+"""What is wrong, and when to say so. Everything here is pure but `notifiers` and `alertmanager`."""

@@ -1,0 +1,92 @@
+"""A finding is one thing that is wrong at this moment."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from fleetmem.protocol.wire import Wire
+
+REFUSED = "refused"  # the subject of a backlog so bad that the gate turns writes away
+
+
+class AlertName(StrEnum):
+    """Causes come before their effects: messages and lists keep this order."""
+
+    INVENTORY_INVALID = "inventory_invalid"
+    HOST_DOWN = "host_down"
+    VAULT_DOWN = "vault_down"
+    SECRETS_MISSING = "secrets_missing"
+    GATEWAY_DOWN = "gateway_down"
+    SIDECAR_DOWN = "sidecar_down"
+    DRIFT = "drift"
+    WRITES_TOO_FAST = "writes_too_fast"
+    TOKEN_CAP_HIT = "token_cap_hit"
+    DISK_LOW = "disk_low"
+    WRITE_PARKED = "write_parked"
+    WRITES_BACKLOG = "writes_backlog"
+    RECALL_FAILING = "recall_failing"
+    DIGEST_FAILED = "digest_failed"
+    DIGEST_OVERDUE = "digest_overdue"
+    BACKUP_OVERDUE = "backup_overdue"
+    COST_OVER_BUDGET = "cost_over_budget"
+
+
+class Severity(StrEnum):
+    WARNING = "warning"
+    CRITICAL = "critical"
+
+
+class Key(NamedTuple):
+    """What makes two findings the same alert."""
+
+    name: AlertName
+    host: str | None
+    agent: str | None
+    subject: str
+
+
+class Finding(Wire):
+    name: AlertName
+    severity: Severity
+    host: str | None = None  # None for what the hosts share: a gateway, Vault, the inventory
+    agent: str | None = None
+    subject: str = ""  # tells findings of one name apart: the check, or the gateway
+    affects: tuple[str, ...] = ()  # the hosts that suffer from a shared finding
+    summary: str
+    evidence: str
+    fix: str
+    certain: bool = False  # a recorded fact, which a second look cannot take back
+    began: float | None = None  # when it is known to have held since
+    excuse: str | None = None  # why it is expected for now, such as an open window
+
+    @property
+    def key(self) -> Key:
+        return Key(self.name, self.host, self.agent, self.subject)
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        return self.affects if self.host is None else (self.host,)
+
+    @property
+    def place(self) -> str:
+        hosts = ", ".join(self.hosts) or "the fleet"
+        return hosts if self.agent is None else f"{hosts}/{self.agent}"
+
+    @property
+    def rank(self) -> tuple[bool, int, str, str]:
+        """Sorts the gravest first."""
+        return self.severity is Severity.WARNING, list(AlertName).index(self.name), self.place, self.subject
+
+
+class BlindSpot(NamedTuple):
+    """What a pass could not judge. Alerts in it neither fire nor resolve, since unknown is not healthy."""
+
+    host: str | None
+    name: AlertName | None = None  # None for every name
+    subject: str | None = None
+
+    def covers(self, finding: Finding) -> bool:
+        return (
+            self.host == finding.host
+            and self.name in (None, finding.name)
+            and self.subject in (None, finding.subject)
+        )

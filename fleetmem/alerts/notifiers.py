@@ -1,0 +1,70 @@
+"""Sends a message to an Apprise URL. The URL is a secret, so no error repeats it."""
+
+import logging
+import threading
+from functools import lru_cache
+from typing import TYPE_CHECKING
+from urllib.parse import parse_qs
+
+from fleetmem.alerts.messages import Message, Priority
+from fleetmem.errors import FleetmemError
+from fleetmem.inventory.notify import check_ntfy_url
+
+if TYPE_CHECKING:
+    from apprise import Apprise
+
+_LOADING = threading.Lock()  # Apprise imports its plugins at the first URL
+_TYPES = {Priority.LOW: "success", Priority.NORMAL: "warning", Priority.HIGH: "failure"}
+_NTFY = {Priority.LOW: "low", Priority.NORMAL: "default", Priority.HIGH: "high"}
+_COMMON = {Priority.LOW: "low", Priority.NORMAL: "normal", Priority.HIGH: "high"}
+# Apprise's message type sets only an icon; a priority is a parameter of the services that have one.
+_PRIORITIES = {"ntfy": _NTFY, "ntfys": _NTFY, "gotify": _COMMON, "gotifys": _COMMON, "pover": _COMMON}
+
+
+class UndeliveredError(FleetmemError):
+    """A notifier, an Alertmanager or a heartbeat did not take what it was sent."""
+
+
+def addressed(url: str, priority: Priority) -> str:
+    """The URL with this message's priority. What the user set in it stands."""
+    scheme, query = url.partition("://")[0].lower(), url.partition("?")[2]
+    wanted = {"priority": _PRIORITIES[scheme][priority]} if scheme in _PRIORITIES else {}
+    if scheme.startswith("ntfy"):
+        wanted["image"] = "no"  # or each message makes the phone fetch an icon from a public host
+    given = parse_qs(query)
+    added = "&".join(f"{key}={value}" for key, value in wanted.items() if key not in given)
+    return f"{url}{'&' if '?' in url else '?'}{added}" if added else url
+
+
+@lru_cache(maxsize=32)
+def check(url: str) -> None:
+    """So that a bad URL comes to light before the night on which it is needed."""
+    _notifier(url)
+
+
+def send(url: str, message: Message, now: float) -> None:
+    from apprise import NotifyFormat, NotifyType
+
+    sent = _notifier(addressed(url, message.priority)).notify(
+        title=message.title,
+        body=message.body_at(now),
+        notify_type=NotifyType(_TYPES[message.priority]),
+        body_format=NotifyFormat.TEXT,  # so that a service that takes HTML gets it escaped
+    )
+    if not sent:
+        raise UndeliveredError(f"the {url.partition('://')[0]} service could not be reached, or refused it")
+
+
+def _notifier(url: str) -> "Apprise":
+    from apprise import Apprise
+
+    logging.getLogger("apprise").propagate = False  # its warnings quote URLs and replies
+    try:
+        check_ntfy_url(url)  # one that came from a secret was not seen by `validate`
+    except ValueError as error:
+        raise UndeliveredError(str(error)) from None
+    notifier = Apprise()
+    with _LOADING:
+        if not notifier.add(url):
+            raise UndeliveredError("Apprise does not understand the URL")
+    return notifier

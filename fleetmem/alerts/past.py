@@ -1,0 +1,141 @@
+"""What the rules remember of a host from one look to the next. It is bounded, and stored."""
+
+from collections.abc import Iterable
+
+from fleetmem.alerts import write_times
+from fleetmem.alerts.write_times import Usual, WriteTimes
+from fleetmem.inventory.alert_policy import Thresholds
+from fleetmem.protocol.events import CapHit, Event, RunnerExited, Work, WriteFinished, WriteParked
+from fleetmem.protocol.report import NodeReport, NodeState
+from fleetmem.protocol.wire import Wire
+
+_TRAIL = 60
+_MOST_REMEMBERED = 100
+
+
+class CapHits(Wire):
+    """A run of cap hits with no quiet time between them."""
+
+    count: int
+    gravest: CapHit  # the latest that lost an answer, or else the latest
+    happened_at: float
+    learned_at: float  # a controller that was down still gives the alert its full time
+
+
+class QueueTrend(Wire):
+    at: float
+    queued: int
+    shrinking: bool
+
+
+class Past(Wire):
+    journal_id: str | None = None
+    after: int = 0  # the last event taken in
+    times: WriteTimes = WriteTimes()
+    trail: tuple[tuple[Work, float], ...] = ()  # the latest comparable writes, fast ones included
+    baseline_reset_at: float = 0.0
+    cap_hits: CapHits | None = None
+    parked_because: str | None = None
+    exits: tuple[tuple[float, str], ...] = ()
+    searches_degraded: tuple[float, int] | None = None  # when the node started, and its count since
+    failed_recalls: tuple[float, ...] = ()
+    left_alone: bool = False  # when last reached, it was stopped by `down` or had never been applied
+    troubled: bool = False  # at the last look, no runner served or the gateway was out
+    troubled_at: float | None = None
+    starting_since: float | None = None
+    queue: QueueTrend | None = None
+
+
+def with_events(
+    past: Past, journal_id: str, events: Iterable[Event], peers: Usual, limits: Thresholds, now: float
+) -> Past:
+    past = past.model_copy(
+        update={"journal_id": journal_id, "after": past.after * (journal_id == past.journal_id)}
+    )
+    for event in events:
+        if event.seq > past.after:
+            change = _change(past, event, peers, limits, now)
+            past = past.model_copy(update={"after": event.seq, **change})
+    return past
+
+
+def with_report(past: Past, report: NodeReport | None, limits: Thresholds, now: float) -> Past:
+    if report is None:
+        return past.model_copy(update={"troubled": True, "troubled_at": now})
+    troubled = report.state is not NodeState.SERVING or report.meter.outage is not None
+    starting = report.state in (NodeState.STARTING, NodeState.RESTARTING)
+    times = past.times.under(report.spec.sidecar.models_key)
+    hits = past.cap_hits
+    # Searches that failed around an outage belong to that outage's alert.
+    failed = 0 if troubled or past.troubled else _newly_degraded(past, report)
+    recalls = (*past.failed_recalls, *[now] * min(failed, _MOST_REMEMBERED))
+    return past.model_copy(
+        update={
+            "times": times,
+            "trail": past.trail if times is past.times else (),
+            "cap_hits": hits
+            if hits and abs(now - hits.learned_at) < limits.token_cap.quiet.total_seconds()
+            else None,
+            "exits": tuple(
+                exit for exit in past.exits if report.at - exit[0] < limits.sidecar.within.total_seconds()
+            ),
+            "searches_degraded": (report.started_at, report.searches.degraded),
+            "failed_recalls": tuple(
+                at
+                for at in recalls[-_MOST_REMEMBERED:]
+                if abs(now - at) < limits.recall.within.total_seconds()
+            ),
+            "troubled": troubled,
+            "troubled_at": now if troubled else past.troubled_at,
+            "starting_since": min(past.starting_since or now, now) if starting else None,
+            "queue": _trend(past.queue, report.journal.queued, limits.backlog.age.total_seconds() / 3, now),
+        }
+    )
+
+
+def with_baseline_reset(past: Past, at: float) -> Past:
+    if at <= past.baseline_reset_at:
+        return past
+    times = WriteTimes(models_key=past.times.models_key)
+    return past.model_copy(update={"times": times, "trail": (), "baseline_reset_at": at})
+
+
+def _change(past: Past, event: Event, peers: Usual, limits: Thresholds, now: float) -> dict[str, object]:
+    match body := event.body:
+        case WriteFinished():
+            trail = past.trail if body.models_key == past.times.models_key else ()
+            if body.work in write_times.COMPARABLE:
+                trail = (*trail, (body.work, round(body.seconds, 3)))[-_TRAIL:]
+            return {"times": write_times.record(past.times, body, peers, limits.fast_writes), "trail": trail}
+        case CapHit():
+            return {
+                "cap_hits": _with_hit(
+                    past.cap_hits, body, event.at, limits.token_cap.quiet.total_seconds(), now
+                )
+            }
+        case WriteParked():
+            return {"parked_because": body.reason}
+        case RunnerExited():
+            return {"exits": (*past.exits, (event.at, body.reason))[-_MOST_REMEMBERED:]}
+
+
+def _with_hit(earlier: CapHits | None, hit: CapHit, at: float, quiet: float, now: float) -> CapHits:
+    count = earlier.count + 1 if earlier else 1
+    if earlier and hit.recovered and not earlier.gravest.recovered and at - earlier.happened_at < quiet:
+        return earlier.model_copy(update={"count": count, "learned_at": now})
+    return CapHits(count=count, gravest=hit, happened_at=at, learned_at=now)
+
+
+def _newly_degraded(past: Past, report: NodeReport) -> int:
+    started_at, known = past.searches_degraded or (None, 0)
+    if started_at == report.started_at:
+        return report.searches.degraded - known
+    return 0  # a count that was never seen before may be of any age
+
+
+def _trend(trend: QueueTrend | None, queued: int, step: float, now: float) -> QueueTrend | None:
+    if not queued:
+        return None
+    if trend is None or abs(now - trend.at) >= step:
+        return QueueTrend(at=now, queued=queued, shrinking=trend is not None and queued < trend.queued)
+    return trend

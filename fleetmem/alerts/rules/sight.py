@@ -1,0 +1,43 @@
+"""All that the rules know of one host."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from fleetmem.alerts.finding import AlertName, BlindSpot, Finding, Severity
+from fleetmem.alerts.past import Past
+from fleetmem.alerts.write_times import Usual
+from fleetmem.checks.verdict import Check
+from fleetmem.inventory.alert_policy import Thresholds
+from fleetmem.protocol.observation import Observation
+
+Verdict = Finding | BlindSpot
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sight:
+    seen: Observation
+    managed: bool = True
+    checks: Sequence[Check]
+    past: Past
+    usual: Usual
+    limits: Thresholds
+    asked_at: float
+    now: float
+    slot_after: Callable[[float], float]  # the digest schedule
+    window_timeout: float
+    paused: bool = False
+    secret_problem: str | None = None  # why the controller could not supply a secret
+    vault_is_down: bool = False
+    digest_problem: str | None = None  # why its last scheduled window came to nothing
+
+    @property
+    def host(self) -> str:
+        return self.seen.host
+
+    def finding(
+        self, name: AlertName, severity: Severity, summary: str, evidence: str, fix: str, **more: object
+    ) -> Finding:
+        texts = {"summary": summary, "evidence": evidence, "fix": fix}
+        return Finding.model_validate(
+            {"name": name, "severity": severity, "host": self.host, **texts, **more}
+        )

@@ -1,0 +1,60 @@
+"""Do the digests and snapshots happen, and is there room for them?"""
+
+from collections.abc import Iterator
+
+from fleetmem.alerts.finding import AlertName as Name
+from fleetmem.alerts.finding import Finding, Severity
+from fleetmem.alerts.rules.sight import Sight
+from fleetmem.alerts.wording import ago, size, span
+from fleetmem.protocol.report import NodeReport
+from fleetmem.protocol.spec import Mode
+
+
+def judge(sight: Sight, report: NodeReport) -> Iterator[Finding]:
+    for rule in (_digest_failed, _overdue, _disk):
+        yield from rule(sight, report)
+
+
+def _digest_failed(sight: Sight, report: NodeReport) -> Iterator[Finding]:
+    last = report.last_digest
+    if sight.digest_problem:
+        summary, evidence = "The scheduled digest did not go through.", sight.digest_problem
+    elif last and last.ended is not None and not last.ok:
+        summary = f"The digest of {ago(last.started, report.at)} ended as {last.outcome}."
+        reasons = [last.reason, *(f"{agent.agent}: {agent.reason}" for agent in last.agents if agent.reason)]
+        evidence = "; ".join(reason for reason in reasons if reason) or f"Window {last.id}."
+    else:
+        return
+    fix = f"Mend the cause (`fleetmem logs {sight.host}`), then `fleetmem digest --limit {sight.host}`."
+    yield sight.finding(Name.DIGEST_FAILED, Severity.WARNING, summary, evidence, fix, certain=True)
+
+
+def _overdue(sight: Sight, report: NodeReport) -> Iterator[Finding]:
+    owed = [(Name.BACKUP_OVERDUE, "snapshot", "backup", report.last_snapshot_at)]
+    if report.spec.sidecar.mode is Mode.ULTRA:
+        owed.append((Name.DIGEST_OVERDUE, "good digest", "digest", report.last_good_digest_at))
+    for name, what, command, last in owed:
+        late = report.at - sight.slot_after(report.installed_at if last is None else last)
+        if late >= sight.limits.overdue.total_seconds():
+            yield sight.finding(
+                name,
+                Severity.WARNING,
+                f"A {what} was due {span(late)} ago, and there has been none since.",
+                f"The last {what}: {ago(last, report.at)}.",
+                f"fleetmem history --limit {sight.host}; fleetmem {command} --limit {sight.host}",
+                excuse="a pause" if sight.paused else "a window" if report.window else None,
+            )
+
+
+def _disk(sight: Sight, report: NodeReport) -> Iterator[Finding]:
+    disk, floor = report.disk, sight.limits.disk.free_mb * 1e6
+    # A window needs room for a snapshot, and for the copy that a roll-back would make.
+    needed = floor + 2 * disk.bank_size
+    if disk.free < needed:
+        yield sight.finding(
+            Name.DISK_LOW,
+            Severity.CRITICAL if disk.free < floor / 4 + disk.bank_size else Severity.WARNING,
+            f"Only {size(disk.free)} of {size(disk.total)} is free.",
+            f"The bank takes {size(disk.bank_size)}; the journal and the snapshots need {size(needed)} free.",
+            f"Free some space on {sight.host}, or lower `keep` in policies/backup.yaml.",
+        )

@@ -1,0 +1,126 @@
+"""Are memories being stored, honestly and in time, and can they be recalled?"""
+
+from collections.abc import Iterator
+from statistics import median
+
+from fleetmem.alerts.finding import REFUSED, Finding, Severity
+from fleetmem.alerts.finding import AlertName as Name
+from fleetmem.alerts.rules.sight import Sight
+from fleetmem.alerts.wording import ago, counted, span
+from fleetmem.protocol.report import NodeReport
+
+CRITICAL, WARNING = Severity.CRITICAL, Severity.WARNING
+_CAP_OWNERS = {
+    "fleetmem": (
+        "fleetmem's own cap",
+        "Raise sidecar.llm.{setting} or set thinking.write to false, then `fleetmem apply --limit {host}`",
+    ),
+    "gateway": (
+        "the gateway's cap, which is below what was asked for",
+        "Raise the output limit at the gateway",
+    ),
+    "model": (
+        "the model's own limit",
+        "Set sidecar.llm.thinking.write to false or choose another model, then `fleetmem apply --limit {host}`",
+    ),
+}
+
+
+def judge(sight: Sight, report: NodeReport) -> Iterator[Finding]:
+    for rule in (_too_fast, _token_cap, _parked, _backlog, _recall):
+        yield from rule(sight, report)
+
+
+def _too_fast(sight: Sight, report: NodeReport) -> Iterator[Finding]:
+    times, host = sight.past.times, sight.host
+    if not times.too_fast or not sight.usual:
+        return
+    lately = median(seconds for _, seconds in times.recent)
+    usual = median(sight.usual[work] for work, _ in times.recent)
+    named = report.meter.llm and report.meter.llm.named
+    yield sight.finding(
+        Name.WRITES_TOO_FAST,
+        CRITICAL,
+        f"Writes take {span(lately)} in place of the usual {span(usual)}: another model may be answering.",
+        f"The last took {', '.join(span(seconds) for _, seconds in times.recent)}. "
+        f"The model asked for is {report.spec.sidecar.llm.model}; the gateway names {named or 'none'}.",
+        f"Run `fleetmem verify --deep --limit {host}` and check the gateway's routing. "
+        f"If the speed is right: `fleetmem alerts rebaseline {host}`.",
+        certain=True,
+    )
+
+
+def _token_cap(sight: Sight, report: NodeReport) -> Iterator[Finding]:
+    if (hits := sight.past.cap_hits) is None:
+        return
+    hit = hits.gravest
+    whose, remedy = _CAP_OWNERS[hit.owner]
+    remedy = remedy.format(
+        host=sight.host, setting="min_output_tokens" if hit.recovered else "max_output_tokens"
+    )
+    outcome = (
+        "A retry with a higher cap got the whole answer." if hit.recovered else "No retry got a whole answer."
+    )
+    yield sight.finding(
+        Name.TOKEN_CAP_HIT,
+        WARNING if hit.recovered else CRITICAL,
+        f"The model ran out of output tokens at {hit.cap}: {whose}. {outcome}",
+        f"Stage {hit.stage}{f' of {hit.agent}' if hit.agent else ''}, {ago(hits.happened_at, report.at)}; "
+        f"{counted(hits.count, 'hit')} in all.",
+        f"{remedy}."
+        if hit.recovered
+        else f"{remedy}. Then see `fleetmem writes list`, and retry what is parked.",
+        certain=True,
+    )
+
+
+def _parked(sight: Sight, report: NodeReport) -> Iterator[Finding]:
+    if parked := report.journal.parked:
+        yield sight.finding(
+            Name.WRITE_PARKED,
+            WARNING,
+            f"{counted(parked, 'write')} parked: kept in the journal, and in no agent's memory.",
+            f"The latest: {sight.past.parked_because or 'see the list'}",
+            f"`fleetmem writes list --limit {sight.host}`, then `fleetmem writes retry ID` or `writes drop ID`.",
+            certain=True,
+        )
+
+
+def _backlog(sight: Sight, report: NodeReport) -> Iterator[Finding]:
+    journal, past, age = report.journal, sight.past, sight.limits.backlog.age.total_seconds()
+    fix = f"fleetmem writes list --limit {sight.host}; fleetmem logs {sight.host}"
+    if journal.refusing:
+        summary = "The gate turns writes away, so they are being lost."
+        yield sight.finding(Name.WRITES_BACKLOG, CRITICAL, summary, journal.refusing, fix, subject=REFUSED)
+    if journal.oldest_queued_at is None or report.at - journal.oldest_queued_at < age:
+        return
+    excuse = None
+    if report.window:
+        excuse = "a window"
+    elif past.queue and past.queue.shrinking:
+        excuse = "the queue is draining"
+    elif past.troubled_at is not None and sight.now - past.troubled_at < age:
+        excuse = "catching up after an interruption"
+    yield sight.finding(
+        Name.WRITES_BACKLOG,
+        WARNING,
+        f"The journal holds {counted(journal.queued, 'write')} that agents cannot recall yet.",
+        f"The oldest has waited {span(report.at - journal.oldest_queued_at)}.",
+        fix,
+        excuse=excuse,
+    )
+
+
+def _recall(sight: Sight, report: NodeReport) -> Iterator[Finding]:
+    limits, failed = sight.limits.recall, len(sight.past.failed_recalls)
+    if failed >= limits.failures:
+        yield sight.finding(
+            Name.RECALL_FAILING,
+            CRITICAL,
+            "Searches fail although the runner serves, so agents go without their memories.",
+            f"The gate answered {failed} with nothing within {span(limits.within.total_seconds())}, "
+            f"the last {ago(report.searches.last_degraded_at, report.at)}.",
+            f"fleetmem logs {sight.host}; fleetmem verify --deep --limit {sight.host}",
+            certain=True,
+            excuse="a window" if report.window else None,
+        )
