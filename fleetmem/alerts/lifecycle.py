@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from fleetmem.alerts.finding import REFUSED, BlindSpot, Finding, Severity
+from fleetmem.alerts.finding import REFUSED, BlindSpot, Finding, Key, Severity
 from fleetmem.alerts.finding import AlertName as Name
 from fleetmem.alerts.silences import Silence
 from fleetmem.protocol.wire import Wire
@@ -61,6 +61,7 @@ def advance(
     """The alerts after one pass, and what to tell the user."""
     found = {finding.key: finding for finding in findings}
     live: list[Alert] = []
+    unseen: set[Key] = set()  # nothing is said of these, since it may no longer be true
     notices: list[Notice] = []
     for alert in alerts:
         alert = _not_after(alert, now)
@@ -68,6 +69,7 @@ def advance(
             live.append(_confirmed(alert, finding, manners, now))
         elif any(spot.covers(alert.finding) for spot in blind_spots):
             live.append(alert)
+            unseen.add(alert.finding.key)
         elif alert.firing:
             clear_since = now if alert.clear_since is None else alert.clear_since
             if now - clear_since < manners.debounce:
@@ -82,7 +84,7 @@ def advance(
     after = []
     for alert in sorted(live, key=lambda alert: alert.finding.rank):
         alert = alert.model_copy(update={"muted_by": _muted_by(alert.finding, causes, silences, now)})
-        if kind := _owed(alert, manners, now):
+        if alert.finding.key not in unseen and (kind := _owed(alert, manners, now)):
             told = Severity.CRITICAL if alert.announced is Severity.CRITICAL else alert.finding.severity
             alert = alert.model_copy(update={"announced": told, "announced_at": now})
             notices.append(Notice(kind, alert))

@@ -63,7 +63,7 @@ def with_report(past: Past, report: NodeReport | None, limits: Thresholds, now: 
     if report is None:
         return past.model_copy(update={"troubled": True, "troubled_at": now})
     troubled = report.state is not NodeState.SERVING or report.meter.outage is not None
-    starting = report.state in (NodeState.STARTING, NodeState.RESTARTING)
+    starting = is_starting(report)
     times = past.times.under(report.spec.sidecar.models_key)
     hits = past.cap_hits
     # Searches that failed around an outage belong to that outage's alert.
@@ -91,6 +91,12 @@ def with_report(past: Past, report: NodeReport | None, limits: Thresholds, now: 
             "queue": _trend(past.queue, report.journal.queued, limits.backlog.age.total_seconds() / 3, now),
         }
     )
+
+
+def is_starting(report: NodeReport) -> bool:
+    """A node that has just been given its secrets has yet to notice."""
+    supplied = report.state is NodeState.WAITING_FOR_SECRETS and not report.missing_secrets
+    return supplied or report.state in (NodeState.STARTING, NodeState.RESTARTING)
 
 
 def with_baseline_reset(past: Past, at: float) -> Past:

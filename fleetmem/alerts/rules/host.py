@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from fleetmem.alerts.finding import AlertName as Name
 from fleetmem.alerts.finding import BlindSpot, Severity
+from fleetmem.alerts.past import is_starting
 from fleetmem.alerts.rules import upkeep, writes
 from fleetmem.alerts.rules.sight import Sight, Verdict
 from fleetmem.alerts.wording import span
@@ -13,7 +14,6 @@ from fleetmem.protocol.report import NodeReport, NodeState
 CRITICAL, WARNING = Severity.CRITICAL, Severity.WARNING
 # For a failed check: the alerts that already say the same, if one of them was found.
 _OWN_ALERTS = {
-    "sidecar": {Name.SIDECAR_DOWN, Name.SECRETS_MISSING},
     "secrets": {Name.SECRETS_MISSING},
     "journal": {Name.WRITE_PARKED, Name.WRITES_BACKLOG},
     "disk": {Name.DISK_LOW},
@@ -79,7 +79,7 @@ def _sidecar(sight: Sight, report: NodeReport) -> Iterator[Verdict]:
         )
     elif report.state is NodeState.RESTARTING:
         yield down("The runner died and is not back. Writes wait; recall is empty.", cause)
-    elif report.state is NodeState.STARTING and starting_for >= limits.start_timeout.total_seconds():
+    elif is_starting(report) and starting_for >= limits.start_timeout.total_seconds():
         yield down(f"The runner has been starting for {span(starting_for)}.", cause)
     elif (
         report.window
@@ -112,8 +112,8 @@ def _unmanaged_sidecar(sight: Sight) -> Iterator[Verdict]:
 def _secrets(sight: Sight, report: NodeReport) -> Iterator[Verdict]:
     host = sight.host
     fix = f"Restore the secret; `fleetmem run` then supplies it, or `fleetmem apply --limit {host}`."
-    if report.missing_secrets or report.state is NodeState.WAITING_FOR_SECRETS:
-        summary = f"The node waits for {', '.join(report.missing_secrets) or 'its secrets'}. Recall is empty."
+    if report.missing_secrets:
+        summary = f"The node waits for {', '.join(report.missing_secrets)}. Recall is empty."
         evidence = (
             sight.secret_problem or (report.obstacle and report.obstacle.message) or "The node says so."
         )
@@ -133,12 +133,15 @@ def _drift(sight: Sight, found: set[Name]) -> Iterator[Verdict]:
         yield BlindSpot(
             sight.host, Name.DRIFT
         )  # with no runner to ask, a check that is missing proves nothing
+    elif report and report.bank.error:
+        summary = "The bank cannot be read, so nobody knows whether memories are where they belong."
+        fix = f"fleetmem verify --limit {sight.host}"
+        yield sight.finding(Name.DRIFT, WARNING, summary, report.bank.error, fix, subject="bank")
+    outage = report and report.meter.outage
     for check in sight.checks:
-        if check.status is Status.UNKNOWN:
+        if check.status is Status.UNKNOWN or (outage and outage.model == check.check):
             yield BlindSpot(sight.host, Name.DRIFT, check.check)
-        told = check.agent is None and found & _OWN_ALERTS.get(check.check, set())
-        never = check.check in _NEVER_DRIFT if sight.managed else check.check == "sidecar"
-        if check.status is Status.FAIL and not told and not never:
+        elif check.status is Status.FAIL and not _has_own_alert(sight, check, found):
             yield sight.finding(
                 Name.DRIFT,
                 CRITICAL,
@@ -149,6 +152,15 @@ def _drift(sight: Sight, found: set[Name]) -> Iterator[Verdict]:
                 subject=check.check,
                 excuse="a window" if report and report.window else None,
             )
+
+
+def _has_own_alert(sight: Sight, check: Check, found: set[Name]) -> bool:
+    report = sight.seen.report
+    if report is None:
+        return check.check == "sidecar"
+    if check.agent is not None or (check.check == "journal" and report.journal.set_aside):
+        return False
+    return check.check in _NEVER_DRIFT or bool(found & _OWN_ALERTS.get(check.check, set()))
 
 
 def _failed(sight: Sight, name: str) -> Check | None:

@@ -17,12 +17,12 @@ def judge(sight: Sight, report: NodeReport) -> Iterator[Finding]:
 
 def _digest_failed(sight: Sight, report: NodeReport) -> Iterator[Finding]:
     last = report.last_digest
-    if sight.digest_problem:
-        summary, evidence = "The scheduled digest did not go through.", sight.digest_problem
-    elif last and last.ended is not None and not last.ok:
+    if last and last.ended is not None and not last.ok:
         summary = f"The digest of {ago(last.started, report.at)} ended as {last.outcome}."
         reasons = [last.reason, *(f"{agent.agent}: {agent.reason}" for agent in last.agents if agent.reason)]
         evidence = "; ".join(reason for reason in reasons if reason) or f"Window {last.id}."
+    elif sight.digest_problem:
+        summary, evidence = "The scheduled digest did not go through.", sight.digest_problem
     else:
         return
     fix = f"Mend the cause (`fleetmem logs {sight.host}`), then `fleetmem digest --limit {sight.host}`."

@@ -1,0 +1,30 @@
+"""Keep the controller's hands off a host for a while."""
+
+import time
+from datetime import timedelta
+
+import click
+
+from fleetmem.cli.lasting import for_option
+from fleetmem.cli.output import iso_time, say
+from fleetmem.cli.settings import current_settings
+from fleetmem.inventory.load import load_inventory
+from fleetmem.watch.state import Pause, State
+
+
+@click.command()
+@click.argument("hosts", nargs=-1, required=True)
+@for_option
+@click.option("--reason", default="", help="Why, for `status` to show.")
+def command(hosts: tuple[str, ...], lasting: timedelta, reason: str) -> None:
+    """Keep the controller's hands off HOSTS: no scheduled window, and no secret injected.
+
+    They are still watched and alerted on, their nodes go on working, and your own commands still act.
+    """
+    settings = current_settings()
+    chosen = load_inventory(settings.inventory_file).select(hosts)
+    pause = Pause(until=time.time() + lasting.total_seconds(), reason=reason)
+    with State(settings.state_folder) as state:
+        for host in chosen:
+            state.pauses.put(pause, host.name)
+            say(f"{host.name}: paused until {iso_time(pause.until)}.")

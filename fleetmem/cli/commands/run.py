@@ -1,0 +1,67 @@
+"""Watch the fleet: inject secrets, start the digests, and send alerts."""
+
+import signal
+from contextlib import ExitStack
+
+import click
+
+from fleetmem.cli.alert_list import alert_json, print_alerts
+from fleetmem.cli.options import json_option
+from fleetmem.cli.output import print_json, progress
+from fleetmem.cli.settings import current_settings
+from fleetmem.errors import BadInputError, ExitCode
+from fleetmem.watch.watcher import Watcher, open_watcher
+
+
+@click.command()
+@click.option("--once", is_flag=True, help="Take one pass, wait for the windows that are due, and exit.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    envvar="FLEETMEM_PORT",
+    help="The loopback port of the status page and /metrics; 0 for any. [env: FLEETMEM_PORT; default: 19500]",
+)
+@click.option("--no-page", is_flag=True, help="Serve neither the status page nor /metrics.")
+@json_option
+def command(once: bool, port: int | None, no_page: bool, as_json: bool) -> None:
+    """Watch the fleet: inject secrets, start the digests, and send alerts.
+
+    With --once, the exit code is 0 when all that was found has been sent, whatever that was.
+    """
+    if as_json and not once:
+        raise BadInputError(
+            "--json goes with --once. For a running controller, use `fleetmem alerts --json`."
+        )
+    settings = current_settings()
+    with open_watcher(settings.inventory_file, settings.state_folder, progress) as watcher:
+        if not watcher.inventory.notify and not watcher.inventory.policies.alerts.alertmanager:
+            progress("The inventory has no `notify`, so alerts are only logged.")
+        if once:
+            _take_one_pass(watcher, as_json)
+        else:
+            _keep_watching(watcher, port, no_page)
+
+
+def _take_one_pass(watcher: Watcher, as_json: bool) -> None:
+    alerts = watcher.once()
+    unsent = watcher.dispatch.problems
+    if as_json:
+        print_json({"ok": not unsent, "alerts": [alert_json(alert) for alert in alerts], "unsent": unsent})
+    else:
+        print_alerts(alerts)
+    if unsent:
+        raise click.exceptions.Exit(ExitCode.FAILED)
+
+
+def _keep_watching(watcher: Watcher, port: int | None, no_page: bool) -> None:
+    from fleetmem.watch.loop import Loop
+    from fleetmem.web.server import serve_page
+
+    loop = Loop(watcher)
+    for ending in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(ending, lambda *_: loop.stop())
+    signal.signal(signal.SIGHUP, lambda *_: loop.pass_now())
+    with ExitStack() as stack:
+        if not no_page:
+            progress(f"The status page is at {stack.enter_context(serve_page(watcher, port))}")
+        loop.run()

@@ -1,0 +1,154 @@
+"""From the looks of one pass to its findings. No I/O."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from fleetmem.alerts import past as remembering
+from fleetmem.alerts import write_times
+from fleetmem.alerts.finding import AlertName, BlindSpot
+from fleetmem.alerts.lifecycle import Alert
+from fleetmem.alerts.past import Past
+from fleetmem.alerts.rules import fleet as shared
+from fleetmem.alerts.rules.host import judge_host
+from fleetmem.alerts.rules.sight import Sight, Verdict
+from fleetmem.alerts.write_times import Usual
+from fleetmem.inventory.model import Host, Inventory
+from fleetmem.protocol.report import NodeState
+from fleetmem.watch.board import HostView
+from fleetmem.watch.glance import pending_edits
+from fleetmem.watch.look import Look
+from fleetmem.watch.schedule import Schedule
+from fleetmem.watch.spending import Spent, day_of
+from fleetmem.watch.standing import Standing, standing_of
+from fleetmem.watch.state import DigestTurn
+
+
+def schedule_of(inventory: Inventory, host: Host) -> Schedule:
+    timing = inventory.policies.digest.for_host(host.name, host.groups)
+    return Schedule(timing.schedule, timing.zone, timing.catch_up.total_seconds())
+
+
+class Peers:
+    """Each host's own usual write times, to hold the others on the same models against."""
+
+    def __init__(self, inventory: Inventory, pasts: Mapping[str, Past]) -> None:
+        self._rules = {
+            host.name: inventory.policies.alerts.for_host(host.name, host.groups).fast_writes
+            for host in inventory.hosts.values()
+        }
+        self._known = {
+            name: (past.times.models_key, write_times.own_usual(past.times, self._rules[name]))
+            for name, past in pasts.items()
+            if name in self._rules
+        }
+
+    def of(self, host: str, models_key: str) -> Usual:
+        if not self._rules[host].peers:
+            return {}
+        alike = (usual for name, (key, usual) in self._known.items() if name != host and key == models_key)
+        return write_times.peers_usual(alike)
+
+
+def take_in(inventory: Inventory, look: Look, view: HostView, peers: Peers, now: float) -> HostView:
+    """The view after a look."""
+    host, report, past, tally = look.host, look.seen.report, view.past, view.tally
+    limits = inventory.policies.alerts.for_host(host.name, host.groups)
+    usual = peers.of(host.name, report.spec.sidecar.models_key) if report else {}
+    for page in look.events:
+        past = remembering.with_events(past, page.journal_id, page.events, usual, limits, now)
+        tally = tally.plus(page.events)
+    standing = standing_of(host, look.seen)
+    if standing is not Standing.UNREACHABLE:
+        past = past.model_copy(update={"left_alone": standing.left_alone or look.seen.downed})
+    if host.managed and not past.left_alone:
+        past = remembering.with_report(past, report, limits, now)
+    return replace(
+        view,
+        look=replace(look, events=()),
+        past=past,
+        tally=tally,
+        queue_depths=view.depths_after(look),
+        pending=tuple(pending_edits(host, look.seen)),
+        next_digest=schedule_of(inventory, host).slot_after(now) if report else None,
+        fast_ratio=limits.fast_writes.ratio,
+    )
+
+
+def compared(inventory: Inventory, view: HostView, peers: Peers) -> HostView:
+    """Once every host's events are in, since a peer's baseline may have arrived in the same pass."""
+    host, times = view.look.host, view.past.times
+    rule = inventory.policies.alerts.for_host(host.name, host.groups).fast_writes
+    usual = write_times.yardstick(times, peers.of(host.name, times.models_key), rule)
+    past = view.past.model_copy(update={"times": write_times.judged(times, usual, rule)})
+    return replace(view, usual=usual, past=past)
+
+
+def host_verdicts(inventory: Inventory, view: HostView, turn: DigestTurn | None, now: float) -> list[Verdict]:
+    look, policies = view.look, inventory.policies
+    limits = policies.alerts.for_host(view.name, look.host.groups)
+    last = look.seen.report and look.seen.report.last_digest
+    superseded = turn and last and last.started + look.skew > turn.ended
+    sight = Sight(
+        seen=look.seen,
+        managed=look.host.managed,
+        checks=look.checks,
+        past=view.past,
+        usual=view.usual,
+        limits=limits,
+        asked_at=look.asked_at,
+        now=now,
+        slot_after=schedule_of(inventory, look.host).slot_after,
+        window_timeout=policies.digest.timeout.total_seconds(),
+        paused=view.pause is not None,
+        secret_problem=look.supply.problem,
+        vault_is_down=look.supply.vault_outage is not None,
+        digest_problem=turn.error if turn and not superseded else None,
+    )
+    today = _spent_today(inventory, view, now)
+    costs = shared.over_budget(view.name, today.priced, today.unpriced_tokens, limits.host_daily_budget)
+    return [*judge_host(sight), *costs]
+
+
+def fleet_verdicts(
+    inventory: Inventory,
+    views: Sequence[HostView],
+    unseen: Sequence[str],
+    alerts: Sequence[Alert],
+    now: float,
+) -> Iterator[Verdict]:
+    watched = [view for view in views if not view.past.left_alone]
+    reports = {view.name: view.look.seen.report for view in watched if view.look.seen.report}
+    yield from shared.gateways_down(reports)
+    silent = {view.name for view in watched} - set(reports)
+    for finding in (alert.finding for alert in alerts if alert.finding.name is AlertName.GATEWAY_DOWN):
+        if set(finding.affects) <= silent:  # nobody is left to say that it is back
+            yield BlindSpot(None, finding.name, finding.subject)
+
+    if cut_off := {v.name: v.look.supply.vault_outage for v in watched if v.look.supply.vault_outage}:
+        waiting = [h for h in cut_off if h in reports and reports[h].state is NodeState.WAITING_FOR_SECRETS]
+        yield shared.vault_down(next(iter(cut_off.values())), list(cut_off), waiting)
+
+    today = sum((_spent_today(inventory, view, now) for view in views), Spent())
+    yield from shared.over_budget(
+        None, today.priced, today.unpriced_tokens, inventory.policies.alerts.daily_budget
+    )
+    if unseen:
+        for name in (AlertName.GATEWAY_DOWN, AlertName.VAULT_DOWN, AlertName.COST_OVER_BUDGET):
+            yield BlindSpot(None, name)
+
+
+def digest_is_due(inventory: Inventory, view: HostView, turn: DigestTurn | None, now: float) -> bool:
+    report = view.look.seen.report
+    about_to_change = (NodeState.STARTING, NodeState.WAITING_FOR_SECRETS, NodeState.WINDOW)
+    if report is None or report.state in about_to_change or view.pause or view.past.left_alone:
+        return False
+    # The node's record counts too: a controller may have died with the window open, or lost its state.
+    on_node = max(report.installed_at, report.last_digest.started if report.last_digest else 0.0)
+    served = max(on_node + view.look.skew, turn.at if turn else 0.0)
+    leeway = max(2 * inventory.policies.alerts.interval.total_seconds(), 60.0)
+    return schedule_of(inventory, view.look.host).owed(served, now, leeway) is not None
+
+
+def _spent_today(inventory: Inventory, view: HostView, now: float) -> Spent:
+    days = view.look.ledger.days if view.look.ledger else {}
+    return days.get(day_of(now, inventory.policies.digest.zone), Spent())

@@ -1,0 +1,28 @@
+"""Work that nobody has to wait for."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+from fleetmem.errors import FleetmemError
+
+ResultT = TypeVar("ResultT")
+
+
+def in_background(name: str, work: Callable[[], ResultT]) -> Future[ResultT]:
+    """A daemon thread of its own: in a pool, a host that hangs would hold up the others, and the exit."""
+    future: Future[ResultT] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:  # noqa: BLE001 - whoever asks for the result gets it
+            future.set_exception(error)
+
+    threading.Thread(target=run, name=name, daemon=True).start()
+    return future
+
+
+def described(error: BaseException) -> str:
+    return str(error) if isinstance(error, FleetmemError) else f"{type(error).__name__}: {error}"

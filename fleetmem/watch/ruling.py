@@ -1,0 +1,93 @@
+"""Judges the looks that have come back, and stores the outcome in one transaction."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from fleetmem.alerts.finding import BlindSpot, Finding
+from fleetmem.alerts.lifecycle import Alert, Manners, Notice, advance
+from fleetmem.alerts.messages import compose
+from fleetmem.alerts.past import Past, with_baseline_reset
+from fleetmem.alerts.rules.sight import Verdict
+from fleetmem.inventory.model import Inventory
+from fleetmem.watch import assess, outbox
+from fleetmem.watch.board import HostView
+from fleetmem.watch.look import Look, unusable
+from fleetmem.watch.state import Alerts, LastPass, State
+
+
+@dataclass(frozen=True)
+class Ruling:
+    views: dict[str, HostView]
+    alerts: list[Alert]
+    notices: list[Notice]
+    dropped: int  # old messages that a full outbox let go
+
+
+@dataclass(frozen=True)
+class Judge:
+    state: State
+    inventory: Inventory
+    manners: Manners
+    hide: Callable[[str], str]
+    now: float
+
+    def rule(self, views: Mapping[str, HostView], looks: Sequence[Look], others: Sequence[Finding]) -> Ruling:
+        """An event, the alert that it raises and the message about it are stored together or not at all."""
+        state, now = self.state, self.now
+        watched = [host.name for host in self.inventory.hosts.values() if host.spec is not None]
+        with state.transaction():
+            fresh = self._take_in(views, [look for look in looks if look.host.name in watched])
+            verdicts: list[Verdict] = [*others, *(BlindSpot(name) for name in watched if name not in fresh)]
+            for name in fresh:
+                fresh[name], found = self._judge(fresh[name])
+                verdicts += found
+                state.pasts.put(fresh[name].past, name)
+            views = {
+                name: fresh.get(name) or views[name] for name in watched if name in fresh or name in views
+            }
+            unseen = [name for name in watched if name not in views]
+            before = state.all_alerts()
+            verdicts += assess.fleet_verdicts(self.inventory, list(views.values()), unseen, before, now)
+
+            findings = [self._without_secrets(v) for v in verdicts if isinstance(v, Finding)]
+            blind_spots = [v for v in verdicts if isinstance(v, BlindSpot)]
+            alerts, notices = advance(
+                before, findings, blind_spots, state.silences_at(now), self.manners, now
+            )
+            state.alerts.put(Alerts(alerts=tuple(alerts)))
+            dropped = outbox.enqueue(state, compose(notices, self.manners.remind, now))
+            interval = self.inventory.policies.alerts.interval.total_seconds()
+            state.last_pass.put(LastPass(at=now, interval=interval))
+            state.forget_all_but(watched, now)
+        return Ruling(views, alerts, notices, dropped)
+
+    def _take_in(self, views: Mapping[str, HostView], looks: Sequence[Look]) -> dict[str, HostView]:
+        pasts, pauses = self.state.pasts.all(), self.state.pauses_at(self.now)
+        for name, reset in self.state.baseline_resets.all().items():
+            pasts[name] = with_baseline_reset(pasts.get(name, Past()), reset.at)
+        peers, fresh = assess.Peers(self.inventory, pasts), {}
+        for look in looks:
+            name = look.host.name
+            past = pasts.get(name, Past())
+            view = replace(
+                views.get(name) or HostView(look=look, past=past), past=past, pause=pauses.get(name)
+            )
+            try:
+                fresh[name] = assess.take_in(self.inventory, look, view, peers, self.now)
+            except Exception as error:  # noqa: BLE001 - one host's bad reply is that host's alert
+                fresh[name] = replace(view, look=unusable(look, error))
+        peers = assess.Peers(self.inventory, pasts | {name: view.past for name, view in fresh.items()})
+        return {name: assess.compared(self.inventory, view, peers) for name, view in fresh.items()}
+
+    def _judge(self, view: HostView) -> tuple[HostView, list[Verdict]]:
+        turn = self.state.digest_turns.get(view.name)
+        try:
+            return view, assess.host_verdicts(self.inventory, view, turn, self.now)
+        except Exception as error:  # noqa: BLE001 - one host's bad reply is that host's alert
+            view = replace(view, look=unusable(view.look, error))
+            return view, assess.host_verdicts(self.inventory, view, turn, self.now)
+
+    def _without_secrets(self, finding: Finding) -> Finding:
+        """Evidence quotes gateways, and some gateways quote the key that they refuse."""
+        texts = {"summary": finding.summary, "evidence": finding.evidence, "fix": finding.fix}
+        return finding.model_copy(update={field: self.hide(text) for field, text in texts.items()})

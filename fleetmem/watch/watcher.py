@@ -1,0 +1,193 @@
+"""The controller's pass: look at every host side by side, judge, send, and start what is due."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from fleetmem.alerts.lifecycle import Alert, Manners, second_look_at
+from fleetmem.alerts.past import Past
+from fleetmem.alerts.rules.fleet import inventory_invalid
+from fleetmem.alerts.wording import counted
+from fleetmem.controller.fleet import Fleet
+from fleetmem.controller.transport import Progress, silent
+from fleetmem.controller.windows import run_windows
+from fleetmem.inventory.model import Inventory
+from fleetmem.watch import assess
+from fleetmem.watch.background import in_background
+from fleetmem.watch.board import Board, HostView
+from fleetmem.watch.dispatch import Dispatch
+from fleetmem.watch.keyring import Keyring
+from fleetmem.watch.lock import sole_controller
+from fleetmem.watch.look import Look, Looker
+from fleetmem.watch.rounds import Rounds, RunWindows
+from fleetmem.watch.ruling import Judge
+from fleetmem.watch.source import InventorySource
+from fleetmem.watch.state import State
+
+_SINGLE_PASS_PATIENCE = 10.0
+_PARTING_WAIT = 5.0
+
+
+class Watcher:
+    def __init__(
+        self,
+        source: InventorySource,
+        state: State,
+        log: Progress = silent,
+        clock: Callable[[], float] = time.time,
+        open_fleet: Callable[[Inventory], Fleet] = Fleet,
+        run_windows: RunWindows = run_windows,
+    ) -> None:
+        self._source, self._state, self._clock, self._open_fleet = source, state, clock, open_fleet
+        self._fleet = open_fleet(source.inventory)
+        self._keyring = Keyring(lambda references: self._fleet.secrets.resolve(references))
+        self.log: Progress = lambda line: log(self._keyring.hide(line))
+        self.hide = self._keyring.hide
+        self.dispatch = Dispatch(state, self._keyring, lambda: self.inventory, clock, self.log)
+        self.rounds = Rounds(
+            state, lambda: self._fleet, run_windows, self.dispatch.ping_digest, clock, self.log
+        )
+        self.on_late_look: Callable[[], None] = lambda: None
+        self.board = Board(at=None, interval=self.interval, zone=self.inventory.policies.digest.zone)
+        self._views: dict[str, HostView] = {}
+        self._looks: dict[str, Future[Look]] = {}
+        self._slow: set[str] = set()
+        self._alerts: list[Alert] = []
+        self._beat_owed = False
+
+    @property
+    def inventory(self) -> Inventory:
+        return self._source.inventory
+
+    @property
+    def interval(self) -> float:
+        return self.inventory.policies.alerts.interval.total_seconds()
+
+    def once(self) -> list[Alert]:
+        """One whole pass, with the windows that are due and all sending. Returns the firing alerts.
+
+        No second look follows, so nothing is debounced.
+        """
+        self._look(_SINGLE_PASS_PATIENCE)
+        started = self.judge(debounce=False)
+        if self._looks:
+            wait(self._looks.values())
+            started += self.judge(debounce=False)
+        if started:
+            self.rounds.wait()
+            self._look(None)
+            self.judge(debounce=False, digests=False)
+        self.dispatch.wait()
+        return list(self.board.alerts)
+
+    def take_pass(self) -> None:
+        """A host that is slow to answer is not waited for: `on_late_look` says when to `judge` again."""
+        self._look(self.interval / 3)
+        self.judge()
+
+    def second_look_in(self) -> float | None:
+        now = self._clock()
+        moment = second_look_at(self._alerts, self._manners(debounce=True), now)
+        return None if moment is None else moment - now
+
+    def next_digest_after(self, moment: float) -> float:
+        inventory = self.inventory
+        schedules = {assess.schedule_of(inventory, host) for host in inventory.hosts.values()}
+        return min(schedule.slot_after(moment) for schedule in schedules)
+
+    def judge(self, debounce: bool = True, digests: bool = True) -> int:
+        """Takes in the looks that have come back. Returns how many windows that started."""
+        inventory, now, errors = self.inventory, self._clock(), self._source.errors
+        looks = [self._looks.pop(name).result() for name, look in list(self._looks.items()) if look.done()]
+        judge = Judge(self._state, inventory, self._manners(debounce), self.hide, now)
+        ruling = judge.rule(self._views, looks, [inventory_invalid(errors)] if errors else [])
+        self._views, self._alerts = ruling.views, ruling.alerts
+        for notice in ruling.notices:
+            finding = notice.alert.finding
+            self.log(f"{notice.kind}: {finding.name} on {finding.place}: {finding.summary}")
+        if ruling.dropped:
+            self.log(f"the outbox is full: {counted(ruling.dropped, 'old message')} dropped")
+        good = self._beat_owed and self._pass_is_good(now)
+        self._beat_owed &= not good
+        self.dispatch.send_soon(good)
+        self._publish(now)
+        return self._start_digests([look.host.name for look in looks], now) if digests else 0
+
+    def _look(self, patience: float | None) -> None:
+        if self._source.reload():
+            self._fleet = self._open_fleet(self.inventory)
+            self.dispatch.forget_problems()
+            self.log("the inventory has changed, and was read again")
+        self._keyring.begin_pass()
+        looker = Looker(self._fleet, self._keyring, self._clock, self.inventory.policies.digest.zone)
+        pasts, pauses = self._state.pasts.all(), self._state.pauses_at(self._clock())
+        begun = {}
+        for name, host in self.inventory.hosts.items():
+            if host.spec is not None and name not in self._looks:
+                previous = self._views[name].look if name in self._views else None
+                look = partial(looker.look, host, previous, pasts.get(name, Past()), name in pauses)
+                begun[name] = self._looks[name] = in_background(f"look {name}", look)
+        self._beat_owed = True
+        # A host that kept the last pass waiting is only waited for while the others are.
+        prompt = [look for name, look in begun.items() if name not in self._slow or patience is None]
+        wait(prompt or begun.values(), patience)
+        self._slow = {name for name, look in self._looks.items() if not look.done()}
+        for name in self._slow & set(begun):
+            begun[name].add_done_callback(lambda _: self.on_late_look())
+
+    def _manners(self, debounce: bool) -> Manners:
+        policy = self.inventory.policies.alerts
+        wait_for = policy.interval / 3 if policy.debounce is None else policy.debounce
+        return Manners(wait_for.total_seconds() if debounce else 0.0, policy.remind.total_seconds())
+
+    def _pass_is_good(self, now: float) -> bool:
+        """Every host that is the controller's business answered, and got its secrets."""
+        excused = {
+            *self._state.pauses_at(now),
+            *(n for n, view in self._views.items() if view.past.left_alone),
+        }
+        failed = {
+            n for n, view in self._views.items() if view.look.seen.unreachable or view.look.supply.problem
+        }
+        return self._source.errors is None and {*self._looks, *failed} <= excused
+
+    def _start_digests(self, looked_at: list[str], now: float) -> int:
+        busy = self.rounds.hosts()  # before the turns are read: a window that ends writes its turn first
+        turns = self._state.digest_turns.all()
+        due = [
+            name
+            for name, view in self._views.items()
+            if name in looked_at and name not in busy
+            if assess.digest_is_due(self.inventory, view, turns.get(name), now)
+        ]
+        self.rounds.start(due)
+        return len(due)
+
+    def _publish(self, now: float) -> None:
+        hosts = self.inventory.hosts.values()
+        problems = tuple(self.dispatch.problems)
+        self.board = Board(
+            at=now,
+            interval=self.interval,
+            zone=self.inventory.policies.digest.zone,
+            hosts=tuple(self._views.values()),
+            unseen=tuple(host.name for host in hosts if host.spec and host.name not in self._views),
+            alerts=tuple(alert for alert in self._alerts if alert.firing),
+            undelivered=len(self._state.outbox.names()) if problems else 0,
+            sending_problems=problems,
+        )
+
+
+@contextmanager
+def open_watcher(inventory_file: Path, state_folder: Path, log: Progress = silent) -> Iterator[Watcher]:
+    """The only controller on this state folder, for as long as the block lasts."""
+    source = InventorySource(inventory_file)
+    with sole_controller(state_folder), State(state_folder) as state:
+        watcher = Watcher(source, state, log)
+        try:
+            yield watcher
+        finally:
+            watcher.dispatch.wait(_PARTING_WAIT)  # a message sent but not ticked off would be sent again

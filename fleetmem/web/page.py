@@ -1,0 +1,99 @@
+"""The status page. The template escapes every value, and nothing here builds markup."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+from fleetmem.alerts import wording
+from fleetmem.alerts.finding import Severity
+from fleetmem.checks.verdict import Check, Status
+from fleetmem.errors import ExitCode
+from fleetmem.watch.board import Board, HostView
+from fleetmem.watch.glance import memories_by_agent
+from fleetmem.watch.standing import Standing
+from fleetmem.web import charts
+
+_GRAVEST_FIRST = (Status.FAIL, Status.UNKNOWN, Status.WARN, Status.PASS)
+_MARKS = {Status.PASS: "✓", Status.WARN: "!", Status.FAIL: "✗", Status.UNKNOWN: "?"}
+
+
+def render_page(board: Board, now: float) -> str:
+    days = charts.days_shown(now, board.zone)
+    spent = charts.spent_by_day(board.hosts, days)
+    priced = any(day.priced for day in spent)
+    labels = [wording.money(day.priced) if priced else f"{day.tokens / 1000:.0f}k" for day in spent]
+    age, stale_after = now - (board.at or now), 3 * board.interval + 10
+    tone, headline = _headline(board)
+    return _template().render(
+        board=board,
+        now=now,
+        age=age,
+        stale_after=stale_after,
+        refresh=min(max(board.interval / 2, 1), 15),
+        tone=tone,
+        headline=headline,
+        check_names=list(dict.fromkeys(check.check for view in board.hosts for check in view.look.checks)),
+        days=days,
+        priced=priced,
+        unpriced_tokens=sum(day.unpriced_tokens for day in spent),
+        cost_bars=charts.bars(
+            [day.priced if priced else day.tokens for day in spent], labels, len(days), 0.35
+        ),
+        clock=partial(charts.clock_time, zone=board.zone),
+    )
+
+
+def _headline(board: Board) -> tuple[str, str]:
+    """Green only when every host was seen, and found well."""
+    if board.at is None:
+        return "idle", "Taking the first look"
+    if board.alerts:
+        critical = any(alert.finding.severity is Severity.CRITICAL for alert in board.alerts)
+        return "fail" if critical else "warn", f"{wording.counted(len(board.alerts), 'alert')} firing"
+    doubtful = [
+        view
+        for view in board.hosts
+        if view.standing.exit_code is not ExitCode.OK
+        or any(c.status is Status.FAIL for c in view.look.checks)
+    ]
+    if count := len(doubtful) + len(board.unseen):
+        return "warn", f"{wording.counted(count, 'host')} not confirmed well"
+    if board.sending_problems:
+        return "warn", "Alerts cannot be sent"
+    if all(view.standing.left_alone for view in board.hosts):
+        return "idle", "No host is running"
+    return "pass", "All is well"
+
+
+def _gravest(checks: Sequence[Check], name: str) -> Check | None:
+    named = (check for check in checks if check.check == name)
+    return min(named, key=lambda check: _GRAVEST_FIRST.index(check.status), default=None)
+
+
+def _standing_tone(view: HostView) -> str:
+    if view.standing.exit_code is not ExitCode.OK:
+        return "fail"
+    return "pass" if view.standing is Standing.SERVING else "idle"
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        loader=PackageLoader("fleetmem.web", ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(
+        charts=charts,
+        marks=_MARKS,
+        gravest=_gravest,
+        standing_tone=_standing_tone,
+        memories_by_agent=memories_by_agent,
+        span=wording.span,
+        ago=wording.ago,
+        counted=wording.counted,
+    )
+    return environment.get_template("page.html")

@@ -1,0 +1,253 @@
+"""The real controller over made-up nodes and a made-up clock, for what would take a year to happen."""
+
+import dataclasses
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from fleetmem import __version__
+from fleetmem.protocol import report as facts
+from fleetmem.protocol import requests
+from fleetmem.protocol.events import Event, Work, WriteFinished
+from fleetmem.protocol.observation import Observation, Process
+from fleetmem.protocol.spec import Applied
+from fleetmem.protocol.windows import Outcome, WindowKind, WindowRecord
+
+KEY = "vault:secret/gateway#key"
+START = datetime(2027, 1, 4, 12, tzinfo=UTC).timestamp()
+
+
+class SimulatedNode:
+    """Healthy, until a test changes it. `facts` overrides fields of the report."""
+
+    def __init__(self, spec, clock):
+        self.spec, self.clock, self.born = spec, clock, clock()
+        self.facts, self.secrets = {}, {}
+        self.events, self.usage, self.windows = [], [], []
+        self.unreachable, self.running, self.downed = None, True, False
+        self.before_answering = lambda: None
+        self.digests, self.digest_error, self.memories = 0, None, 100
+
+    def happens(self, body):
+        self.events.append(Event(seq=len(self.events) + 1, at=self.clock(), body=body))
+
+    def writes(self, *seconds, work=Work.RECONCILED):
+        for one in seconds:
+            self.happens(
+                WriteFinished(agent=None, work=work, seconds=one, models_key=self.spec.sidecar.models_key)
+            )
+
+    def change(self, part, **values):
+        """Overrides fields inside one part of the report, such as `runner`."""
+        self.facts[part] = getattr(self.report(), part).model_copy(update=values)
+
+    def digest(self):
+        now, error = self.clock(), self.digest_error
+        outcome = Outcome.FAILED if error else Outcome.DIGESTED
+        self.digests += 1
+        window = WindowRecord(
+            id=f"w{self.digests}",
+            kind=WindowKind.DIGEST,
+            started=now,
+            ended=now,
+            outcome=outcome,
+            reason=error,
+        )
+        self.windows = [window.model_copy(update={"ok": not error}), *self.windows[:19]]
+        return self.windows[0]
+
+    def report(self):
+        now, sidecar = self.clock(), self.spec.sidecar
+        llm, embedder, dims = sidecar.llm.model, sidecar.embedder.model, sidecar.embedder.dims
+        ids = [{"user_id": agent.user_id, "agent_id": agent.agent_id} for agent in self.spec.agents]
+        counts = [
+            facts.NamespaceCount(**one, memories=self.memories // n, undigested=0)
+            for n, one in enumerate(ids, 1)
+        ]
+        collection = facts.Collection(name=sidecar.chroma_collection, dims=dims, rows=999, namespaces=counts)
+        healthy = facts.NodeReport(
+            release=__version__,
+            at=now,
+            started_at=self.born,
+            node_pid=811,
+            runner_pid=815,
+            state=facts.NodeState.SERVING,
+            spec=self.spec,
+            applied_at=self.born,
+            installed_at=self.born,
+            data_dir="/bank",
+            runner=facts.RunnerFacts(
+                version=sidecar.version,
+                mode=sidecar.mode,
+                llm_model=llm,
+                embedder_model=embedder,
+                dims=dims,
+                collection=sidecar.chroma_collection,
+                data_dir="/bank",
+                graph=facts.GraphFacts(
+                    dims=dims, schemas=[facts.SchemaCount(**one, schemas=3) for one in ids]
+                ),
+            ),
+            bank=facts.BankFacts(collections=[collection], embedder_model=embedder),
+            meter=facts.MeterFacts(
+                llm=facts.Sighting(asked=llm, first_named=llm, named=llm, at=now),
+                embedder=facts.Sighting(
+                    asked=embedder, first_named=embedder, named=embedder, at=now, width=dims
+                ),
+            ),
+            journal=facts.JournalFacts(
+                id="j",
+                queued=0,
+                parked=0,
+                parked_undeclared=0,
+                oldest_queued_at=None,
+                size=10**5,
+                size_limit=10**9,
+            ),
+            searches=facts.SearchFacts(),
+            disk=facts.DiskFacts(free=10**11, total=2 * 10**11, bank_size=10**8),
+            last_digest=next(iter(self.windows), None),
+            last_good_digest_at=next((window.ended for window in self.windows if window.ok), None),
+            last_snapshot_at=next((window.started for window in self.windows), None),
+        )
+        return healthy.model_copy(update=self.facts)
+
+    def call(self, request):
+        match request:
+            case requests.GetReport():
+                return self.report()
+            case requests.Inject():
+                self.secrets |= request.secrets
+                return requests.Done()
+            case requests.GetEvents():
+                left = self.events[request.after :]
+                return requests.Events(
+                    journal_id="j", events=left[: request.limit], more=len(left) > request.limit
+                )
+            case requests.GetUsage():
+                return requests.UsageRows(rows=[row for row in self.usage if row.hour >= request.since])
+            case requests.GetWindows():
+                return requests.Windows(windows=self.windows)
+        raise AssertionError(f"a simulated node does not take {request.op}")
+
+    def observe(self):
+        return self.observe_with()[0]
+
+    def observe_with(self, *asked):
+        self.before_answering()
+        if self.unreachable:
+            return Observation(host=self.spec.name, unreachable=self.unreachable), None
+        installed = Applied(
+            spec=self.spec, runner_python="python", applied_at=self.born, installed_at=self.born
+        )
+        seen = Observation(host=self.spec.name, installation=installed, downed=self.downed)
+        if not self.running:
+            return seen, None
+        answered = {
+            "report": self.report(),
+            "port_holder": Process(pid=811, command="python -m fleetmem.node"),
+        }
+        return seen.model_copy(update=answered), [self.call(request) for request in asked]
+
+
+@dataclasses.dataclass
+class _SimulatedFleet:
+    inventory: object
+    secrets: object
+
+    def link(self, host):
+        return self.secrets.nodes[host.name]
+
+
+class Simulation:
+    """`told` collects what the controller logs, which includes a line for each notice."""
+
+    def __init__(self, folder, hosts=("atlas",), notify=(), **policies):
+        from fleetmem.inventory.load import load_inventory
+
+        self.now, self.folder, self.told = START, folder, []
+        self.vault, self.vault_error = {KEY: "sk-the-first-key"}, None
+        self.inventory_file, self.state_folder = folder / "inventory.yaml", folder / "state"
+        sidecar = {
+            "version": "2.0.6",
+            "mode": "ultra",
+            "llm": {"model": "deepseek-v4-pro", "base_url": "http://127.0.0.1:9/v1", "api_key": KEY},
+            "embedder": {"model": "qwen3-embedding-8b", "dims": 4096},
+        }
+        self.keys = {
+            "version": 1,
+            "user": "sam",
+            "sidecar": sidecar,
+            "hosts": {name: {"root": f"/sim/{name}", "port": 20000 + n} for n, name in enumerate(hosts)},
+            "agents": {f"{role}-{name}": {"host": name} for name in hosts for role in ("ops", "notes")},
+            **({"notify": list(notify)} if notify else {}),
+        }
+        self.write_inventory()
+        (folder / "policies").mkdir()
+        for name, keys in {"digest": {"timezone": "Europe/Berlin"}, **policies}.items():
+            (folder / "policies" / f"{name}.yaml").write_text(json.dumps(keys))
+        specs = {name: host.spec for name, host in load_inventory(self.inventory_file).hosts.items()}
+        self.nodes = {name: SimulatedNode(spec, lambda: self.now) for name, spec in specs.items()}
+        self.state = None
+        self.restart()
+
+    def write_inventory(self):
+        self.inventory_file.write_text(json.dumps(self.keys))
+
+    def resolve(self, references):
+        if self.vault_error:
+            raise self.vault_error
+        return {reference: self.vault[reference] for reference in references}
+
+    def restart(self):
+        from fleetmem.watch.source import InventorySource
+        from fleetmem.watch.state import State
+        from fleetmem.watch.watcher import Watcher
+
+        self.close()
+        self.state = State(self.state_folder)
+        self.state.run("PRAGMA synchronous = OFF")
+        self.watcher = Watcher(
+            InventorySource(self.inventory_file),
+            self.state,
+            self.told.append,
+            lambda: self.now,
+            lambda inventory: _SimulatedFleet(inventory, self),
+            lambda fleet, hosts, kind, progress: {
+                host.name: self.nodes[host.name].digest() for host in hosts
+            },
+        )
+
+    def passes(self, count=2, every=30):
+        """Returns the notices of these passes, such as "firing: drift on atlas"."""
+        before = len(self.told)
+        for _ in range(count):
+            self.now += every
+            self.watcher.take_pass()
+            self.watcher.rounds.wait()
+            self.watcher.dispatch.wait()
+        notices = (line for line in self.told[before:] if line.startswith(("firing", "reminder", "resolved")))
+        return [": ".join(line.split(": ")[:2]) for line in notices]
+
+    def alert(self, name):
+        (alert,) = (alert for alert in self.state.firing() if alert.finding.name == name)
+        return alert
+
+    def close(self):
+        if self.state:
+            self.watcher.dispatch.wait()
+            self.state.close()
+
+
+@pytest.fixture
+def simulate(tmp_path):
+    made = []
+
+    def make(*hosts, **more):
+        made.append(Simulation(tmp_path, hosts or ("atlas",), **more))
+        return made[-1]
+
+    yield make
+    for simulation in made:
+        simulation.close()
