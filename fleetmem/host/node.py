@@ -62,7 +62,8 @@ def install_spec(root: str, applied: dict[str, Any]) -> None:
 
 
 def mark_downed(root: str) -> None:
-    durable.write_file(Layout(root).downed, "")
+    if Layout(root).applied.exists():
+        durable.write_file(Layout(root).downed, "")
 
 
 def is_running(root: str) -> bool:

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 import psutil
-from pydantic import ValidationError
 
-from fleetmem.host import chroma, durable, kuzu_lock, processes
+from fleetmem.host import bank, durable, kuzu_lock, processes
 from fleetmem.host.layout import BankFiles
 from fleetmem.protocol.observation import Process
 from fleetmem.protocol.report import BankFacts, Obstacle
@@ -26,31 +25,19 @@ class Label(Wire):
     has_graph: bool
 
 
-def read_bank(data_dir: str) -> BankFacts:
-    census, file = chroma.census(data_dir), BankFiles(data_dir).label
-    try:
-        label = Label.model_validate_json(file.read_bytes()) if file.exists() else None
-    except ValidationError:
-        return BankFacts(**census | {"error": f"{file} is damaged, or from a newer fleetmem"})
-    return BankFacts(**census, **label.model_dump(include=_LABELLED) if label else {})
-
-
-_LABELLED = {"version", "embedder_model", "has_graph"}
-
-
 def obstacle_in(
-    bank: BankFacts, spec: SidecarSpec, *, graph_exists: bool, was_filled: bool
+    facts: BankFacts, spec: SidecarSpec, *, graph_exists: bool, was_filled: bool
 ) -> Obstacle | None:
     """Why this bank must not be opened under this spec."""
-    if bank.awaits_writer:
+    if facts.awaits_writer:
         return None
-    if bank.error:
-        return Obstacle(check="collection", message=bank.error)
-    collection = bank.collection(spec.chroma_collection)
+    if facts.error:
+        return Obstacle(check="collection", message=facts.error)
+    collection = facts.collection(spec.chroma_collection)
     if was_filled and collection is None:
         message = f"the collection {spec.chroma_collection} held memories, and is gone"
         return Obstacle(check="collection", message=message)
-    if was_filled and bank.has_graph and not graph_exists:
+    if was_filled and facts.has_graph and not graph_exists:
         return Obstacle(check="graph", message="the graph's file, kuzu_db, is gone")
     if collection and collection.dims not in (None, spec.embedder.dims):
         message = f"{collection.name} holds vectors of {collection.dims} dimensions, not {spec.embedder.dims}"
@@ -67,7 +54,7 @@ class Bank:
         """Counted again only when the files have changed."""
         stamp = [_stamp(self.files.chroma), _stamp(self.files.label)]
         if self._cached is None or self._cached[0] != stamp or self._cached[1].error:
-            self._cached = (stamp, await asyncio.to_thread(read_bank, str(self.files.folder)))
+            self._cached = (stamp, BankFacts(**await asyncio.to_thread(bank.facts, str(self.files.folder))))
         return self._cached[1]
 
     async def awaits_upgrade(self, spec: SidecarSpec) -> bool:

@@ -56,15 +56,17 @@ class Keyring:
     def missing(self, references: Iterable[str]) -> tuple[str, ...]:
         return tuple(reference for reference in references if self.get(reference) is None)
 
+    def differs(self, secrets: Mapping[str, str]) -> bool:
+        return any(self._injected.get(reference) != value for reference, value in secrets.items())
+
     def inject(self, secrets: Mapping[str, str]) -> bool:
         """Returns whether anything was new."""
-        merged = {**self._injected, **secrets}
-        if merged == self._injected:
+        if not self.differs(secrets):
             return False
-        self._injected = merged
+        self._injected |= secrets
         if self._file:
             self._file.parent.mkdir(mode=0o700, exist_ok=True)
-            durable.write_file(self._file, json.dumps({"format": 1, "secrets": merged}))
+            durable.write_file(self._file, json.dumps({"format": 1, "secrets": self._injected}))
         return True
 
     def erase(self) -> None:

@@ -8,7 +8,7 @@ import socket
 from pathlib import Path
 
 from fleetmem.host.layout import CONTROL_SOCKET, Layout
-from fleetmem.node import control, service
+from fleetmem.node import backoff, control, service
 from fleetmem.node.canary import Canary
 from fleetmem.node.courier import Courier
 from fleetmem.node.gate.intake import Intake
@@ -70,6 +70,7 @@ class Node:
                 parts.supervisor.kill_when_hung,
                 parts.courier.run,
                 self._save,
+                self._recheck_gateway,
             )
             tasks = [group.create_task(duty()) for duty in duties]
             await self._stopping.wait()
@@ -99,6 +100,16 @@ class Node:
             await asyncio.sleep(_SAVE_EVERY)
             self._readings.save()
 
+    async def _recheck_gateway(self) -> None:
+        """With nothing queued, no call would ever show that an outage is over."""
+        failures = 0
+        while True:
+            await asyncio.sleep(backoff.delay(failures + 1, first=2.0))
+            recovered = await self._parts.meter.models.recheck()
+            failures = failures + 1 if recovered is False else 0
+            if recovered:
+                self._parts.courier.hurry()
+
     def _handlers(self) -> control.Handlers:
         return {
             requests.GetReport: lambda _: self._reporter.report(),
@@ -111,6 +122,8 @@ class Node:
         }
 
     async def _inject(self, request: requests.Inject) -> requests.Done:
+        if request.dry_run:
+            return requests.Done(changed=self._keyring.differs(request.secrets))
         changed = self._keyring.inject(request.secrets)
         if changed:
             logger.info("received %s", ", ".join(request.secrets))
@@ -140,4 +153,4 @@ class Node:
             if not request.restarting:
                 self._keyring.erase()
             self._stopping.set()
-            return requests.Drained(still_queued=self._parts.journal.review.waiting()[0])
+            return requests.Drained(still_queued=self._parts.journal.review.counts()["queued"])

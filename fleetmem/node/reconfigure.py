@@ -1,7 +1,6 @@
 """Takes a running node from one spec to the next, while its gate stays open."""
 
 import asyncio
-import time
 from functools import partial
 
 from fleetmem.errors import FleetmemError
@@ -20,11 +19,9 @@ from fleetmem.protocol.writes import WriteState
 
 async def reconfigure(request: Apply, parts: Parts, keeper: Keeper, layout: Layout) -> None:
     supervisor = parts.supervisor
-    before = supervisor.applied
-    if request.spec.port != before.spec.port:
+    before, after = supervisor.applied, request.applied
+    if after.spec.port != before.spec.port:
         raise FleetmemError("a running node cannot change its port.")
-    after = before.model_copy(update={"spec": request.spec, "runner_python": request.runner_python})
-    after = after if after == before else after.model_copy(update={"applied_at": time.time()})
     if request.start_empty:
         supervisor.expect_memories(False)
     same_bank = after.spec.data_dir == before.spec.data_dir

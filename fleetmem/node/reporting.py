@@ -54,6 +54,7 @@ class Reporter:
             spec=applied.spec,
             applied_at=applied.applied_at,
             installed_at=applied.installed_at,
+            left_behind=applied.left_behind,
             data_dir=str(supervisor.bank.files.folder),
             missing_secrets=self._keyring.missing(applied.spec.sidecar.secret_references),
             runner=facts,
@@ -94,13 +95,9 @@ class Reporter:
 
     def _journal_facts(self) -> JournalFacts:
         journal = self._parts.journal
-        (queued, oldest), (parked, undeclared) = journal.review.waiting(), journal.review.parked()
         return JournalFacts(
             id=journal.database.id,
-            queued=queued,
-            parked=parked,
-            parked_undeclared=undeclared,
-            oldest_queued_at=oldest,
+            **journal.review.counts(),
             size=journal.database.size,
             size_limit=journal.queue.size_limit,
             refusing=self._intake.refusing,

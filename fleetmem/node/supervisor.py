@@ -45,6 +45,7 @@ class Supervisor:
         self.bank = Bank(applied.spec.data_dir)
         self.state = NodeState.STARTING
         self.obstacle: Obstacle | None = None
+        self.upgrade_refusal: Obstacle | None = None  # what the bank showed when an upgrade tried it
         self.on_serving: Callable[[], None] = lambda: None
 
     @property
@@ -111,7 +112,9 @@ class Supervisor:
                 await self.check_start()
                 if await self.bank.awaits_upgrade(self.applied.spec.sidecar):
                     message = "this Hy-Memory version has not opened the bank yet, and `apply` takes a snapshot first"
-                    raise RunnerRefusedError(Obstacle(check="version", message=message))
+                    raise RunnerRefusedError(
+                        self.upgrade_refusal or Obstacle(check="version", message=message)
+                    )
                 self.state = NodeState.STARTING if self.obstacle is None else self.state
                 await self.open(standby if standby and standby.alive else await self.standby())
             except (RunnerError, JournalError, OSError) as error:

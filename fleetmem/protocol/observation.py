@@ -1,7 +1,7 @@
 """What one look at a host found, whether or not a node answered."""
 
 from fleetmem.protocol.report import NodeReport
-from fleetmem.protocol.spec import HostSpec
+from fleetmem.protocol.spec import Applied, HostSpec
 from fleetmem.protocol.wire import Wire
 
 
@@ -16,9 +16,11 @@ class Process(Wire):
 class Observation(Wire):
     host: str
     unreachable: str | None = None  # why the host, or its node, could not be asked
-    applied: HostSpec | None = None  # None before the first `apply`
-    runner_python: str | None = None
-    installed_at: float | None = None
+    installation: Applied | None = None  # None before the first `apply`
     downed: bool = False  # stopped by `down`, until the next `apply`
     report: NodeReport | None = None  # None when no node runs
     port_holder: Process | None = None
+
+    @property
+    def applied(self) -> HostSpec | None:
+        return self.installation.spec if self.installation else None

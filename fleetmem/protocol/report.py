@@ -1,6 +1,7 @@
 """What a node observes of itself, its runner and its bank."""
 
 from enum import StrEnum
+from typing import Literal
 
 from fleetmem.protocol.events import Event
 from fleetmem.protocol.spec import HostSpec
@@ -89,8 +90,13 @@ class Sighting(Wire):
     at: float
     width: int | None = None  # embeddings only
 
+    @property
+    def renamed(self) -> bool:
+        return self.named is not None and self.named != self.first_named
+
 
 class Outage(Wire):
+    model: Literal["llm", "embedder"] = "llm"
     base_url: str
     since: float
     reason: str
@@ -108,6 +114,8 @@ class JournalFacts(Wire):
     queued: int  # the writes being delivered included
     parked: int
     parked_undeclared: int  # those of the parked that name no agent's namespace
+    replaying: int = 0  # those of the queued that a restore queued again
+    parked_replays: int = 0
     oldest_queued_at: float | None
     size: int
     size_limit: int
@@ -142,6 +150,7 @@ class NodeReport(Wire):
     spec: HostSpec
     applied_at: float
     installed_at: float  # the first `apply`
+    left_behind: tuple[str, ...] = ()
     data_dir: str  # resolved
     missing_secrets: tuple[str, ...] = ()
     runner: RunnerFacts | None = None

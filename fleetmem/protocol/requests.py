@@ -6,7 +6,7 @@ from pydantic import Field
 
 from fleetmem.protocol.events import Event, Usage
 from fleetmem.protocol.report import NodeReport, Sighting
-from fleetmem.protocol.spec import HostSpec
+from fleetmem.protocol.spec import Applied
 from fleetmem.protocol.windows import WINDOW_ID, Retention, Snapshot, WindowKind, WindowRecord
 from fleetmem.protocol.wire import Wire
 from fleetmem.protocol.writes import WriteState, WriteSummary
@@ -35,6 +35,7 @@ class Inject(Request[Done]):
     op = "inject"
     reply = Done
     secrets: dict[str, str] = Field(repr=False)  # by reference
+    dry_run: bool = False  # only say whether any is new
 
 
 class Apply(Request[NodeReport]):
@@ -43,8 +44,7 @@ class Apply(Request[NodeReport]):
     op = "apply"
     reply = NodeReport
     patience = 900.0
-    spec: HostSpec
-    runner_python: str
+    applied: Applied
     secrets: dict[str, str] = Field(repr=False)
     embedder_seen: Sighting | None = None
     llm_seen: Sighting | None = None
@@ -187,6 +187,7 @@ class PlanRestore(Request[RestorePlan]):
     reply = RestorePlan
     patience = 600.0
     snapshot: str | None = None  # default: the newest, or the newest before `until`
+    elsewhere: Snapshot | None = None  # instead, a copy that the controller has verified, and will send
     replay: bool = True
     until: float | None = None
 

@@ -10,6 +10,10 @@ NO_KEY = "none"
 HOST_FILE_PREFIX = "host-file:"
 
 
+def namespace_name(user_id: str, agent_id: str) -> str:
+    return f"{user_id}/{agent_id}"
+
+
 class Mode(StrEnum):
     LITE = "lite"
     PRO = "pro"
@@ -106,3 +110,4 @@ class Applied(Wire):
     runner_python: str
     applied_at: float
     installed_at: float
+    left_behind: tuple[str, ...] = ()  # collections and namespaces that earlier specs used

@@ -5,12 +5,13 @@ import time
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from fleetmem.protocol.spec import EmbedderSpec
 from fleetmem.protocol.wire import Wire
 
 WINDOW_ID = r"^[0-9A-Za-z][0-9A-Za-z-]{0,63}$"  # it names the snapshot's folder
+SPARE_SPACE = 64 * 2**20  # what a copy of the bank must leave free
 
 
 def new_window_id() -> str:
@@ -93,3 +94,10 @@ class Snapshot(Wire):
     embedder: EmbedderSpec
     size: int
     checksums: dict[str, str]  # SHA-256 by path
+
+    @field_validator("checksums")
+    @classmethod
+    def _stay_inside(cls, checksums: dict[str, str]) -> dict[str, str]:
+        if any(name.startswith("/") or ".." in name.split("/") for name in checksums):
+            raise ValueError("a file lies outside the snapshot")
+        return checksums

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 from fleetmem.errors import FleetmemError
 from fleetmem.node.journal.database import Database
@@ -31,17 +32,18 @@ class Review:
             Entry.from_row(row) for row in self._db.rows("SELECT * FROM writes WHERE user_id = ?", user_id)
         ]
 
-    def waiting(self) -> tuple[int, float | None]:
-        """How many writes wait, and when the oldest came. A replay is no agent's late write, so has no age."""
-        query = f"SELECT count(*), min(CASE WHEN NOT replay THEN received_at END) FROM writes WHERE {WAITING}"
-        count, oldest = self._db.rows(query)[0]
-        return count, oldest
-
-    def parked(self) -> tuple[int, int]:
-        """How many writes are parked, and how many of them for their namespace."""
-        query = "SELECT count(*), coalesce(sum(reason = ?), 0) FROM writes WHERE state = 'parked'"
-        count, undeclared = self._db.rows(query, UNDECLARED)[0]
-        return count, undeclared
+    def counts(self) -> dict[str, Any]:
+        """Under the names that JournalFacts has. A replay is no agent's late write, so it has no age."""
+        waiting = self._db.rows(
+            "SELECT count(*) AS queued, coalesce(sum(replay), 0) AS replaying,"
+            f" min(CASE WHEN NOT replay THEN received_at END) AS oldest_queued_at FROM writes WHERE {WAITING}"
+        )
+        parked = self._db.rows(
+            "SELECT count(*) AS parked, coalesce(sum(replay), 0) AS parked_replays,"
+            " coalesce(sum(reason = ?), 0) AS parked_undeclared FROM writes WHERE state = 'parked'",
+            UNDECLARED,
+        )
+        return {**dict(waiting[0]), **dict(parked[0])}
 
     def retry(self, entry: Entry, agent: AgentSpec | None = None, *, as_new: bool = False) -> None:
         """Put a parked or dropped write at the back of the queue, with all its attempts again."""

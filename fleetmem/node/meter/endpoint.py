@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import aiohttp
 
@@ -14,6 +14,7 @@ from fleetmem.node.meter.quirks import Quirks, learn
 from fleetmem.protocol.report import Outage
 from fleetmem.protocol.spec import NO_KEY
 
+_ROUTES = {"llm": "chat/completions", "embedder": "embeddings"}
 _MOST_MENDS = 10
 
 
@@ -29,13 +30,14 @@ class Endpoint:
         self,
         session: aiohttp.ClientSession,
         base_url: str,
-        route: str,
+        model: Literal["llm", "embedder"],
         key: Callable[[], str | None],
         timeout: float,
     ) -> None:
         self._session = session
         self._base_url = base_url
-        self._url = f"{base_url.rstrip('/')}/{route}"
+        self._model = model
+        self._url = f"{base_url.rstrip('/')}/{_ROUTES[model]}"
         self._key = key
         self._timeout = timeout
         self._quirks = Quirks()
@@ -61,9 +63,10 @@ class Endpoint:
             self.note_outage(result)
         return result
 
-    def note_outage(self, failure: Failure) -> None:
-        since = self.outage.since if self.outage else time.time()
-        self.outage = Outage(base_url=self._base_url, since=since, reason=failure.reason)
+    def note_outage(self, failure: Failure, continuing: Outage | None = None) -> None:
+        earlier = self.outage or continuing
+        since = earlier.since if earlier else time.time()
+        self.outage = Outage(model=self._model, base_url=self._base_url, since=since, reason=failure.reason)
         self._paused_until = max(self._paused_until, time.monotonic() + (failure.retry_after or 0))
 
     async def _send_mended(self, request: Mapping[str, Any], cap: int | None) -> Reply | Failure:

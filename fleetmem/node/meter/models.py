@@ -51,11 +51,9 @@ class Models:
         llm, embedder = spec.llm, spec.embedder
         self.spec = spec
         self._observer = observer
-        self.llm = Endpoint(
-            session, llm.base_url, "chat/completions", lambda: secret(llm.api_key), _CHAT_TIMEOUT
-        )
+        self.llm = Endpoint(session, llm.base_url, "llm", lambda: secret(llm.api_key), _CHAT_TIMEOUT)
         self.embedder = Endpoint(
-            session, embedder.base_url, "embeddings", lambda: secret(embedder.api_key), _EMBED_TIMEOUT
+            session, embedder.base_url, "embedder", lambda: secret(embedder.api_key), _EMBED_TIMEOUT
         )
 
     async def chat(self, request: Mapping[str, Any], stage: str, trace: Trace | None) -> Reply | Failure:
@@ -72,6 +70,7 @@ class Models:
         )
 
     async def embed(self, request: Mapping[str, Any], trace: Trace | None) -> Reply | Failure:
+        before = self.embedder.outage
         result = await self._send(self.embedder, request, None, trace)
         if isinstance(result, Failure):
             return result
@@ -83,9 +82,11 @@ class Models:
         width = next((width for width in widths if width != dims), dims)
         self._observer.saw(EMBED, str(request.get("model")), _named(result), width)
         if width != dims:
-            return Failure(
+            failure = Failure(
                 Blame.OUTAGE, f"the embedder returns {width} dimensions, and the bank takes {dims}"
             )
+            self.embedder.note_outage(failure, before)
+            return failure
         return result
 
     async def probe(self, stage: str) -> Failure | None:
@@ -109,6 +110,13 @@ class Models:
         if result.blame is Blame.REJECTED:
             endpoint.note_outage(result)
         return result
+
+    async def recheck(self) -> bool | None:
+        """Whether what was failing works again; None if nothing was."""
+        failing = [
+            stage for stage, endpoint in ((EMBED, self.embedder), ("llm", self.llm)) if endpoint.outage
+        ]
+        return not any([await self.probe(stage) for stage in failing]) if failing else None
 
     async def _whole_answer(
         self, request: Mapping[str, Any], cap: int, stage: str, trace: Trace

@@ -17,6 +17,10 @@ def choose(parts: Parts, snapshot_id: str | None, until: float | None) -> Snapsh
         raise FleetmemError(
             f"there is no {which}{' from before that time' if until else ''}. See `fleetmem backup list`."
         )
+    return fitting(parts, snapshot)
+
+
+def fitting(parts: Parts, snapshot: Snapshot) -> Snapshot:
     sidecar = parts.supervisor.applied.spec.sidecar
     held = (snapshot.collection, snapshot.embedder.model, snapshot.embedder.dims)
     if held != (sidecar.collection, sidecar.embedder.model, sidecar.embedder.dims):
@@ -28,8 +32,11 @@ def choose(parts: Parts, snapshot_id: str | None, until: float | None) -> Snapsh
 
 
 async def plan(parts: Parts, request: PlanRestore) -> RestorePlan:
-    snapshot = choose(parts, request.snapshot, request.until)
-    await asyncio.to_thread(verify, snapshot, parts.shelf.stores(snapshot.id))
+    if request.elsewhere:
+        snapshot = fitting(parts, request.elsewhere)
+    else:
+        snapshot = choose(parts, request.snapshot, request.until)
+        await asyncio.to_thread(verify, snapshot, parts.shelf.stores(snapshot.id))
     replay = parts.journal.timeline.plan(snapshot, replay=request.replay, until=request.until)
     return RestorePlan(
         snapshot=snapshot,

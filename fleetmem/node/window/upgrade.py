@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from fleetmem.errors import FleetmemError
+from fleetmem.node.runner_process import RunnerRefusedError
 from fleetmem.node.window.steps import Window
 from fleetmem.protocol.report import RunnerFacts
 from fleetmem.protocol.spec import Applied
@@ -30,7 +31,8 @@ async def upgrade(window: Window, applied: Applied, adopt: Callable[[], None]) -
         after = await _schemas(window)
         if schemas is not None and after is not None and after < schemas:
             raise FleetmemError(f"the graph had {schemas} schemas, and the new version sees {after}")
-    except BaseException:
+    except BaseException as error:
+        supervisor.upgrade_refusal = error.obstacle if isinstance(error, RunnerRefusedError) else None
         supervisor.configure(before)
         if window.standby:
             await window.standby.kill("was no longer needed")

@@ -1,0 +1,112 @@
+"""Are the memories where their agents look, and only there?"""
+
+from collections import defaultdict
+
+from fleetmem.checks.subject import Subject, listed
+from fleetmem.checks.verdict import Check
+from fleetmem.protocol.spec import CANARY_USER, Mode, namespace_name
+
+_CHROMA = "Chroma's own file"
+
+
+def check_collection(subject: Subject) -> Check:
+    report, wanted = subject.report, subject.wanted.sidecar.chroma_collection
+    verdicts = subject.verdicts("collection", wanted)
+    if obstacle := subject.obstacle("collection"):
+        return verdicts.failed("lost or damaged", obstacle.message, subject.restore)
+    if report.bank.error:
+        return verdicts.unknown(report.bank.error)
+    if report.runner and report.runner.collection != wanted:
+        return verdicts.failed(report.runner.collection, "the running Hy-Memory client", subject.apply)
+    if changes := subject.unapplied("data_dir"):
+        return verdicts.failed(f"{wanted} in another folder", listed(changes), subject.apply)
+    if strays := [c for c in report.bank.collections if c.name != wanted and c.namespaces]:
+        actual = (
+            f"{wanted}, and {', '.join(f'{c.name} ({c.rows} rows)' for c in strays)}, which no search reads"
+        )
+        verdict = verdicts.warned if all(c.name in report.left_behind for c in strays) else verdicts.failed
+        return verdict(actual, _CHROMA, f"fleetmem repair embeddings {subject.wanted.name}")
+    if report.runner is None:
+        return verdicts.unknown(subject.no_runner)
+    return verdicts.passed(wanted, f"the running Hy-Memory client, and {_CHROMA}")
+
+
+def check_graph(subject: Subject) -> Check:
+    runner, ultra = subject.report.runner, subject.wanted.sidecar.mode is Mode.ULTRA
+    verdicts = subject.verdicts("graph", "open" if ultra else "not needed")
+    rebuild = f"fleetmem repair graph {subject.wanted.name}"
+    if obstacle := subject.obstacle("graph"):
+        return verdicts.failed("cannot be opened", obstacle.message, f"{subject.restore}, or {rebuild}")
+    if runner is None:
+        return verdicts.unknown(subject.no_runner)
+    if runner.graph is None:
+        evidence = f"the running client, in mode {runner.mode}"
+        return (
+            verdicts.failed("none", evidence, subject.apply) if ultra else verdicts.passed("none", evidence)
+        )
+    if runner.graph.problem:
+        return verdicts.failed("faulty", runner.graph.problem, rebuild)
+    return verdicts.passed(
+        f"open, with {sum(c.schemas for c in runner.graph.schemas)} schemas", "a query in the runner"
+    )
+
+
+def check_namespaces(subject: Subject) -> list[Check]:
+    """One for the host, about memories that no agent has; and one for each agent."""
+    report, wanted = subject.report, subject.wanted
+    verdicts = subject.verdicts("namespace", "every memory where an agent looks")
+    if report.bank.error:
+        return [verdicts.unknown(report.bank.error)]
+    collection = report.bank.collection(report.spec.sidecar.chroma_collection)
+    lite = report.spec.sidecar.mode is Mode.LITE
+    counts = {
+        (n.user_id, n.agent_id): n.memories + lite * n.raw
+        for n in (collection.namespaces if collection else ())
+    }
+    strays = {
+        ids: count
+        for ids, count in counts.items()
+        if count and ids[0] != CANARY_USER and not wanted.agent_in(*ids)
+    }
+    if parked := report.journal.parked_undeclared:
+        fix = "fleetmem writes list, then fleetmem writes retry ID --agent AGENT"
+        whole = verdicts.failed(
+            f"{parked} writes for a namespace that no agent has", "parked in the journal", fix
+        )
+    elif strays:
+        actual = ", ".join(f"{count} in {namespace_name(*ids)}" for ids, count in strays.items())
+        known = all(
+            namespace_name(*ids) in report.left_behind or report.spec.agent_in(*ids) for ids in strays
+        )
+        fix = f"Give an agent those ids, or move them: fleetmem repair namespace {wanted.name}"
+        whole = (verdicts.warned if known else verdicts.failed)(
+            f"{actual}, where no agent looks", _CHROMA, fix
+        )
+    else:
+        whole = verdicts.passed("no stray memories", _CHROMA)
+    checks = [whole]
+    for agent in wanted.agents:
+        ids = (agent.user_id, agent.agent_id)
+        of_agent = subject.verdicts("namespace", namespace_name(*ids), agent.name)
+        if changes := subject.unapplied(f"agents.{agent.name}."):
+            checks.append(of_agent.failed("not applied", listed(changes), subject.apply))
+        else:
+            checks.append(of_agent.passed(f"{namespace_name(*ids)}, {counts.get(ids, 0)} memories", _CHROMA))
+    return checks
+
+
+def check_isolation(subject: Subject) -> Check:
+    spec, verdicts = subject.report.spec, subject.verdicts("isolation", "a user id for each agent")
+    agents = defaultdict(list)
+    for agent in spec.agents:
+        agents[agent.user_id].append(agent.name)
+    shared = "; ".join(
+        f"{' and '.join(names)} share {user}" for user, names in agents.items() if len(names) > 1
+    )
+    if not shared:
+        return verdicts.passed("a user id for each agent", "the namespaces that the gate admits")
+    leaks = "they see each other's schemas"
+    leaks += "" if spec.sidecar.version.startswith("1.") else ", and overwrite each other's facts"
+    return verdicts.warned(
+        shared, f"on Hy-Memory {spec.sidecar.version} {leaks}", f"fleetmem repair namespace {spec.name}"
+    )

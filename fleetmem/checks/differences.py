@@ -1,0 +1,43 @@
+"""How two specs differ, in the inventory's own keys."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fleetmem.protocol.spec import HostSpec
+
+
+@dataclass(frozen=True)
+class Change:
+    key: str
+    before: Any  # None where it was not set
+    after: Any
+
+    def __str__(self) -> str:
+        if self.before is None or self.after is None:
+            return f"+ {self.key}: {self.after}" if self.before is None else f"- {self.key}: {self.before}"
+        return f"~ {self.key}: {self.before} -> {self.after}"
+
+
+def differences(applied: HostSpec | None, wanted: HostSpec) -> list[Change]:
+    """A spec holds references and no secrets, so all of it may be shown."""
+    before, after = dict(_leaves(applied)) if applied else {}, dict(_leaves(wanted))
+    return [
+        Change(key, before.get(key), after.get(key))
+        for key in after | before
+        if before.get(key) != after.get(key)
+    ]
+
+
+def _leaves(spec: HostSpec) -> Iterator[tuple[str, Any]]:
+    tree = spec.model_dump(mode="json", exclude={"format"})
+    tree["agents"] = {agent.pop("name"): agent for agent in tree["agents"]}
+    tree["sidecar"]["recall"] = {"intentions": tree["sidecar"].pop("intentions")}
+    return _flattened(tree, "")
+
+
+def _flattened(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        yield from (
+            _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+        )

@@ -1,0 +1,36 @@
+"""Does the node hold the keys that the inventory names?"""
+
+from dataclasses import replace
+
+from fleetmem.checks.subject import Subject, listed
+from fleetmem.checks.verdict import Check, Status
+from fleetmem.errors import CouldNotTellError, FleetmemError
+
+
+def check_secrets(subject: Subject) -> Check:
+    references = ", ".join(subject.wanted.sidecar.secret_references) or "none needed"
+    verdicts = subject.verdicts("secrets", references)
+    if missing := subject.report.missing_secrets:
+        return verdicts.failed(f"missing: {', '.join(missing)}", "the node's keyring", subject.apply)
+    if changes := subject.unapplied("sidecar.llm.api_key", "sidecar.embedder.api_key"):
+        return verdicts.failed("other references", listed(changes), subject.apply)
+    return verdicts.passed(references, "the node's keyring")
+
+
+def against_source(check: Check, trouble: FleetmemError | None, *, stale: bool) -> Check:
+    """A node that holds its secrets may still hold old ones, or ones that it could not be given again."""
+    if check.check != "secrets" or check.status is not Status.PASS:
+        return check
+    if isinstance(trouble, CouldNotTellError):
+        return replace(check, status=Status.UNKNOWN, actual="held, but not compared", evidence=str(trouble))
+    if trouble:
+        fix = "Put the secret back: the node could not be given it again after a reboot."
+        return replace(
+            check, status=Status.FAIL, actual="held, but gone from its source", evidence=str(trouble), fix=fix
+        )
+    if stale:
+        fix = f"fleetmem apply --limit {check.host}"
+        return replace(
+            check, status=Status.FAIL, actual="an older value", evidence="compared with its source", fix=fix
+        )
+    return check

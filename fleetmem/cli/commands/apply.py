@@ -1,0 +1,40 @@
+"""Make the hosts what the inventory describes."""
+
+import click
+
+from fleetmem.cli.fleet import errors_in, errors_json, finish, load_fleet
+from fleetmem.cli.options import json_option, limit_option
+from fleetmem.cli.output import print_json, progress, say
+from fleetmem.cli.plans import plan_json
+from fleetmem.cli.settings import current_settings
+from fleetmem.controller.plan import Action, HostPlan
+from fleetmem.controller.sidecars import apply_sidecars
+from fleetmem.errors import BadInputError
+
+
+@click.command("apply")
+@limit_option
+@click.option(
+    "--start-empty", multiple=True, metavar="AGENT", help="Let this agent lose sight of its memories."
+)
+@json_option
+def command(limit: tuple[str, ...], start_empty: tuple[str, ...], as_json: bool) -> None:
+    """Make the hosts what the inventory describes, and return when they serve."""
+    fleet = load_fleet()
+    emptied = {name.strip() for option in start_empty for name in option.split(",")}
+    if unknown := emptied - set(fleet.inventory.agents):
+        raise BadInputError(f"--start-empty: the inventory has no agent {', '.join(sorted(unknown))}.")
+    results = apply_sidecars(fleet, fleet.nodes(limit), current_settings().state_folder, emptied, progress)
+    done = [plan for plan in results.values() if isinstance(plan, HostPlan)]
+    if as_json:
+        print_json(
+            {
+                "ok": not errors_in(results),
+                "hosts": list(map(plan_json, done)),
+                "errors": errors_json(results),
+            }
+        )
+    else:
+        for plan in done:
+            say(f"{plan.host.name}: {'no changes' if plan.action is Action.NOTHING else 'serving'}")
+    finish(results)

@@ -1,0 +1,36 @@
+"""Show a host's log."""
+
+import time
+
+import click
+
+from fleetmem.cli.fleet import load_fleet
+from fleetmem.cli.options import json_option
+from fleetmem.cli.output import print_json, progress, say
+
+
+@click.command("logs")
+@click.argument("host_name", metavar="HOST")
+@click.option(
+    "-n", "--lines", type=click.IntRange(min=1), default=100, show_default=True, help="How many lines."
+)
+@click.option("-f", "--follow", is_flag=True, help="Go on as new lines are written.")
+@json_option
+def command(host_name: str, lines: int, follow: bool, as_json: bool) -> None:
+    """Show the log of HOST's node and its runners. It works also when the node is down."""
+    if follow and as_json:
+        raise click.UsageError("--json prints one object, so it cannot --follow.")
+    fleet = load_fleet()
+    link = fleet.link(fleet.node_named(host_name))
+    found = link.errand("node.read_log", root=link.host.root, lines=lines)
+    if as_json:
+        return print_json({"host": host_name, "lines": found["lines"]})
+    if not found["lines"]:
+        progress(f"{host_name} has no log yet.")
+    while True:
+        for line in found["lines"]:
+            say(line)
+        if not follow:
+            return None
+        time.sleep(1)
+        found = link.errand("node.read_log", root=link.host.root, lines=lines, offset=found["offset"])

@@ -1,0 +1,95 @@
+"""Put a snapshot back, and replay the writes made since."""
+
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from fleetmem.cli.fleet import finish, load_fleet
+from fleetmem.cli.options import dry_run_option, json_option, yes_option
+from fleetmem.cli.output import confirm, iso_time, print_json, progress, say
+from fleetmem.controller import copies
+from fleetmem.controller.replay import await_replay
+from fleetmem.controller.windows import run_window
+from fleetmem.protocol.requests import OpenWindow, PlanRestore, RestorePlan
+from fleetmem.protocol.windows import WindowKind, new_window_id
+
+
+def _moment(text: str) -> float:
+    return datetime.fromisoformat(text).astimezone().timestamp()
+
+
+@click.command("restore")
+@click.argument("host_name", metavar="HOST")
+@click.option("--snapshot", metavar="ID", help="This snapshot, instead of the newest.")
+@click.option(
+    "--from",
+    "folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A copy on this machine, as `backup --to` makes.",
+)
+@click.option(
+    "--until", type=_moment, metavar="TIME", help="Replay only what came before this ISO 8601 time."
+)
+@click.option("--no-replay", is_flag=True, help="Go back to the snapshot, and replay nothing.")
+@dry_run_option
+@yes_option
+@json_option
+def command(
+    host_name: str,
+    snapshot: str | None,
+    folder: Path | None,
+    until: float | None,
+    no_replay: bool,
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    """Put a snapshot in the place of HOST's bank, and replay the writes made since. The old bank is kept."""
+    fleet = load_fleet()
+    host = fleet.node_named(host_name)
+    link = fleet.link(host)
+    copy, stores = copies.find(folder, host.name, snapshot, until) if folder else (None, None)
+    plan = link.call(PlanRestore(snapshot=snapshot, elsewhere=copy, replay=not no_replay, until=until))
+    progress(_describe(host.name, plan))
+    result = {
+        "ok": True,
+        "host": host.name,
+        "snapshot": plan.snapshot.id,
+        "replayed": plan.replay,
+        "left_out": plan.left_out,
+    }
+    if dry_run:
+        if as_json:
+            print_json(result | {"dry_run": True})
+        return
+    confirm(f"Replace the bank of {host.name}?", yes)
+    if copy and stores:
+        copies.send(link, copy, stores)
+    request = OpenWindow(
+        window_id=new_window_id(),
+        kind=WindowKind.RESTORE,
+        snapshot=plan.snapshot.id,
+        replay=not no_replay,
+        until=until,
+    )
+    record = run_window(fleet, host, request, progress)
+    if record.ok:
+        await_replay(link, progress)
+    if as_json:
+        print_json(result | record.model_dump(include={"ok", "reason", "replayed", "replaced_bank"}))
+    elif record.ok:
+        say(
+            f"{host.name}: restored, and {record.replayed} writes replayed. The old bank is in {record.replaced_bank}"
+        )
+    else:
+        say(f"{host.name}: not restored, and the bank is as it was: {record.reason}")
+    finish({}, failed=not record.ok)
+
+
+def _describe(host: str, plan: RestorePlan) -> str:
+    text = f"{host}: snapshot {plan.snapshot.id} of {iso_time(plan.snapshot.taken_at)} is whole."
+    text += f" {plan.replay} writes to replay, {plan.left_out} left out."
+    return text + (
+        " It comes from another journal, whose later writes are not here." if plan.other_journal else ""
+    )

@@ -1,0 +1,20 @@
+"""Compare what each host really does with the inventory."""
+
+import click
+
+from fleetmem.cli.fleet import load_fleet
+from fleetmem.cli.options import json_option, limit_option
+from fleetmem.cli.verdicts import conclude
+from fleetmem.controller.verify import verify_hosts
+
+
+@click.command("verify")
+@limit_option
+@click.option(
+    "--deep", is_flag=True, help="Also write, contradict, recall and remove a canary. This spends tokens."
+)
+@json_option
+def command(limit: tuple[str, ...], deep: bool, as_json: bool) -> None:
+    """Compare what each host really does with the inventory. Without --deep, it spends and changes nothing."""
+    fleet = load_fleet()
+    conclude(verify_hosts(fleet, fleet.inventory.select(limit), deep=deep), as_json)

@@ -1,0 +1,109 @@
+"""List the journal's writes; retry or drop a parked one."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import click
+
+from fleetmem.cli.fleet import errors_in, errors_json, finish, load_fleet
+from fleetmem.cli.options import dry_run_option, json_option, limit_option, yes_option
+from fleetmem.cli.output import confirm, iso_time, print_json, print_table, say
+from fleetmem.controller.fleet import Fleet, caught
+from fleetmem.controller.link import NodeLink
+from fleetmem.errors import BadInputError, CouldNotTellError, FleetmemError
+from fleetmem.protocol.requests import DropWrite, ListWrites, RetryWrite, Writes
+from fleetmem.protocol.spec import namespace_name
+from fleetmem.protocol.writes import WriteState, WriteSummary
+
+_UNFINISHED = (WriteState.QUEUED, WriteState.DELIVERING, WriteState.PARKED)
+
+
+@click.group("writes")
+def command() -> None:
+    """The journal: every write that a gate acknowledged, and what became of it."""
+
+
+@command.command("list")
+@limit_option
+@click.option(
+    "--state", "states", multiple=True, type=click.Choice([s.value for s in WriteState]), help="Only these."
+)
+@click.option("--all", "everything", is_flag=True, help="Finished writes too.")
+@json_option
+def list_writes(limit: tuple[str, ...], states: tuple[str, ...], everything: bool, as_json: bool) -> None:
+    """List the queued and parked writes, without their text."""
+    fleet = load_fleet()
+    request = ListWrites(states=tuple(map(WriteState, states)) or (() if everything else _UNFINISHED))
+    results = fleet.each(fleet.nodes(limit), caught(lambda host: fleet.link(host).call(request)))
+    found = [(host, write) for host, r in results.items() if isinstance(r, Writes) for write in r.writes]
+    _show(found, as_json, errors=errors_json(results))
+    finish(results)
+
+
+@command.command("retry")
+@click.argument("write_id", metavar="ID")
+@click.option("--agent", metavar="AGENT", help="File it under this agent.")
+@click.option("--as-new", is_flag=True, help="Date it now, so that it may replace a newer fact.")
+@limit_option
+@json_option
+def retry(write_id: str, agent: str | None, as_new: bool, limit: tuple[str, ...], as_json: bool) -> None:
+    """Put a parked or dropped write back in the queue."""
+    link, _ = _locate(load_fleet(), limit, write_id)
+    _show(
+        [(link.host.name, link.call(RetryWrite(id=write_id, agent=agent, as_new=as_new)).writes[0])], as_json
+    )
+
+
+@command.command("drop")
+@click.argument("write_id", metavar="ID")
+@limit_option
+@dry_run_option
+@yes_option
+@json_option
+def drop(write_id: str, limit: tuple[str, ...], dry_run: bool, yes: bool, as_json: bool) -> None:
+    """Give up on a parked or queued write."""
+    link, write = _locate(load_fleet(), limit, write_id)
+    if not dry_run:
+        confirm(f"Drop the {write.state} write {write.id} of {_owner(write)}?", yes)
+        write = link.call(DropWrite(id=write_id)).writes[0]
+    elif not as_json:
+        say("This write would be dropped:")
+    _show([(link.host.name, write)], as_json)
+
+
+def _locate(fleet: Fleet, limit: tuple[str, ...], write_id: str) -> tuple[NodeLink, WriteSummary]:
+    results = fleet.each(
+        fleet.nodes(limit), caught(lambda host: fleet.link(host).call(ListWrites(id=write_id)))
+    )
+    for host, result in results.items():
+        if not isinstance(result, FleetmemError) and result.writes:
+            return fleet.link(fleet.node_named(host)), result.writes[0]
+    if unasked := errors_in(results):
+        raise CouldNotTellError(
+            f"write {write_id} was not found, but {', '.join(unasked)} could not be asked."
+        )
+    raise BadInputError(f"no journal has a write {write_id}. See `fleetmem writes list`.")
+
+
+def _owner(write: WriteSummary) -> str:
+    return write.agent or namespace_name(write.user_id or "?", write.agent_id or "?")
+
+
+def _show(found: Iterable[tuple[str, WriteSummary]], as_json: bool, **more: Any) -> None:
+    if as_json:
+        writes = [
+            {
+                "host": host,
+                **write.model_dump(mode="json", exclude={"received_at"}),
+                "received": iso_time(write.received_at),
+            }
+            for host, write in found
+        ]
+        return print_json({"writes": writes, **more})
+    rows = [
+        (w.id, host, _owner(w), w.kind, w.state, w.attempts, iso_time(w.received_at), w.reason)
+        for host, w in found
+    ]
+    if not rows:
+        return say("No such writes.")
+    return print_table(("ID", "HOST", "AGENT", "KIND", "STATE", "ATTEMPTS", "RECEIVED", "REASON"), rows)

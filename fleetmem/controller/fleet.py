@@ -1,0 +1,67 @@
+"""An inventory, with the means to reach its hosts and its secrets."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from fleetmem.controller.link import NodeLink
+from fleetmem.controller.ssh import SshTransport
+from fleetmem.controller.transport import LocalTransport
+from fleetmem.errors import BadInputError, FleetmemError
+from fleetmem.inventory.model import Host, Inventory
+from fleetmem.secrets.resolver import SecretResolver
+
+T = TypeVar("T")
+
+_AT_ONCE = 32
+
+
+def has_node(host: Host) -> bool:
+    return host.managed and host.spec is not None
+
+
+def caught(function: Callable[[Host], T]) -> Callable[[Host], T | FleetmemError]:
+    """Makes one host's failure its result, so that the others go on."""
+
+    def attempt(host: Host) -> T | FleetmemError:
+        try:
+            return function(host)
+        except FleetmemError as error:
+            return error
+
+    return attempt
+
+
+class Fleet:
+    def __init__(self, inventory: Inventory) -> None:
+        self.inventory = inventory
+        self.secrets = SecretResolver(inventory.vault, inventory.path.parent)
+
+    def link(self, host: Host) -> NodeLink:
+        return NodeLink(host, SshTransport(host.ssh) if host.ssh else LocalTransport())
+
+    def nodes(self, limit: Sequence[str] = ()) -> list[Host]:
+        """Those of the selected hosts on which fleetmem runs a sidecar."""
+        return list(filter(has_node, self.inventory.select(limit)))
+
+    def node_named(self, name: str) -> Host:
+        host = self.inventory.hosts.get(name)
+        if host is None or not has_node(host):
+            names = ", ".join(host.name for host in self.nodes()) or "none"
+            raise BadInputError(
+                f'"{name}" is not a host on which fleetmem runs a sidecar. Those are: {names}.'
+            )
+        return host
+
+    def each(
+        self, hosts: Iterable[Host], function: Callable[[Host], T], at_once: int = _AT_ONCE
+    ) -> dict[str, T]:
+        """Results by host name, in the hosts' order."""
+        hosts = list(hosts)
+        if len(hosts) == 1 or at_once == 1:
+            return {host.name: function(host) for host in hosts}
+        pool = ThreadPoolExecutor(at_once)
+        try:
+            return {host.name: result for host, result in zip(hosts, pool.map(function, hosts), strict=True)}
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)  # after Ctrl-C, start on no further host

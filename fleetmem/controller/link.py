@@ -1,0 +1,94 @@
+"""The controller's line to one host's node."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+from pydantic import ValidationError
+
+from fleetmem.controller.transport import HostUnreachableError, Progress, Transport, silent
+from fleetmem.errors import FleetmemError
+from fleetmem.inventory.model import Host
+from fleetmem.protocol.observation import Observation
+from fleetmem.protocol.report import BankFacts
+from fleetmem.protocol.requests import PROTOCOL_VERSION, GetReport, ReplyT, Request
+from fleetmem.protocol.spec import Applied
+
+_TRANSPORT_ALLOWANCE = 20.0
+
+
+class NoNodeError(FleetmemError):
+    pass
+
+
+class NodeLink:
+    def __init__(self, host: Host, transport: Transport) -> None:
+        self.host = host
+        self.transport = transport
+
+    def errand(
+        self, errand: str, wait: float = 60.0, progress: Progress = silent, /, **arguments: Any
+    ) -> Any:
+        return self.transport.errand(errand, arguments, wait + _TRANSPORT_ALLOWANCE, progress)
+
+    def call(self, request: Request[ReplyT]) -> ReplyT:
+        found = self._send("node.exchange", [request])
+        if "silence" in found:
+            raise HostUnreachableError(found["silence"])
+        if found["replies"] is None:
+            raise NoNodeError(f"no node runs there. Start it: fleetmem apply --limit {self.host.name}")
+        return _read_reply(request, found["replies"][0])
+
+    def observe(self) -> Observation:
+        return self.observe_with()[0]
+
+    def observe_with(self, *requests: Request[Any]) -> tuple[Observation, list[Any] | None]:
+        """Send the requests and then look, in one round trip. The replies are None if no node answered."""
+        asked = [*requests, GetReport()]
+        try:
+            found = self._send("node.look", asked, port=self.host.port)
+            replies = found["replies"] and [
+                _read_reply(*pair) for pair in zip(asked, found["replies"], strict=True)
+            ]
+            applied = Applied.model_validate(found["applied"]) if found["applied"] else None
+        except FleetmemError as error:
+            return Observation(host=self.host.name, unreachable=str(error)), None
+        except ValidationError:
+            reason = "its applied.json is damaged, or from a newer fleetmem"
+            return Observation(host=self.host.name, unreachable=reason), None
+        observation = Observation(
+            host=self.host.name,
+            unreachable=found.get("silence"),
+            installation=applied,
+            downed=found["downed"],
+            report=replies[-1] if replies else None,
+            port_holder=found["port_holder"],
+        )
+        return observation, replies[:-1] if replies else None
+
+    def bank(self, data_dir: str) -> BankFacts:
+        return BankFacts.model_validate(self.errand("bank.facts", data_dir=data_dir))
+
+    def _send(self, errand: str, requests: Sequence[Request[Any]], **arguments: Any) -> dict[str, Any]:
+        patience = max(request.patience for request in requests)
+        envelopes = [
+            {"protocol": PROTOCOL_VERSION, "op": r.op, "body": r.model_dump(mode="json")} for r in requests
+        ]
+        return dict(
+            self.errand(
+                errand, patience, root=self.host.root, requests=envelopes, patience=patience, **arguments
+            )
+        )
+
+
+def _read_reply(request: Request[ReplyT], envelope: dict[str, Any]) -> ReplyT:
+    other = f"its node, fleetmem {envelope.get('release')},"
+    if envelope.get("protocol") != PROTOCOL_VERSION:
+        raise HostUnreachableError(
+            f"{other} speaks protocol {envelope.get('protocol')}, not {PROTOCOL_VERSION}."
+        )
+    if "error" in envelope:
+        raise FleetmemError(envelope["error"])
+    try:
+        return cast(ReplyT, request.reply.model_validate(envelope.get("result")))
+    except ValidationError as error:
+        raise HostUnreachableError(f"{other} gave a reply to `{request.op}` that cannot be read.") from error

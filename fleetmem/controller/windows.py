@@ -1,0 +1,97 @@
+"""Opens windows, taking turns with every other controller, and waits for their ends."""
+
+import random
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from fleetmem.controller import copies
+from fleetmem.controller.fleet import Fleet, caught
+from fleetmem.controller.link import NodeLink, NoNodeError
+from fleetmem.controller.transport import HostUnreachableError, Progress
+from fleetmem.errors import FleetmemError
+from fleetmem.inventory.model import Host, Supervisor
+from fleetmem.protocol.requests import ClaimTurn, GetTurn, GetWindows, OpenWindow, Turn, YieldTurn
+from fleetmem.protocol.windows import Retention, WindowKind, WindowRecord, new_window_id
+
+_POLL = 5.0
+_SILENCE_BORNE = 90.0  # long enough for a connection, or a node, to come back
+_OVERHEAD = 1200.0  # what a window may take beside its digest
+
+
+def run_windows(
+    fleet: Fleet, hosts: Sequence[Host], kind: WindowKind, progress: Progress, copy_to: Path | None = None
+) -> dict[str, WindowRecord | FleetmemError]:
+    """`copy_to` stands in for the backup policy's `to`, and nothing is pruned there."""
+    policies = fleet.inventory.policies
+    keep = Retention(daily=policies.backup.keep.daily, weekly=policies.backup.keep.weekly)
+    timeout = policies.digest.timeout.total_seconds()
+    folder = copy_to or (
+        policies.backup.to and fleet.inventory.path.parent / Path(policies.backup.to).expanduser()
+    )
+
+    def run(host: Host) -> WindowRecord:
+        request = OpenWindow(window_id=new_window_id(), kind=kind, timeout=timeout, keep=keep)
+        record = run_window(fleet, host, request, progress)
+        if folder and record.snapshot:
+            try:
+                copies.fetch(fleet.link(host), record.snapshot, folder / host.name, None if copy_to else keep)
+            except FleetmemError as error:
+                reason = "; ".join(filter(None, [record.reason, f"its snapshot was not copied: {error}"]))
+                return record.model_copy(update={"ok": False, "reason": reason})
+        return record
+
+    return fleet.each(hosts, caught(run), at_once=policies.digest.parallel)
+
+
+def run_window(fleet: Fleet, host: Host, request: OpenWindow, progress: Progress) -> WindowRecord:
+    link = fleet.link(host)
+    _take_turn(fleet, link, request, progress)
+    progress(f"{host.name}: {request.kind} window opens")
+    link.call(request)
+    return _await_end(link, request.window_id)
+
+
+def _take_turn(fleet: Fleet, link: NodeLink, request: OpenWindow, progress: Progress) -> None:
+    """Claim first, and look second: of two controllers that race, at least one then sees the other.
+
+    The nodes are asked, and no lock on this machine, because a window outlives the controller that opened it.
+    """
+    name, nodes = link.host.name, fleet.nodes()
+    others = [host for host in nodes if host.name != name]
+    deadline = time.monotonic() + len(nodes) * (request.timeout + _OVERHEAD)
+    announced: list[str] = []
+    while time.monotonic() < deadline:
+        busy = [name]
+        if link.call(ClaimTurn(window_id=request.window_id)).changed:
+            turns = fleet.each(others, caught(lambda host: fleet.link(host).call(GetTurn())))
+            # A host that cannot be asked holds up nobody.
+            busy = [other for other, turn in turns.items() if isinstance(turn, Turn) and turn.busy]
+            if len(busy) < fleet.inventory.policies.digest.parallel:
+                return
+            link.call(YieldTurn(window_id=request.window_id))
+        if busy != announced:
+            progress(f"{name}: waiting for the window on {', '.join(busy)}")
+            announced = busy
+        time.sleep(random.uniform(0.3, 1.5))
+    raise FleetmemError(f"it never got its turn: {', '.join(announced)} stayed in a window.")
+
+
+def _await_end(link: NodeLink, window_id: str) -> WindowRecord:
+    heard_at = time.monotonic()
+    while True:
+        try:
+            found = link.call(GetWindows(id=window_id, wait=_POLL)).windows
+        except (HostUnreachableError, NoNodeError) as error:
+            nothing_restarts_it = (
+                isinstance(error, NoNodeError) and link.host.supervisor is Supervisor.PROCESS
+            )
+            if nothing_restarts_it or time.monotonic() - heard_at > _SILENCE_BORNE:
+                raise type(error)(f"the end of its window was not seen: {error}") from error
+            time.sleep(1)
+            continue
+        if not found:
+            raise FleetmemError("its node has lost the record of the window. See `fleetmem verify`.")
+        if found[0].ended is not None:
+            return found[0]
+        heard_at = time.monotonic()

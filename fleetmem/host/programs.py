@@ -1,0 +1,35 @@
+"""Runs a program on the host, and turns its failure into a sentence."""
+
+import subprocess
+from collections.abc import Mapping, Sequence
+
+from fleetmem.host.errand import ErrandError
+
+
+def run(
+    what: str,
+    command: Sequence[object],
+    patience: float,
+    stdin: str = "",
+    environment: Mapping[str, str] | None = None,
+) -> str:
+    """Returns its output. `what` completes "could not ..."."""
+    try:
+        done = subprocess.run(
+            [str(word) for word in command],
+            input=stdin,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=patience,
+            env=environment,
+            cwd="/",
+        )
+    except subprocess.TimeoutExpired:
+        raise ErrandError(f"could not {what} within {patience:.0f} s.") from None
+    except OSError as error:
+        raise ErrandError(f"could not {what}: {error}") from error
+    if done.returncode:
+        last_lines = "\n  ".join(done.stderr.strip().splitlines()[-6:])
+        raise ErrandError(f"could not {what} (status {done.returncode}):\n  {last_lines}")
+    return done.stdout
