@@ -18,6 +18,11 @@ def leave(code: int) -> NoReturn:
     os._exit(code)
 
 
+def die_with_parent() -> None:
+    if ctypes.CDLL(None, use_errno=True).prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0):
+        raise OSError(ctypes.get_errno(), "cannot tie this process's life to its parent's")
+
+
 class Channel:
     def __init__(self) -> None:
         # Whatever else prints, native code included, goes to the log.
@@ -31,8 +36,7 @@ class Channel:
         signal.set_wakeup_fd(signalled)
         signal.signal(signal.SIGTERM, self._on_signal)
         signal.signal(signal.SIGINT, self._on_signal)
-        if ctypes.CDLL(None, use_errno=True).prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0):
-            raise OSError(ctypes.get_errno(), "cannot tie the runner's life to its node's")
+        die_with_parent()
 
     def say(self, event: str, **fields: Any) -> None:
         print(json.dumps({"event": event, **fields}), file=self._out, flush=True)

@@ -1,4 +1,4 @@
-"""What a Cypher statement of Hy-Memory's would change, read from its text."""
+"""Hy-Memory's Cypher statements: what each would change, and safe forms of those that Kuzu gets wrong."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -9,6 +9,7 @@ Node = tuple[str, str]  # table and primary key
 EdgeTable = tuple[str, str, str]  # its name, and the tables that its edges go from and to
 
 _DETACH = re.compile(r"(.*)\bDETACH DELETE (\w+)[\s;]*", re.DOTALL)
+_NEAREST = re.compile(r"CALL QUERY_VECTOR_INDEX\('Memory', '\w+', \$vec, (\d+)\) (RETURN [^;]*);?")
 _CHANGES = re.compile(r"\b(CREATE|MERGE|SET|DELETE)\s")
 _KEYED_NODE = re.compile(r"\(\w*:(\w+)\s*\{\s*(\w+)\s*:\s*\$(\w+)")
 _NEW_EDGE = re.compile(r"\b(?:CREATE|MERGE)\s*\(\w+\)-\[\w*:(\w+)")
@@ -53,3 +54,20 @@ def without_detach(statement: str, edge_tables: Iterable[EdgeTable]) -> list[str
         if target == table:
             steps.append(f"{match}WITH {node} MATCH ({node})<-[edge:{name}]-() DELETE edge")
     return [*steps, f"{match}DELETE {node}"]
+
+
+def without_index(statement: str) -> str:
+    """1.x's search for schemas as a scan, as in 2.x. After a deletion, Kuzu's index misses later schemas."""
+    if not (found := _NEAREST.fullmatch(statement)):
+        return statement
+    return (
+        "MATCH (node:Memory) WHERE node.embedding IS NOT NULL "
+        "WITH node, 1 - array_cosine_similarity(node.embedding, $vec) AS distance "
+        f"{found[2]} ORDER BY distance LIMIT {found[1]}"
+    )
+
+
+def parameters_in(statement: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Kuzu rejects spare parameters, and 2.x passes some whenever it rewrites a fact's node."""
+    named = set(re.findall(r"\$(\w+)", statement))
+    return {name: value for name, value in parameters.items() if name in named}

@@ -10,6 +10,7 @@ import kuzu
 from .cypher import EdgeTable
 from .effects import SCHEMA, Row
 from .errors import Check, StartError
+from .graph_wal import is_garbled
 from .logs import describe
 
 # Kuzu would reserve 8 TB of address space, more than many ARM kernels give a process.
@@ -29,19 +30,23 @@ def edge_tables_of(connection: Any) -> list[EdgeTable]:
     ]
 
 
+def _damaged(what: str) -> StartError:
+    advice = "The files are kept. Restore the bank from a snapshot, or rebuild the graph."
+    return StartError(Check.GRAPH, f"{what}. {advice}")
+
+
 class Graph:
     def __init__(self, path: Path) -> None:
+        open_database = functools.partial(_Database, str(path), max_db_size=LARGEST_GRAPH)
+        if is_garbled(path, open_database):
+            raise _damaged(f"the graph's WAL, {path}.wal, is garbled")
         try:
-            self._database = _Database(str(path), max_db_size=LARGEST_GRAPH)
+            self._database = open_database()
             self._connection = kuzu.Connection(self._database)
         except Exception as error:
             if "set lock" in str(error):
                 raise StartError(Check.SIDECAR, f"another process holds the lock on {path}") from error
-            message = (
-                f"the graph {path} or its WAL is damaged ({describe(error)}). "
-                "The files are kept. Restore the bank from a snapshot, or rebuild the graph."
-            )
-            raise StartError(Check.GRAPH, message) from error
+            raise _damaged(f"the graph {path} or its WAL is damaged ({describe(error)})") from error
         self.problem: str | None = None
 
     def lend(self) -> None:

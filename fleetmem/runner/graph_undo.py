@@ -6,8 +6,8 @@ from typing import Any
 
 import kuzu
 
-from .activity import Source, current, note_fault, setting
-from .cypher import Node, Reach, changes_anything, reach_of, without_detach
+from .activity import Source, current, note_fault
+from .cypher import Node, Reach, changes_anything, parameters_in, reach_of, without_detach, without_index
 from .errors import FaultError
 from .graph import Graph, edge_tables_of
 from .logs import describe
@@ -65,29 +65,35 @@ def _images(graph: Graph, log: UndoLog, reach: Reach) -> Iterator[tuple[Key, Any
         yield from _all_edges(graph, node).items()
 
 
+def _remember(graph: Graph, log: UndoLog, statement: str, parameters: Properties) -> None:
+    reach = reach_of(statement, parameters, graph.keys)
+    if reach is None:
+        raise FaultError("Hy-Memory tried a change that could not be undone")
+    log.keep(list(_images(graph, log, reach)))
+
+
 def watch_kuzu(graph: Graph | None) -> None:
     connection_class: Any = kuzu.Connection
     execute = connection_class.execute
-    one_writer = threading.RLock()  # Kuzu refuses a second write transaction, and does not wait
+    one_writer = threading.Lock()  # Kuzu refuses a second write transaction, and does not wait
+
+    def change(connection: Any, statement: str, parameters: Properties) -> Any:
+        activity = current.get()
+        if activity and activity.read_only:
+            raise FaultError("a search may not change the graph")
+        with one_writer:
+            if activity and activity.log and graph:
+                _remember(graph, activity.log, statement, parameters)
+            for step in without_detach(statement, graph.edge_tables if graph else edge_tables_of(connection)):
+                result = execute(connection, step, parameters)
+            return result
 
     def watched(connection: Any, statement: str, parameters: Properties | None = None) -> Any:
-        activity = current.get()
+        used = parameters_in(statement, parameters or {})
         try:
-            if not changes_anything(statement):
-                return execute(connection, statement, parameters)
-            if activity and activity.read_only:
-                raise FaultError("a search may not change the graph")
-            with one_writer:
-                if activity and activity.log and graph:
-                    reach = reach_of(statement, parameters or {}, graph.keys)
-                    if reach is None:
-                        raise FaultError("Hy-Memory tried a change that could not be undone")
-                    with setting(current, None):
-                        activity.log.keep(_images(graph, activity.log, reach))
-                tables = graph.edge_tables if graph else edge_tables_of(connection)
-                return [execute(connection, step, parameters) for step in without_detach(statement, tables)][
-                    -1
-                ]
+            if changes_anything(statement):
+                return change(connection, statement, used)
+            return execute(connection, without_index(statement), used)
         except Exception as error:
             if "CREATE_VECTOR_INDEX" not in statement:  # tried whenever Hy-Memory opens the graph
                 note_fault(Source.GRAPH, f"the graph failed ({describe(error)})")

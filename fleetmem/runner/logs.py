@@ -36,7 +36,8 @@ class _SwallowedErrors(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         words = opening_words(record.getMessage())
-        if record.levelno >= logging.ERROR or words.startswith(("[graph] projection", "[delete] chain")):
+        grave = record.levelno >= logging.ERROR or words.startswith(("[graph] projection", "[delete] chain"))
+        if grave and re.search("failed|raised", words):  # it also logs mere remarks as errors
             note_fault(Source.SDK, f"Hy-Memory logged an error: {words}")
 
 
@@ -50,4 +51,6 @@ def start_logging(full_level: str | None) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     sdk = logging.getLogger("hy_memory")
     sdk.setLevel(min(level, logging.WARNING))
+    if not full_level:  # it complains of every fact that resembles no other
+        logging.getLogger("hy_memory.pipelines._retrieval.reconcile_retrieval").disabled = True
     sdk.addHandler(_SwallowedErrors(logging.WARNING))

@@ -156,4 +156,6 @@ def restore_rows(chroma: Any, log: UndoLog) -> None:
             continue
         # Chroma merges metadata, and None removes a key.
         parts["metadatas"] = [dict.fromkeys(now["metadatas"][0]) | image["metadatas"]]
+        if now["embeddings"] == parts["embeddings"]:
+            del parts["embeddings"]  # storing it again would move it in the index, and round it anew
         collection.update(ids=[row_id], **parts)
