@@ -21,7 +21,8 @@ from tests.support.tools import apt_program, built_once, unavailable
 from tests.support.waiting import free_port, wait_until
 
 USER, UID = "agent", 1000
-_PACKAGES = "systemd,systemd-sysv,dbus,dbus-user-session,libpam-systemd,openssh-server,python3,cron"
+# apt is on every real Debian host, and brings the C++ library that Chroma's and Kuzu's wheels need.
+_PACKAGES = "apt,systemd,systemd-sysv,dbus,dbus-user-session,libpam-systemd,openssh-server,python3,cron"
 
 # nspawn wants a cgroup2 tree and a /run to itself, so it gets namespaces of its own, inside the box's cgroup.
 _ENTER_CGROUP = 'echo 0 > "$1/cgroup.procs" && shift && exec "$@"'
@@ -59,7 +60,7 @@ def root_filesystem():
         for identity in ("etc/hostname", "etc/machine-id", "etc/resolv.conf", "var/lib/dbus/machine-id"):
             (folder / "root" / identity).unlink(missing_ok=True)
 
-    return built_once("box-1", build) / "root"
+    return built_once("box-2", build) / "root"
 
 
 class Box:
