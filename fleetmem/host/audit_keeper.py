@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,73 +15,73 @@ from fleetmem.host.errand import ErrandError
 from fleetmem.host.processes import describe
 
 # Units that hold whatever was started through them, and are not there for its sake.
-_BYSTANDERS = re.compile(
-    r"(ssh|sshd|cron|crond|cronie|atd|getty|user|hermes-gateway.*|.*terminal.*)(@.*)?\.service"
-)
-_MULTIPLEXERS = ("tmux", "screen", "SCREEN", "sshd")
+_BYSTANDERS = re.compile(r"(sshd?|crond?|cronie|atd|getty|user|hermes-gateway.*|.*terminal.*)(@.*)?\.service")
+_MOST_WRAPPERS = 2  # As in `sh -c "uv run python ..."`.
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+    manager: int | None  # The uid of a user's manager, or None for the system's.
+
+    @property
+    def scope(self) -> list[str]:
+        if self.manager is None:
+            return []
+        return ["--user"] if self.manager == os.getuid() else ["--user", f"--machine={self.manager}@"]
 
 
 def keeper(pid: int, port: int | None = None) -> dict[str, Any]:
     """`kind` is systemd, cron or process. `stop` lists commands, in the order in which to run them."""
     try:
-        unit, manager = unit_of(Path(f"/proc/{pid}/cgroup").read_text())
-        if unit and any(name.startswith(_MULTIPLEXERS) for name in _ancestors(pid)):
-            unit = None
+        unit, family = unit_of(Path(f"/proc/{pid}/cgroup").read_text()), _with_wrappers(pid)
     except (FileNotFoundError, ProcessLookupError) as error:
         raise ErrandError(f"process {pid} has ended") from error
-    jobs = jobs_for(port, unit)
+    shown = _show(unit) if unit else {}
+    if int(shown.get("MainPID", 0)) not in (0, *family):
+        unit = None  # Something that runs in the unit started it in passing: an editor, or tmux.
+    jobs = jobs_for(port, unit.name if unit else None)
     starter = next((job for job in jobs if job["starts"]), None)
     if unit:
-        kind, name, stop = "systemd", f"the unit {unit}", _stop_unit(unit, manager)
+        kind, name = "systemd", f"the unit {unit.name}"
+        sudo = [] if os.getuid() in (0, unit.manager) else ["sudo"]
+        triggers = shown.get("TriggeredBy", "").split()
+        stop = shlex.join([*sudo, "systemctl", *unit.scope, "disable", "--now", *triggers, unit.name])
     else:
         kind, name = ("cron", starter["name"]) if starter else ("process", f"process {pid}")
         # Hy-Memory 1.2.21 hangs on SIGTERM, once its write in flight is done.
         stop = f"kill {pid} && {{ timeout 90 tail --pid={pid} -f /dev/null || kill -9 {pid}; }}"
-    return {
-        **describe(pid),
-        "kind": kind,
-        "name": name,
-        "jobs": jobs,
-        "stop": [*(job["stop"] for job in jobs), stop],
-    }
+    stops = [*(job["stop"] for job in jobs), stop]
+    return {**describe(pid), "kind": kind, "name": name, "jobs": jobs, "stop": stops}
 
 
-def unit_of(cgroups: str) -> tuple[str | None, int | None]:
-    """The service in /proc/PID/cgroup, and the uid of its manager, which is None for the system's."""
-    paths = re.findall(r"(?m)^\d+:(?:name=systemd)?:(.*)", cgroups)
-    path = max(paths, key=len, default="")
-    units = [part for part in path.split("/") if part.endswith((".service", ".scope"))]
+def unit_of(cgroups: str) -> Unit | None:
+    """The service named in /proc/PID/cgroup."""
+    path = max(re.findall(r"(?m)^\d+:(?:name=systemd)?:(.*)", cgroups), key=len, default="")
+    # systemd puts an underscore before a name that could be the kernel's, such as memory.service.
+    units = [part.removeprefix("_") for part in path.split("/") if part.endswith((".service", ".scope"))]
     if not units or units[-1].endswith(".scope") or _BYSTANDERS.fullmatch(units[-1]):
-        return None, None
+        return None
     manager = re.search(r"/user@(\d+)\.service/", path)
-    return units[-1], int(manager[1]) if manager else None
+    return Unit(units[-1], int(manager[1]) if manager else None)
 
 
-def _stop_unit(unit: str, manager: int | None) -> str:
-    scope = [] if manager is None else ["--user"]
-    if manager not in (None, os.getuid()):
-        scope.append(f"--machine={manager}@")
-    sudo = [] if os.getuid() in (0, manager) else ["sudo"]
-    return shlex.join([*sudo, "systemctl", *scope, "disable", "--now", *_triggers(unit, scope), unit])
-
-
-def _triggers(unit: str, scope: list[str]) -> list[str]:
-    """The sockets and timers that would start the unit again."""
+def _show(unit: Unit) -> dict[str, str]:
+    """Empty where the manager is out of reach, and the cgroup's word stands."""
     systemctl = shutil.which("systemctl")
     if systemctl is None:
-        return []
-    command = [systemctl, *scope, "show", "--property=TriggeredBy", "--value", "--", unit]
+        return {}
+    command = [systemctl, *unit.scope, "show", "--property=MainPID,TriggeredBy", "--", unit.name]
     env = {"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}", **os.environ}
     try:
-        return subprocess.run(
-            command, input="", capture_output=True, text=True, env=env, timeout=30
-        ).stdout.split()
+        shown = subprocess.run(command, input="", capture_output=True, text=True, env=env, timeout=30)
     except subprocess.TimeoutExpired as error:
-        raise ErrandError(f"systemd does not answer about {unit}") from error
+        raise ErrandError(f"systemd does not answer about {unit.name}") from error
+    return dict(re.findall(r"(?m)^(\w+)=(.*)", shown.stdout))
 
 
-def _ancestors(pid: int) -> list[str]:
-    names = []
-    while (pid := int(stat_fields(pid)[1])) > 1:
-        names.append(Path(f"/proc/{pid}/comm").read_text(errors="replace").strip())
-    return names
+def _with_wrappers(pid: int) -> list[int]:
+    family = [pid]
+    while len(family) <= _MOST_WRAPPERS and (parent := int(stat_fields(family[-1])[1])) > 1:
+        family.append(parent)
+    return family

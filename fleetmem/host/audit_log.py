@@ -2,13 +2,15 @@
 
 import re
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 _MOST_BYTES = 16 << 20
 _STAMP = "%Y-%m-%d %H:%M:%S"
 _LINE = rb"(?m)^(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) \[%b\] \[[^\]\n]*\] hy_memory[\w.]*: %b"
-_BOOT = re.compile(_LINE % (b"INFO", rb"Initializing HyMemoryClient: mode=(lite|pro|ultra)"))
+_STARTING = b"Initializing HyMemoryClient"
+_BOOT = re.compile(_LINE % (b"INFO", _STARTING + rb": mode=(lite|pro|ultra)"))
 _SETTINGS = {
     "embedder": re.compile(_LINE % (b"INFO", rb"EmbedService initialized, model=(\S+)")),
     "vector_store": re.compile(_LINE % (b"INFO", rb"\[init\] VectorStore ready: provider=(\w+)")),
@@ -34,11 +36,9 @@ def read_log(file: Path, started_at: float) -> dict[str, Any]:
 
 
 def _boot(text: bytes, started_at: float) -> dict[str, str]:
-    for boot in _BOOT.finditer(text):
+    for boot in _lines(text, _STARTING, _BOOT):
         if -1 <= _epoch(boot[1]) - started_at <= _LONGEST_BOOT:
-            following = text[boot.end() : boot.end() + _BOOT_BYTES].partition(b"Initializing HyMemoryClient")[
-                0
-            ]
+            following = text[boot.end() : boot.end() + _BOOT_BYTES].partition(_STARTING)[0]
             found = {name: pattern.search(following) for name, pattern in _SETTINGS.items()}
             settings = {name: match[2].decode(errors="replace") for name, match in found.items() if match}
             return {"mode": boot[2].decode(), **settings}
@@ -46,12 +46,15 @@ def _boot(text: bytes, started_at: float) -> dict[str, str]:
 
 
 def _last_complaint(text: bytes, phrase: bytes) -> float | None:
-    end = len(text)
-    while (place := text.rfind(phrase, 0, end)) >= 0:
-        end = text.rfind(b"\n", 0, place) + 1
-        if complaint := _COMPLAINT.match(text, end):
-            return _epoch(complaint[1])
-    return None
+    stamps = [complaint[1] for complaint in _lines(text, phrase, _COMPLAINT)]
+    return _epoch(stamps[-1]) if stamps else None
+
+
+def _lines(text: bytes, phrase: bytes, pattern: re.Pattern[bytes]) -> Iterator[re.Match[bytes]]:
+    """The lines that hold the phrase and fit the pattern. Finding the phrase first is far quicker."""
+    for place in re.finditer(re.escape(phrase), text):
+        if line := pattern.match(text, text.rfind(b"\n", 0, place.start()) + 1):
+            yield line
 
 
 def _tail(file: Path) -> bytes:

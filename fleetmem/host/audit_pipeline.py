@@ -11,7 +11,8 @@ _STEPS = """
 SELECT request_id, step, user_id, agent_id, event_at_ms / 1000.0, completion_tokens, response = '',
        json_type(j, '$.error') = 'text', json_extract(j, '$.error') = 'EMPTY_RESPONSE',
        json_type(j, '$.fallback') IS NOT NULL, json_extract(j, '$.success'),
-       coalesce(json_array_length(j, '$.memory'), json_extract(j, '$.tool_calls_count')),
+       coalesce(json_array_length(j, '$.memory'), json_extract(j, '$.tool_calls_count'),
+                CASE WHEN j = '{}' OR json_type(j, '$.intentions') IS NOT NULL THEN 0 END),
        json_extract(j, '$.dims')
 FROM (SELECT *, CASE WHEN json_valid(parsed) THEN parsed ELSE '{}' END AS j FROM pipeline_logs_v2
       WHERE id > (SELECT max(id) FROM pipeline_logs_v2) - ?
@@ -33,7 +34,9 @@ class Step(NamedTuple):
     empty_error: bool = False
     fell_back: bool = False
     success: bool | None = None
-    items: int | None = None  # Facts extracted, or a digest's operations.
+    items: int | None = (
+        None  # Facts extracted, or a digest's operations. None for an answer of another shape.
+    )
     dims: int | None = None
 
 

@@ -14,7 +14,7 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _SECRET_VALUE = re.compile(
-    r"\bsk-[\w-]{8}|bearer\s|(key|token|secret|auth\w*|passw\w*)\\?[\"']?\s*[:=]|://[^/\s]*@", re.IGNORECASE
+    r"\bsk-[\w-]{8}|bearer\s|(key|token|secret|auth\w*|passw\w*)\\?[\"']?\s*[:=]|://\S*@", re.IGNORECASE
 )
 _URL = re.compile(r"(\w+://)(?:[^/]*@)?([^?#]*).*", re.DOTALL)
 _RANDOM_WORD = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z0-9]{24}")

@@ -6,7 +6,7 @@ from fleetmem.demo.faults import Thinks
 from fleetmem.demo.gateway import topic_facts
 
 
-@pytest.mark.parametrize("version", ["1.2.21", "2.0.6"])
+@pytest.mark.parametrize("version", [pytest.param("1.2.21", marks=pytest.mark.long), "2.0.6"])
 def test_a_stock_sidecar_lives_a_whole_life_on_the_scripted_model(stock, gateway, version):
     sidecar = stock(version)
     garden, boat = topic_facts("garden", 4), topic_facts("boat", 5)
