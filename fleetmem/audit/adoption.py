@@ -22,7 +22,7 @@ from fleetmem.inventory.values import Identifier
 from fleetmem.protocol.spec import CANARY_USER
 
 _PREFACE = (
-    "Written by `fleetmem adopt`, which read no key. Point each api_key at yours (env:, file:, vault: or "
+    "Written by `fleetmem adopt`, which copies no key. Point each api_key at yours (env:, file:, vault: or "
     "host-file:), then run `fleetmem validate` and `fleetmem plan`."
 )
 

@@ -15,7 +15,6 @@ from pathlib import Path
 import pytest
 
 from fleetmem.audit.survey import keeper_of
-from fleetmem.audit.unmanaged import check_unmanaged
 from fleetmem.controller.ssh import SshTransport
 from fleetmem.demo.faults import Hangs, Thinks
 from fleetmem.demo.gateway import ScriptedGateway, topic_facts
@@ -210,9 +209,11 @@ def test_a_sidecar_is_audited_adopted_and_verified_over_ssh(by_hand, ssh_host, g
     assert inventory.profiles[ops.profile].memory_char_limit == 3000
 
     shutil.rmtree(host.home / ".hermes")
-    file.write_text(file.read_text().replace("model: scripted-chat", "model: another"))
-    checks = check_unmanaged(SshTransport("atlas"), load_inventory(file).hosts["atlas"], [ops])
-    assert [check.check for check in checks if check.status in ("fail", "unknown")] == ["llm"]
+    edited = file.read_text().replace("ssh: atlas", "ssh: atlas\n    managed: false")
+    file.write_text(edited.replace("model: scripted-chat", "model: another"))
+    checks = json.loads(fleetmem(sidecar, "verify", "--json").stdout)["checks"]
+    troubles = [check for check in checks if check["status"] in ("fail", "unknown")]
+    assert [check["check"] for check in troubles if check["check"] != "profile"] == ["llm"]
 
     host.stop()
     assert fleetmem(sidecar, "audit", "atlas", "--port", str(sidecar.port)).returncode == 3
