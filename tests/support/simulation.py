@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -163,10 +164,10 @@ class _SimulatedFleet:
 class Simulation:
     """`told` collects what the controller logs, which includes a line for each notice."""
 
-    def __init__(self, folder, hosts=("atlas",), notify=(), **policies):
+    def __init__(self, folder, hosts=("atlas",), notify=(), start=START, **policies):
         from fleetmem.inventory.load import load_inventory
 
-        self.now, self.folder, self.told = START, folder, []
+        self.now, self.folder, self.told = start, folder, []
         self.vault, self.vault_error = {KEY: "sk-the-first-key"}, None
         self.inventory_file, self.state_folder = folder / "inventory.yaml", folder / "state"
         sidecar = {
@@ -229,6 +230,10 @@ class Simulation:
             self.watcher.dispatch.wait()
         notices = (line for line in self.told[before:] if line.startswith(("firing", "reminder", "resolved")))
         return [": ".join(line.split(": ")[:2]) for line in notices]
+
+    def catch_up(self):
+        """A pass at the real time, which is what the status page goes by."""
+        return self.passes(1, every=time.time() - self.now)
 
     def alert(self, name):
         (alert,) = (alert for alert in self.state.firing() if alert.finding.name == name)
