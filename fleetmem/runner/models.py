@@ -104,13 +104,21 @@ def route_model_calls(settings: Settings) -> None:
 
 
 def refuse_other_connections(meter_url: str) -> None:
-    """Some of Hy-Memory's optional parts download models when first used."""
+    """Chroma and some of Hy-Memory's optional parts download models when first used."""
     meter = urlsplit(meter_url)
-    connect = socket.socket.connect
+    library: Any = socket
+    connect, resolve = socket.socket.connect, socket.getaddrinfo
+
+    def require_meter(host: object, port: object) -> None:
+        if (host.decode() if isinstance(host, bytes) else host, port) != (meter.hostname, meter.port):
+            raise PermissionError("the runner connects to nothing but the meter")
 
     def connect_to_meter(self: socket.socket, address: Any) -> None:
-        if tuple(address[:2]) != (meter.hostname, meter.port):
-            raise PermissionError("the runner connects to nothing but the meter")
+        require_meter(*address[:2])
         connect(self, address)
 
-    socket.socket.connect = connect_to_meter  # type: ignore[method-assign,assignment]
+    def resolve_meter(host: Any, port: Any, *args: Any, **kwargs: Any) -> Any:
+        require_meter(host, port)
+        return resolve(host, port, *args, **kwargs)
+
+    library.socket.connect, library.getaddrinfo = connect_to_meter, resolve_meter

@@ -156,6 +156,7 @@ def restore_rows(chroma: Any, log: UndoLog) -> None:
             continue
         # Chroma merges metadata, and None removes a key.
         parts["metadatas"] = [dict.fromkeys(now["metadatas"][0]) | image["metadatas"]]
-        if now["embeddings"] == parts["embeddings"]:
-            del parts["embeddings"]  # storing it again would move it in the index, and round it anew
+        # Storing a vector again moves it in the index. Given a document alone, Chroma would embed it itself.
+        if (now["embeddings"], now["documents"]) == (parts["embeddings"], parts["documents"]):
+            del parts["embeddings"], parts["documents"]
         collection.update(ids=[row_id], **parts)
