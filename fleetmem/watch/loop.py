@@ -91,6 +91,8 @@ class Loop:
             wakes = {self._wakes.get(timeout=max(seconds, 0))}
         except queue.Empty:
             return set()
+        if wakes == {_Wake.LATE_LOOK}:  # hosts that were cut off together time out together: one message
+            time.sleep(min(self._watcher.interval / 20, self._watchdog, 1.0))
         while not self._wakes.empty():
             wakes.add(self._wakes.get())
         return wakes

@@ -164,10 +164,11 @@ class _SimulatedFleet:
 class Simulation:
     """`told` collects what the controller logs, which includes a line for each notice."""
 
-    def __init__(self, folder, hosts=("atlas",), notify=(), start=START, **policies):
+    def __init__(self, folder, hosts=("atlas",), notify=(), start=START, clock=None, **policies):
         from fleetmem.inventory.load import load_inventory
 
         self.now, self.folder, self.told = start, folder, []
+        self.clock = clock or (lambda: self.now)
         self.vault, self.vault_error = {KEY: "sk-the-first-key"}, None
         self.inventory_file, self.state_folder = folder / "inventory.yaml", folder / "state"
         sidecar = {
@@ -189,7 +190,7 @@ class Simulation:
         for name, keys in {"digest": {"timezone": "Europe/Berlin"}, **policies}.items():
             (folder / "policies" / f"{name}.yaml").write_text(json.dumps(keys))
         specs = {name: host.spec for name, host in load_inventory(self.inventory_file).hosts.items()}
-        self.nodes = {name: SimulatedNode(spec, lambda: self.now) for name, spec in specs.items()}
+        self.nodes = {name: SimulatedNode(spec, self.clock) for name, spec in specs.items()}
         self.state = None
         self.restart()
 
@@ -213,7 +214,7 @@ class Simulation:
             InventorySource(self.inventory_file),
             self.state,
             self.told.append,
-            lambda: self.now,
+            self.clock,
             lambda inventory: _SimulatedFleet(inventory, self),
             lambda fleet, hosts, kind, progress: {
                 host.name: self.nodes[host.name].digest() for host in hosts
