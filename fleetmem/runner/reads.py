@@ -5,13 +5,14 @@ from typing import Any
 from . import stock
 from .activity import Activity, Source, current, setting
 from .bank import Bank
+from .vectors import without_vectors
 
-SEARCH = "/api/v1/search"
+SEARCH, LIST = "/api/v1/search", "/api/v1/list"
 
 
 def read(bank: Bank, method: str, path: str, body: dict[str, Any] | None = None) -> stock.Reply:
     activity = Activity(read_only=True)
-    with setting(current, activity):
+    with setting(current, activity), setting(without_vectors, path == LIST):  # 1.x would load them all
         status, reply = stock.ask(method, path, body)
     if bank.graph and bank.graph.problem:  # the facts report it, and recall goes on without schemas
         activity.faults = [fault for fault in activity.faults if fault.source is not Source.GRAPH]

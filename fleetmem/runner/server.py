@@ -15,12 +15,18 @@ from .bank import Bank
 from .digest import digest
 from .errors import RequestError
 from .logs import describe, log
-from .reads import SEARCH, read
+from .reads import LIST, SEARCH, read
 from .stock import Reply
 from .writes import Write
 
-READ_POSTS = (SEARCH, "/api/v1/list", "/api/v1/user_profile")
+READ_POSTS = (SEARCH, LIST, "/api/v1/user_profile")
 ATTEMPT = re.compile(r"/fleetmem/attempts/([^/]+)(?:/(commit|undo))?")
+
+
+def _has_hung_up(connection: socket.socket) -> bool:
+    poller = select.poll()
+    poller.register(connection, select.POLLHUP)
+    return bool(poller.poll(0))
 
 
 class Server:
@@ -45,6 +51,8 @@ class Server:
 
     def _converse(self, connection: socket.socket) -> None:
         with connection:
+            if _has_hung_up(connection):
+                return  # it was left for a runner that died, and the node has gone on without it
             try:
                 _Handler(connection, ("node", 0), self)  # type: ignore[arg-type]
             except ConnectionError:
