@@ -142,6 +142,7 @@ class Courier:
         except RunnerError as error:
             # It may still be at work on the attempt. Only its death makes the outcome certain.
             logger.warning("write %s was interrupted: %s", entry.id, error)
+            await asyncio.wait([runner.ended], timeout=1)  # if it has died, report how
             await runner.kill(f"was ended in the middle of a write: {error}")
         except JournalError as error:
             logger.error("cannot record write %s: %s", entry.id, error)

@@ -1,0 +1,33 @@
+"""See the whole job on this machine, with no keys and a scripted model."""
+
+import contextlib
+import signal
+import time
+
+import click
+
+from fleetmem.demo.stage import hy_memory_python, set_stage
+from fleetmem.demo.tour import tour
+
+
+@click.command("demo")
+@click.option(
+    "--serve", is_flag=True, help="Keep the fleet up afterwards, with its status page, until Ctrl-C."
+)
+def command(serve: bool) -> None:
+    """Roll out real sidecars for five agents, digest under traffic, and raise two alerts.
+
+    The first run installs Hy-Memory. After that it needs no network, and it leaves nothing else behind.
+    """
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the fleet is taken down
+    python = hy_memory_python()
+    started = time.monotonic()
+    with set_stage(python) as stage:
+        tour(stage)
+        if serve:
+            click.echo(f"\nThe fleet stays up until Ctrl-C. Its inventory is in {stage.folder}")
+            with contextlib.suppress(KeyboardInterrupt):
+                stage.fleetmem("run", "--port", "0")
+    click.echo(
+        f"\nDone in {time.monotonic() - started:.0f} s, and cleaned up. For a fleet of your own: fleetmem init"
+    )

@@ -1,0 +1,73 @@
+"""The demo's agents: plain clients of the gate, which send what the Hermes plugin sends."""
+
+import json
+import threading
+import urllib.request
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+@dataclass(frozen=True)
+class Agent:
+    name: str
+    port: int
+
+    def say(self, text: str, *, wait: bool = False) -> None:
+        turn = [{"role": "user", "content": text}, {"role": "assistant", "content": "Noted."}]
+        body = {"messages": turn, "user_id": f"demo-{self.name}", "agent_id": self.name}
+        self._post("add", body, {"Prefer": "wait=100"} if wait else {})
+
+    def recall(self, query: str) -> list[str] | None:
+        """The facts found, best first; None if the search was degraded."""
+        reply = self._post(
+            "search", {"query": query, "user_ids": [f"demo-{self.name}"], "agent_ids": [self.name]}, {}
+        )
+        hits = reply["memories"]["normal"]
+        return (
+            None
+            if reply.get("degraded")
+            else [h["content"].removeprefix("Memory: ").split("\n")[0] for h in hits]
+        )
+
+    def _post(self, route: str, body: dict[str, Any], headers: dict[str, str]) -> Any:
+        request = urllib.request.Request(
+            f"http://127.0.0.1:{self.port}/api/v1/{route}", json.dumps(body).encode(), headers
+        )
+        with _DIRECT.open(request, timeout=120) as reply:
+            return json.load(reply)
+
+
+@dataclass
+class Tally:
+    writes: int = 0
+    searches: int = 0
+    failed: int = 0
+
+
+@contextmanager
+def traffic(agents: Sequence[Agent], query: str) -> Iterator[Tally]:
+    """One write and one search a second, by each agent in turn."""
+    tally, over = Tally(), threading.Event()
+
+    def keep_talking() -> None:
+        while not over.wait(1):
+            agent = agents[tally.writes % len(agents)]
+            tally.writes += 1
+            tally.searches += 1
+            try:
+                agent.say(f"Errand{tally.writes} is done.")
+                tally.failed += agent.recall(query) is None
+            except OSError:
+                tally.failed += 1
+
+    thread = threading.Thread(target=keep_talking)
+    thread.start()
+    try:
+        yield tally
+    finally:
+        over.set()
+        thread.join()
