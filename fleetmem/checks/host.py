@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from fleetmem.checks import bank, models, process, secrets, upkeep
+from fleetmem.checks import bank, models, process, secrets, service, upkeep
 from fleetmem.checks.subject import Subject, Verdicts
 from fleetmem.checks.verdict import Check
 from fleetmem.protocol.observation import Observation
@@ -11,6 +11,7 @@ from fleetmem.protocol.spec import HostSpec
 _CHECKS: dict[str, Callable[[Subject], Check | list[Check]]] = {
     "sidecar": process.check_sidecar,
     "listener": process.check_listener,
+    "service": lambda subject: service.check_service(subject.wanted.name, subject.seen),
     "version": process.check_version,
     "mode": process.check_mode,
     "secrets": secrets.check_secrets,
@@ -38,6 +39,8 @@ def check_host(wanted: HostSpec, seen: Observation) -> list[Check]:
 def _without_node(wanted: HostSpec, seen: Observation) -> list[Check]:
     why = seen.unreachable or "no node runs there"
     checks = {name: Verdicts(wanted.name, name, "as in the inventory").unknown(why) for name in _CHECKS}
+    if seen.service:
+        checks["service"] = service.check_service(wanted.name, seen)
     if not seen.unreachable:
         apply = f"fleetmem apply --limit {wanted.name}"
         state = "not applied" if seen.applied is None else "stopped by `down`" if seen.downed else "down"
@@ -46,6 +49,10 @@ def _without_node(wanted: HostSpec, seen: Observation) -> list[Check]:
             seen.port_holder,
             Verdicts(wanted.name, "listener", f"the node, on port {wanted.port}"),
         )
+        if seen.service and seen.service.socket_state == "active":
+            evidence = "the socket unit holds the port, and connections wait for a node"
+            checks["listener"] = listener.failed("systemd alone", evidence, f"fleetmem logs {wanted.name}")
+            return list(checks.values())
         checks["listener"] = (
             listener.failed(str(holder), "it listens on the agents' port", f"Stop that process, then {apply}")
             if holder

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from fleetmem.controller.link import NodeLink
 from fleetmem.controller.ssh import SshTransport
@@ -32,8 +32,17 @@ def caught(function: Callable[[Host], T]) -> Callable[[Host], T | FleetmemError]
     return attempt
 
 
+class Logbook(Protocol):
+    """What `apply` needs of the long-running controller's state, which lies in a layer above this one."""
+
+    def controller_is_running(self) -> bool: ...
+
+    def record_rollout(self, host: str, started: float, outcome: str, changes: list[str]) -> None: ...
+
+
 class Fleet:
-    def __init__(self, inventory: Inventory) -> None:
+    def __init__(self, inventory: Inventory, logbook: Logbook | None = None) -> None:
+        self.logbook = logbook
         self.inventory = inventory
         self.secrets = SecretResolver(inventory.vault, inventory.path.parent)
 

@@ -11,7 +11,6 @@ from fleetmem.inventory.model import Host
 from fleetmem.protocol.observation import Observation
 from fleetmem.protocol.report import BankFacts
 from fleetmem.protocol.requests import PROTOCOL_VERSION, GetReport, ReplyT, Request
-from fleetmem.protocol.spec import Applied
 
 _TRANSPORT_ALLOWANCE = 20.0
 
@@ -36,7 +35,7 @@ class NodeLink:
             raise HostUnreachableError(found["silence"])
         if found["replies"] is None:
             raise NoNodeError(f"no node runs there. Start it: fleetmem apply --limit {self.host.name}")
-        return _read_reply(request, found["replies"][0])
+        return read_reply(request, found["replies"][0])
 
     def observe(self) -> Observation:
         return self.observe_with()[0]
@@ -46,33 +45,35 @@ class NodeLink:
         asked = [*requests, GetReport()]
         try:
             found = self._send("node.look", asked, port=self.host.port)
-            replies = found["replies"] and [
-                _read_reply(*pair) for pair in zip(asked, found["replies"], strict=True)
-            ]
-            applied = Applied.model_validate(found["applied"]) if found["applied"] else None
+            seen = Observation(
+                host=self.host.name,
+                unreachable=found.get("silence"),
+                installation=found["applied"],
+                downed=found["downed"],
+                port_holder=found["port_holder"],
+                launch=found["launch"],
+                service=found.get("service"),
+                way_back=found["way_back"],
+            )
         except FleetmemError as error:
             return Observation(host=self.host.name, unreachable=str(error)), None
         except ValidationError:
-            reason = "its applied.json is damaged, or from a newer fleetmem"
+            reason = f"the files in {self.host.root} are damaged, or from a newer fleetmem"
             return Observation(host=self.host.name, unreachable=reason), None
-        observation = Observation(
-            host=self.host.name,
-            unreachable=found.get("silence"),
-            installation=applied,
-            downed=found["downed"],
-            report=replies[-1] if replies else None,
-            port_holder=found["port_holder"],
-        )
-        return observation, replies[:-1] if replies else None
+        if not found["replies"]:
+            return seen, None
+        try:
+            replies = [read_reply(*pair) for pair in zip(asked, found["replies"], strict=True)]
+        except FleetmemError as error:
+            return seen.model_copy(update={"unreachable": str(error)}), None
+        return seen.model_copy(update={"report": replies[-1]}), replies[:-1]
 
     def bank(self, data_dir: str) -> BankFacts:
         return BankFacts.model_validate(self.errand("bank.facts", data_dir=data_dir))
 
     def _send(self, errand: str, requests: Sequence[Request[Any]], **arguments: Any) -> dict[str, Any]:
         patience = max(request.patience for request in requests)
-        envelopes = [
-            {"protocol": PROTOCOL_VERSION, "op": r.op, "body": r.model_dump(mode="json")} for r in requests
-        ]
+        envelopes = list(map(envelope, requests))
         return dict(
             self.errand(
                 errand, patience, root=self.host.root, requests=envelopes, patience=patience, **arguments
@@ -80,7 +81,11 @@ class NodeLink:
         )
 
 
-def _read_reply(request: Request[ReplyT], envelope: dict[str, Any]) -> ReplyT:
+def envelope(request: Request[Any]) -> dict[str, Any]:
+    return {"protocol": PROTOCOL_VERSION, "op": request.op, "body": request.model_dump(mode="json")}
+
+
+def read_reply(request: Request[ReplyT], envelope: dict[str, Any]) -> ReplyT:
     other = f"its node, fleetmem {envelope.get('release')},"
     if envelope.get("protocol") != PROTOCOL_VERSION:
         raise HostUnreachableError(

@@ -1,6 +1,7 @@
 """Where each host was last applied. Once the inventory points elsewhere, only this still knows."""
 
 import threading
+from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +19,7 @@ class Placement(Wire):
     ssh: str | None
     root: str
     spec: HostSpec
+    downed: bool = False  # so it may leave the inventory without a word
 
 
 class _File(Wire):
@@ -47,8 +49,17 @@ class Placements:
                 if (other.ssh, other.root) != (placement.ssh, placement.root)
             } | {placement.spec.name: placement}
             if hosts != before:
-                self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                durable.write_file(self._path, _File(hosts=hosts).model_dump_json(indent=2))
+                self._write(hosts)
+
+    def mark_downed(self, names: Collection[str]) -> None:
+        with _writing:
+            hosts = self.read()
+            if downed := {n: hosts[n].model_copy(update={"downed": True}) for n in names if n in hosts}:
+                self._write(hosts | downed)
+
+    def _write(self, hosts: dict[str, Placement]) -> None:
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        durable.write_file(self._path, _File(hosts=hosts).model_dump_json(indent=2))
 
 
 def _without(placement: Placement, agents: set[str]) -> Placement:

@@ -5,22 +5,28 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from fleetmem.checks.differences import Change, differences
+from fleetmem.controller import release
 from fleetmem.controller.fleet import Fleet
+from fleetmem.controller.obstacles import in_the_way, leftover_jobs
 from fleetmem.controller.orphans import Situation, refusals
 from fleetmem.controller.placements import Placement
 from fleetmem.controller.transport import HostUnreachableError
+from fleetmem.errors import FleetmemError
 from fleetmem.inventory.model import Host
 from fleetmem.protocol.observation import Observation
-from fleetmem.protocol.report import NodeState
+from fleetmem.protocol.report import BankFacts, NodeState
 from fleetmem.protocol.requests import Inject
 from fleetmem.protocol.spec import HostSpec
 
 __all__ = ["Action", "HostPlan", "differences", "plan_host"]
 
+_NODE_KEYS = ("fleetmem", "supervisor", "units")
+
 
 class Action(StrEnum):
     NOTHING = "nothing"
     INJECT = "inject"
+    FINISH = "finish"
     UPDATE = "update"
     RESTART_RUNNER = "restart_runner"
     RESTART_NODE = "restart_node"
@@ -31,6 +37,7 @@ class Action(StrEnum):
         return {
             Action.NOTHING: "no changes",
             Action.INJECT: "give the node its secrets; nothing restarts",
+            Action.FINISH: "verify the apply that was interrupted; nothing restarts",
             Action.UPDATE: "update the node; nothing restarts",
             Action.RESTART_RUNNER: "restart the runner; the gate stays open",
             Action.RESTART_NODE: "restart the node and its runner",
@@ -50,8 +57,13 @@ class HostPlan:
 
     @property
     def is_edit(self) -> bool:
+        """Whether its spec is to change, so that the models are tried first."""
+        return any(change.key not in _NODE_KEYS for change in self.changes) or self.action is Action.UPDATE
+
+    @property
+    def is_change(self) -> bool:
         """Whether the host is to become something else, and not just to be started."""
-        return bool(self.changes) or self.action is Action.UPDATE
+        return bool(self.changes) or self.is_edit or self.seen.way_back is not None
 
 
 def plan_host(
@@ -62,11 +74,11 @@ def plan_host(
     spec, link = host.spec, fleet.link(host)
     secrets = fleet.secrets.resolve(spec.sidecar.injected_references)
     seen, replies = link.observe_with(Inject(secrets=secrets, dry_run=True))
-    if seen.unreachable:
-        raise HostUnreachableError(seen.unreachable)
-    changes, report = differences(seen.applied, spec), seen.report
-    refused = []
-    if changes:
+    of_node = node_changes(host, seen, release.release_name(shipped=host.ssh is not None))
+    edits, report = differences(seen.applied, spec), seen.report
+    refused, notes = [], notes_on(seen, spec)
+    new_bank = seen.applied is None or seen.applied.data_dir != spec.data_dir
+    if edits:
         situation = Situation(
             wanted=Placement(ssh=host.ssh, root=host.root, spec=spec),
             applied=seen.applied,
@@ -77,21 +89,70 @@ def plan_host(
             start_empty=start_empty,
         )
         refused = refusals(situation)
+        notes += notes_on_bank(situation.bank, seen.applied, spec)
+        if seen.applied is None and situation.bank.collections:
+            notes += leftover_jobs(link, spec)
+    refused += in_the_way(link, spec, seen, of_bank=new_bank)
+    changes = edits + of_node
     action = choose_action(seen, changes, stale_secrets=bool(replies and replies[0].changed))
-    return HostPlan(host, spec, seen, action, changes, refused, notes_on(seen, spec))
+    return HostPlan(host, spec, seen, action, changes, refused, notes)
+
+
+def node_changes(host: Host, seen: Observation, own_release: str) -> list[Change]:
+    """How the node itself would change, beside its spec. Raises if it may not be changed."""
+    launch, service = seen.launch, seen.service
+    if launch and release.is_newer(launch.version):
+        raise FleetmemError(
+            f"its node is fleetmem {launch.version}, which is newer than this one. Upgrade the controller."
+        )
+    # A node of an older release may give answers that cannot be read. It is replaced, and asked nothing.
+    if seen.unreachable and (launch is None or launch.release == own_release):
+        raise HostUnreachableError(seen.unreachable)
+    if launch is None:
+        return [Change("fleetmem", None, own_release)] if seen.report else []
+    stopped = seen.report and service and not service.error and not service.is_active
+    pairs = {
+        "fleetmem": (launch.release or "a start that did not finish", own_release),
+        "supervisor": (launch.supervisor, host.supervisor.value),
+    }
+    return [
+        *(Change(key, before, after) for key, (before, after) in pairs.items() if before != after),
+        *(Change("units", drift, None) for drift in (service.drift if service else ())),
+        *([Change("units", "not active", "active")] if stopped else []),
+    ]
 
 
 def choose_action(seen: Observation, changes: list[Change], *, stale_secrets: bool) -> Action:
     keys, report = {change.key.split(".")[0] for change in changes}, seen.report
     if report is None:
-        return Action.START
-    if "port" in keys:
+        return Action.RESTART_NODE if seen.unreachable else Action.START
+    if keys & {"port", *_NODE_KEYS}:
         return Action.RESTART_NODE
     if keys & {"sidecar", "data_dir", "python"} or report.state not in (NodeState.SERVING, NodeState.WINDOW):
         return Action.RESTART_RUNNER
     if keys or any(sighting and sighting.renamed for sighting in (report.meter.llm, report.meter.embedder)):
         return Action.UPDATE
+    if seen.way_back:
+        return Action.FINISH
     return Action.INJECT if stale_secrets else Action.NOTHING
+
+
+def notes_on_bank(bank: BankFacts, applied: HostSpec | None, spec: HostSpec) -> list[str]:
+    before, after = applied.sidecar.version if applied else bank.version, spec.sidecar.version
+    if before == after:
+        return []
+    notes = []
+    if any(collection.rows for collection in bank.collections):
+        what = f"upgraded from Hy-Memory {before} to {after}" if before else "taken over where it lies"
+        notes.append(f"the bank is {what}, in a window: after a snapshot, to which a failure goes back.")
+    users = [agent.user_id for agent in spec.agents]
+    sharing = [agent.name for agent in spec.agents if users.count(agent.user_id) > 1]
+    if sharing and not after.startswith("1."):
+        notes.append(
+            f"{' and '.join(sharing)} share a user id, so Hy-Memory {after} lets them overwrite each other's "
+            f"facts. To part them first: fleetmem repair namespace {spec.name}"
+        )
+    return notes
 
 
 def notes_on(seen: Observation, spec: HostSpec) -> list[str]:
@@ -100,6 +161,10 @@ def notes_on(seen: Observation, spec: HostSpec) -> list[str]:
         for agent in (seen.applied.agents if seen.applied else ())
         if not spec.agent_in(agent.user_id, agent.agent_id)
     ]
+    if seen.service and not seen.service.lingers:
+        notes.append(
+            f"the node ends with the last login. Run there: sudo loginctl enable-linger {seen.service.user}"
+        )
     for sighting in (seen.report.meter.llm, seen.report.meter.embedder) if seen.report else ():
         if sighting and sighting.renamed:
             notes.append(

@@ -1,81 +1,193 @@
-"""Carries out one host's plan."""
+"""Carries out one host's plan: prepare beside what runs, switch, verify, and go back if it is worse."""
 
 import time
 from collections.abc import Collection
+from dataclasses import dataclass
 
+from fleetmem.checks.host import check_host
+from fleetmem.checks.verdict import Check, Status
 from fleetmem.controller.fleet import Fleet
-from fleetmem.controller.install import install
-from fleetmem.controller.lifecycle import start_node, stop_node
+from fleetmem.controller.install import Interpreters, install, prune
+from fleetmem.controller.lifecycle import replace_node, require_supervisor, start_node
 from fleetmem.controller.link import NodeLink
+from fleetmem.controller.obstacles import in_the_way
 from fleetmem.controller.orphans import left_behind
 from fleetmem.controller.plan import Action, HostPlan
-from fleetmem.controller.transport import Progress
-from fleetmem.errors import FleetmemError
+from fleetmem.controller.regressions import described, faults, regressions, way_back_from
+from fleetmem.controller.transport import HostUnreachableError, Progress
+from fleetmem.errors import CouldNotTellError, FleetmemError
+from fleetmem.protocol.observation import Observation, WayBack
 from fleetmem.protocol.preflight import Findings, Trial
 from fleetmem.protocol.report import NodeState
-from fleetmem.protocol.requests import Apply, Inject, Shutdown
+from fleetmem.protocol.requests import Apply, Inject
 from fleetmem.protocol.spec import Applied
 
 _PREFLIGHT_PATIENCE = 180.0
+_SECOND_LOOKS = (1.0, 3.0)  # pauses before a check that has just turned bad is believed
+
+
+class BadChangeError(FleetmemError):
+    """The change itself is at fault, so no further host should get it."""
+
+    outcome = "failed"
+
+
+class RolledBackError(BadChangeError):
+    outcome = "rolled back"
+
+
+class CutOffError(CouldNotTellError):
+    """The host was lost in mid-change. Nobody knows whether the change is good."""
+
+    outcome = "interrupted"
 
 
 def roll_out(fleet: Fleet, plan: HostPlan, start_empty: Collection[str], progress: Progress) -> None:
     """Returns when the host serves under the new spec."""
     if plan.action is Action.NOTHING:
         return
-    link, spec = fleet.link(plan.host), plan.spec
-    secrets = fleet.secrets.resolve(spec.sidecar.injected_references)
+    link = fleet.link(plan.host)
+    secrets = fleet.secrets.resolve(plan.spec.sidecar.injected_references)
     if plan.action is Action.INJECT:
         link.call(Inject(secrets=secrets))
-        return
-    _require_go_ahead(link, plan)
-    interpreters = install(link, spec, progress)
-    # An unchanged host is started even while its gateway is down: its gate must take writes.
-    findings = (
-        _preflight(link, interpreters.node, Trial(spec=spec, secrets=secrets)) if plan.is_edit else None
-    )
-    applied = _next_applied(plan, interpreters.runner)
-    progress(plan.action.sentence)
-    if plan.action is Action.RESTART_NODE:
-        stop_node(link, Shutdown(drain_seconds=0, restarting=True))
-    if plan.action in (Action.START, Action.RESTART_NODE):
-        start_node(link, applied, interpreters.node)
-    report = link.call(
-        Apply(
-            applied=applied,
-            secrets=secrets,
-            llm_seen=findings.llm if findings else None,
-            embedder_seen=findings.embedder if findings else None,
-            start_empty=bool(spec.agents) and all(agent.name in start_empty for agent in spec.agents),
-        )
-    )
-    if report.state is not NodeState.SERVING:
-        cause = report.obstacle.message if report.obstacle else report.state
-        raise FleetmemError(
-            f"no runner serves: {cause}. The gate still journals writes. See `fleetmem verify`."
-        )
+    else:
+        _Rollout(link, plan, secrets, start_empty, progress).run()
 
 
-def _require_go_ahead(link: NodeLink, plan: HostPlan) -> None:
-    report, port = plan.seen.report, plan.spec.port
+@dataclass(frozen=True)
+class _Rollout:
+    link: NodeLink
+    plan: HostPlan
+    secrets: dict[str, str]
+    start_empty: Collection[str]
+    progress: Progress
+
+    def run(self) -> None:
+        plan, root = self.plan, self.link.host.root
+        # Only a change can be taken back. A node that is merely started stays up, whatever its bank shows.
+        way_back = way_back_from(plan.seen) if plan.is_change else None
+        try:
+            interpreters = install(self.link, plan.spec, self.progress)
+            findings = self._preflight(interpreters.node)
+        except FleetmemError as error:
+            if way_back is None or isinstance(error, CouldNotTellError):
+                raise
+            raise BadChangeError(str(error)) from error
+        try:
+            if way_back:
+                self.link.errand("rollout.begin", root=root, way_back=way_back.model_dump(mode="json"))
+            seen, checks = self._change(interpreters, findings, way_back)
+            self.link.errand("rollout.end", root=root)
+        except HostUnreachableError as error:
+            raise CutOffError(f"{error} The next `fleetmem apply` finishes this one.") from error
+        self._require_serving(seen)
+        for check in faults(checks):
+            self.progress(f"warning: {described(check)}. {check.fix}".rstrip())
+        if way_back:
+            before = [way_back.applied.runner_python, *([way_back.launch.python] if way_back.launch else [])]
+            prune(self.link, [interpreters.node, interpreters.runner, *before])
+
+    def _preflight(self, python: str) -> Findings | None:
+        # An unchanged host is started even while its gateway is down: its gate must take writes.
+        if not self.plan.is_edit:
+            return None
+        self.progress("trying the models from the host")
+        trial = Trial(spec=self.plan.spec, secrets=self.secrets).model_dump(mode="json")
+        arguments = {"python": python, "trial": trial, "patience": _PREFLIGHT_PATIENCE}
+        found = Findings.model_validate(
+            self.link.errand("preflight.try_out", _PREFLIGHT_PATIENCE, **arguments)
+        )
+        if found.problems:
+            raise FleetmemError(f"{'; '.join(found.problems)}. Nothing was changed.")
+        return found
+
+    def _change(
+        self, interpreters: Interpreters, findings: Findings | None, way_back: WayBack | None
+    ) -> tuple[Observation, list[Check]]:
+        try:
+            self._switch(interpreters, findings)
+        except FleetmemError as error:
+            if way_back is None:
+                raise
+            # The node's silence may be the change's doing. Only a host that is gone cannot be put back.
+            raise self._roll_back(way_back, str(error)) from error
+        for pause in (0.0, *_SECOND_LOOKS):
+            time.sleep(pause)
+            seen = self._look()
+            checks = check_host(self.plan.spec, seen)
+            worse = regressions(way_back.sound if way_back else (), checks)
+            if not (way_back and worse):
+                return seen, checks
+        assert way_back
+        failing = [check for check in worse if check.status is Status.FAIL]
+        raise self._roll_back(way_back, "; ".join(map(described, failing or worse[:1])))
+
+    def _switch(self, interpreters: Interpreters, findings: Findings | None) -> None:
+        plan, spec, before = self.plan, self.plan.spec, self.plan.seen.installation
+        applied = _next_applied(plan, interpreters.runner)
+        self.progress(plan.action.sentence)
+        if plan.action is Action.START or (plan.action is Action.RESTART_NODE and before is None):
+            start_node(self.link, applied, interpreters.node, self.progress)
+        elif plan.action is Action.RESTART_NODE and before:
+            # On the old spec, so that the step to the new one is the node's own, with its snapshot.
+            start_node(self.link, _on_port(before, spec.port), interpreters.node, self.progress)
+        self.link.call(
+            Apply(
+                applied=applied,
+                secrets=self.secrets,
+                llm_seen=findings.llm if findings else None,
+                embedder_seen=findings.embedder if findings else None,
+                start_empty=bool(spec.agents)
+                and all(agent.name in self.start_empty for agent in spec.agents),
+            )
+        )
+
+    def _roll_back(self, way_back: WayBack, cause: str) -> BadChangeError:
+        link, seen, cause = self.link, self._look(), cause.rstrip(".")
+        self.progress("putting the host back as it was")
+        try:
+            launch = way_back.launch if way_back.launch and way_back.launch.release else seen.launch
+            if launch and (seen.report is None or seen.launch != launch):
+                spec_now = seen.installation if seen.report and seen.installation else way_back.applied
+                replace_node(link, launch, _on_port(spec_now, launch.port), self.progress)
+            seen_before = {"llm_seen": way_back.llm_seen, "embedder_seen": way_back.embedder_seen}
+            link.call(Apply(applied=way_back.applied, secrets={}, **seen_before))
+        except FleetmemError as error:
+            return BadChangeError(f"{cause}.\n  Putting the host back failed too: {error}")
+        link.errand("rollout.end", root=link.host.root)
+        still = regressions(way_back.sound, check_host(way_back.applied.spec, self._look()))
+        state = f"has its old settings again, but {described(still[0])}" if still else "is back as it was"
+        return RolledBackError(f"rolled back: {cause}.\n  The host {state}.")
+
+    def _look(self) -> Observation:
+        seen = self.link.observe()
+        if seen.unreachable and seen.installation is None:
+            raise HostUnreachableError(seen.unreachable)
+        return seen
+
+    def _require_serving(self, seen: Observation) -> None:
+        report = seen.report
+        if report is None:
+            raise FleetmemError(f"{seen.unreachable or 'its node has ended'}. See `fleetmem logs`.")
+        if report.state not in (NodeState.SERVING, NodeState.WINDOW):
+            cause = report.obstacle.message if report.obstacle else report.state
+            summary = f"no runner serves: {cause}. The gate still journals writes. See `fleetmem verify`."
+            raise FleetmemError(
+                "\n  ".join([summary, *in_the_way(self.link, self.plan.spec, seen, of_bank=True)])
+            )
+
+
+def require_go_ahead(link: NodeLink, plan: HostPlan, progress: Progress) -> None:
+    report = plan.seen.report
     if plan.refusals:
         raise FleetmemError("\n  ".join(["refused, and nothing was changed:", *plan.refusals]))
     if report and report.window:
         raise FleetmemError(f"a {report.window.kind} window is open. Try again when it has ended.")
-    if report is None or report.spec.port != port:
-        holder = link.errand("processes.port_holder", port=port)
-        if holder:
-            raise FleetmemError(
-                f"port {port} is held by pid {holder['pid']} ({holder['command']}). Stop it, or choose another port."
-            )
+    require_supervisor(link, progress)
 
 
-def _preflight(link: NodeLink, python: str, trial: Trial) -> Findings:
-    arguments = {"python": python, "trial": trial.model_dump(mode="json"), "patience": _PREFLIGHT_PATIENCE}
-    findings = Findings.model_validate(link.errand("preflight.try_out", _PREFLIGHT_PATIENCE, **arguments))
-    if findings.problems:
-        raise FleetmemError(f"{'; '.join(findings.problems)}. Nothing was changed.")
-    return findings
+def _on_port(applied: Applied, port: int) -> Applied:
+    return applied.model_copy(update={"spec": applied.spec.model_copy(update={"port": port})})
 
 
 def _next_applied(plan: HostPlan, runner_python: str) -> Applied:

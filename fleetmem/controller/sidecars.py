@@ -1,38 +1,131 @@
 """`plan` and `apply` for the sidecars of several hosts."""
 
-from collections.abc import Collection, Sequence
+import time
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fleetmem.controller.fleet import Fleet, caught
+from fleetmem.controller.exclusion import leased, sole_apply
+from fleetmem.controller.fleet import Fleet, caught, has_node
 from fleetmem.controller.placements import Placement, Placements
-from fleetmem.controller.plan import HostPlan, plan_host
-from fleetmem.controller.rollout import roll_out
+from fleetmem.controller.plan import Action, HostPlan, plan_host
 from fleetmem.controller.transport import Progress
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.model import Host
 
 Results = dict[str, HostPlan | FleetmemError]
 
+_INSTALLS_AT_ONCE = 8
+_UNWATCHED = (
+    "warning: no controller is running here, so after a reboot a node will journal, and recall nothing, "
+    "until the next apply. Keep one running: fleetmem service install"
+)
+
 
 def plan_sidecars(
     fleet: Fleet, hosts: Sequence[Host], state_folder: Path, start_empty: Collection[str] = ()
 ) -> Results:
     remembered = Placements(state_folder).read()
-    return fleet.each(hosts, caught(lambda host: plan_host(fleet, host, remembered, start_empty)))
+    plans = fleet.each(hosts, caught(lambda host: plan_host(fleet, host, remembered, start_empty)))
+    first = next((plan for plan in plans.values() if isinstance(plan, HostPlan)), None)
+    if first and (strays := _left_the_inventory(fleet, remembered)):
+        plans[first.host.name] = replace(first, notes=[*first.notes, *strays])
+    return plans
 
 
 def apply_sidecars(
     fleet: Fleet, hosts: Sequence[Host], state_folder: Path, start_empty: Collection[str], progress: Progress
 ) -> Results:
     """Each host's plan, once it has been carried out."""
-    plans = plan_sidecars(fleet, hosts, state_folder, start_empty)
+    with sole_apply(state_folder):
+        placements = Placements(state_folder)
+        remembered = placements.read()
+        results = fleet.each(hosts, caught(lambda host: plan_host(fleet, host, remembered, start_empty)))
+        plans = [plan for plan in results.values() if isinstance(plan, HostPlan)]
+        for plan in plans:
+            if plan.action is Action.NOTHING and remembered.get(plan.host.name) != _placement(plan):
+                placements.record(_placement(plan))
+        if due := [plan for plan in plans if plan.action is not Action.NOTHING]:
+            results |= _Run(fleet, state_folder, start_empty, progress).carry_out(due)
+    for line in _left_the_inventory(fleet, remembered):
+        progress(f"note: {line}")
+    injected = any(isinstance(p, HostPlan) and p.spec.sidecar.injected_references for p in results.values())
+    if injected and fleet.logbook and not fleet.logbook.controller_is_running():
+        progress(_UNWATCHED)
+    return results
 
-    def apply(host: Host) -> HostPlan:
-        plan = plans[host.name]
-        if isinstance(plan, FleetmemError):
-            raise plan
-        roll_out(fleet, plan, start_empty, lambda line: progress(f"{host.name}: {line}"))
-        Placements(state_folder).record(Placement(ssh=host.ssh, root=host.root, spec=plan.spec))
+
+@dataclass(frozen=True)
+class _Run:
+    fleet: Fleet
+    state_folder: Path
+    start_empty: Collection[str]
+    progress: Progress
+
+    def carry_out(self, plans: list[HostPlan]) -> Results:
+        """Hosts in use go one at a time, and first. New ones have nothing to lose, and go side by side."""
+        from fleetmem.controller.rollout import BadChangeError, CutOffError
+
+        results: Results = {}
+        by_name = {plan.host.name: plan for plan in plans}
+        attempt = caught(lambda host: self._apply(by_name[host.name]))
+        # One that was interrupted may be running a bad change, which no other host should get before it is judged.
+        in_use = sorted((p for p in plans if p.seen.installation), key=lambda p: p.seen.way_back is None)
+        for plan in in_use:
+            results[plan.host.name] = result = attempt(plan.host)
+            if isinstance(result, BadChangeError | CutOffError):
+                stopped = type(result)(f"left as it was, since the rollout stopped at {plan.host.name}.")
+                return dict.fromkeys(by_name, stopped) | results
+        new = [plan.host for plan in plans if plan.seen.installation is None]
+        return results | self.fleet.each(new, attempt, _INSTALLS_AT_ONCE)
+
+    def _apply(self, plan: HostPlan) -> HostPlan:
+        from fleetmem.controller.rollout import require_go_ahead, roll_out
+
+        host, fleet, placements = plan.host, self.fleet, Placements(self.state_folder)
+        link = fleet.link(host)
+
+        def progress(line: str) -> None:
+            self.progress(f"{host.name}: {line}")
+
+        if plan.action is Action.INJECT:
+            roll_out(fleet, plan, self.start_empty, progress)
+            return plan
+        require_go_ahead(link, plan, progress)
+        with leased(link, self.state_folder, progress):
+            # The hosts before this one took time, and another apply may have come and gone.
+            plan = plan_host(fleet, host, placements.read(), self.start_empty)
+            require_go_ahead(link, plan, progress)
+            for note in plan.notes:
+                progress(f"note: {note}")
+            started = time.time()
+            try:
+                roll_out(fleet, plan, self.start_empty, progress)
+            except FleetmemError as error:
+                self._log(plan, started, getattr(error, "outcome", "failed"))
+                raise
+        placements.record(_placement(plan))
+        self._log(plan, started, "changed" if plan.is_change else "started")
         return plan
 
-    return fleet.each(hosts, caught(apply), at_once=1)
+    def _log(self, plan: HostPlan, started: float, outcome: str) -> None:
+        if self.fleet.logbook is None:
+            return
+        try:
+            self.fleet.logbook.record_rollout(plan.host.name, started, outcome, list(map(str, plan.changes)))
+        except FleetmemError as error:
+            self.progress(f"warning: `history` will not show this rollout: {error}")
+
+
+def _placement(plan: HostPlan) -> Placement:
+    return Placement(ssh=plan.host.ssh, root=plan.host.root, spec=plan.spec)
+
+
+def _left_the_inventory(fleet: Fleet, remembered: Mapping[str, Placement]) -> list[str]:
+    places = {(host.ssh, host.root) for host in fleet.inventory.hosts.values() if has_node(host)}
+    return [
+        f"the host {name} ({was.ssh or 'this machine'}) is no longer in the inventory. Its memories stay in "
+        f"{was.spec.data_dir}. If its node still runs, put it back and run: fleetmem down --limit {name}"
+        for name, was in remembered.items()
+        if (was.ssh, was.root) not in places and not was.downed
+    ]

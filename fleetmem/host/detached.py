@@ -3,10 +3,8 @@
 import os
 import subprocess
 import threading
-import time
 
 from fleetmem.host import node
-from fleetmem.host.errand import ErrandError
 from fleetmem.host.layout import Layout
 
 # The operator's shell may hold a Vault token or keys, so the node gets only these.
@@ -35,10 +33,5 @@ def start(root: str, python: str, patience: float) -> int:
         os.close(log)
     # Reaps the node if it ends while this process still runs.
     threading.Thread(target=process.wait, daemon=True).start()
-    deadline = time.monotonic() + patience
-    while node.exchange(root, [], patience)["replies"] is None:
-        if process.returncode is not None or time.monotonic() > deadline:
-            last_lines = "\n  ".join(node.read_log(root, 5)["lines"])
-            raise ErrandError(f"the node did not start. Its log ends:\n  {last_lines}")
-        time.sleep(0.05)
+    node.await_answer(root, patience, has_ended=lambda: process.returncode is not None)
     return process.pid

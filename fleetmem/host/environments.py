@@ -1,32 +1,86 @@
-"""The virtual environment that holds Hy-Memory."""
+"""Virtual environments on a host. Each has a folder of its own, so the one in use is never touched."""
 
+import contextlib
+import os
+import platform
 import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
-from fleetmem.host import durable, programs
+from fleetmem.host import bundles, detached, durable, programs, records
 from fleetmem.host.errand import ErrandError, tell
 from fleetmem.host.layout import Layout, expand
 
+RUNNER_IMPORTS = ("chromadb", "kuzu", "openai")
 _BUILD_PATIENCE = 1800.0
 _READY = ".ready"
+_PACKAGES = "fleetmem-packages.pth"
+
+
+def survey(root: str, names: list[str]) -> dict[str, Any]:
+    """What wheels must suit here, and the interpreter of each of these environments that is ready."""
+    folders = {name: Layout(root).environments / name for name in names}
+    return {
+        "python": ".".join(platform.python_version_tuple()[:2]),
+        "machine": platform.machine() if sys.maxsize > 2**32 else f"32-bit {platform.machine()}",
+        "glibc": libc[1] if (libc := platform.libc_ver())[0] == "glibc" else None,
+        "ready": {name: str(_python(folder)) for name, folder in folders.items() if _is_ready(folder)},
+    }
 
 
 def build_runner(root: str, version: str, requirements: list[str], uv: str, python: str) -> str:
-    """Returns its interpreter. Each version has its own folder, so the one in use is never touched."""
-    layout = Layout(root)
-    folder = layout.environments / f"hy-memory-{version}"
-    interpreter = folder / "bin" / "python"
-    if not ((folder / _READY).exists() and interpreter.exists()):
+    """Hy-Memory's environment, for a controller on this same machine. Returns its interpreter."""
+    folder = Layout(root).environments / f"hy-memory-{version}"
+    if not _is_ready(folder):
         tell(f"installing Hy-Memory {version}")
-        layout.create()
-        if folder.exists():
-            shutil.rmtree(folder)
-        what = f"install Hy-Memory {version}"
-        programs.run(what, [uv, "venv", "--quiet", "--python", python, folder], _BUILD_PATIENCE)
-        # Without bytecode, every start of a runner would take seconds longer.
-        install = [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", interpreter]
-        programs.run(what, [*install, *requirements], _BUILD_PATIENCE)
-        durable.write_file(folder / _READY, "")
-    return str(interpreter)
+        from_index(root, folder.name, requirements, list(RUNNER_IMPORTS), uv, python)
+    return str(_python(folder))
+
+
+def from_index(
+    root: str, name: str, requirements: list[str], imports: list[str], uv: str, python: str = sys.executable
+) -> str:
+    """Returns the interpreter. The index is the one that uv's own settings on this host name."""
+    with _building(Layout(root), name, imports, python) as folder:
+        if folder:
+            install = [uv, "pip", "install", "--quiet", "--python", _python(folder), *requirements]
+            programs.run(f"install {requirements[0]}", install, _BUILD_PATIENCE, "", _impatient())
+    return str(_python(Layout(root).environments / name))
+
+
+def from_bundle(root: str, name: str, imports: list[str], packages: str | None = None) -> str:
+    """Returns the interpreter. `packages` names an environment whose packages this one also sees."""
+    layout = Layout(root)
+    with _building(layout, name, imports, sys.executable) as folder:
+        if folder:
+            site = _site_packages(folder)
+            bundles.unpack(layout, name, site)
+            if packages:
+                (site / _PACKAGES).write_text(f"{_site_packages(layout.environments / packages)}\n")
+    return str(_python(layout.environments / name))
+
+
+def program_in(root: str, name: str, program: str) -> str:
+    return str(_site_packages(Layout(root).environments / name) / "bin" / program)
+
+
+def prune(root: str, pythons: list[str], names: list[str]) -> None:
+    """Remove all environments but those of these interpreters, those that they draw on, and those named."""
+    environments = Layout(root).environments
+    if not environments.exists():
+        return
+    with records.locked(environments / ".lock"):
+        used = [Path(python).parents[1] for python in pythons]
+        links = [link for folder in used for link in folder.glob(f"lib/*/site-packages/{_PACKAGES}")]
+        kept = {*names, *(folder.name for folder in used)}
+        kept |= {Path(link.read_text().strip()).parents[2].name for link in links}
+        for folder in environments.iterdir():
+            if folder.name not in kept and (folder / _READY).exists():
+                (folder / _READY).unlink()
+                shutil.rmtree(folder)
 
 
 def check_own(python: str, version: str) -> str:
@@ -38,3 +92,58 @@ def check_own(python: str, version: str) -> str:
         has = f"has Hy-Memory {found}" if found else "has no Hy-Memory"
         raise ErrandError(f"{interpreter} {has}, not {version}. Change `version`, or remove `python`.")
     return str(interpreter)
+
+
+@contextlib.contextmanager
+def _building(layout: Layout, name: str, imports: list[str], python: str) -> Iterator[Path | None]:
+    """An empty environment to fill, or None if it is ready. It is marked so only once it has been seen to work."""
+    folder = layout.environments / name
+    layout.create()
+    layout.environments.mkdir(mode=0o700, exist_ok=True)
+    with records.locked(layout.environments / ".lock"):
+        if _is_ready(folder):
+            yield None
+            return
+        try:
+            # Without pip, since Debian has the means to install that only in python3-venv.
+            make = [python, "-I", "-m", "venv", "--clear", "--without-pip", folder]
+            programs.run(f"make {folder}", make, _BUILD_PATIENCE)
+            yield folder
+            _try_imports(folder, imports)
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)  # the journal may need the space
+            raise
+        os.sync()
+        durable.write_file(folder / _READY, "")
+
+
+def _try_imports(folder: Path, imports: list[str]) -> None:
+    """Finds a missing system library now, and leaves the bytecode that makes each start quicker."""
+    with tempfile.TemporaryDirectory() as home:
+        command = [_python(folder), "-I", "-c", "".join(f"import {name};" for name in imports)]
+        try:
+            environment = detached.environment() | {"HOME": home}
+            programs.run(f"import {', '.join(imports)}", command, _BUILD_PATIENCE, "", environment)
+        except ErrandError as error:
+            fix = "\nInstall the C++ library (Debian: apt install libstdc++6)." * ("libstdc++" in str(error))
+            raise ErrandError(f"{error}{fix}") from error
+
+
+def _impatient() -> dict[str, str]:
+    """A host with no route to an index should say so soon."""
+    return {"UV_HTTP_RETRIES": "1", **os.environ}
+
+
+def _python(folder: Path) -> Path:
+    return folder / "bin" / "python"
+
+
+def _site_packages(folder: Path) -> Path:
+    ask = "import sys; print('python%d.%d' % sys.version_info[:2])"
+    version = programs.run(f"run {_python(folder)}", [_python(folder), "-I", "-S", "-c", ask], 120).strip()
+    return folder / "lib" / version / "site-packages"
+
+
+def _is_ready(folder: Path) -> bool:
+    """An upgrade of the system's Python leaves an environment with packages that it no longer reads."""
+    return (folder / _READY).exists() and _python(folder).exists() and _site_packages(folder).is_dir()

@@ -17,12 +17,18 @@ class Layout:
         self.root = expand(str(root))
         self.applied = self.root / "applied.json"
         self.downed = self.root / "downed"
+        self.launch = self.root / "launch.json"
+        self.way_back = self.root / "rollout.json"
         self.journal = self.root / "journal.db"
         self.snapshots = self.root / "snapshots"
         self.environments = self.root / "environments"
         self.log = self.root / "logs" / "node.log"
         self.run = self.root / "run"
         self.node_lock = self.run / "node.lock"
+        self.launch_lock = self.run / "launch.lock"
+        self.lease = self.run / "lease.json"
+        self.lease_lock = self.run / "lease.lock"
+        self.crashes = self.run / "crashes"
         self.runner_home = self.run / "home"
 
     def create(self) -> None:

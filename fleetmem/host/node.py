@@ -5,9 +5,10 @@ import json
 import os
 import socket
 import time
+from collections.abc import Callable
 from typing import Any
 
-from fleetmem.host import durable, processes
+from fleetmem.host import processes, records
 from fleetmem.host.errand import ErrandError
 from fleetmem.host.layout import CONTROL_SOCKET, Layout
 
@@ -48,22 +49,18 @@ def look(root: str, port: int, requests: list[Any], patience: float) -> dict[str
             f"{layout.applied} is damaged ({error!r}). Move it away, and apply again."
         ) from error
     holder = processes.port_holder(port, found.get("pid"))
-    return {**found, "applied": applied, "downed": layout.downed.exists(), "port_holder": holder}
+    launch = records.read(layout.launch)
+    if launch and launch.get("units"):
+        from fleetmem.host.node_units import NodeUnits
 
-
-def install_spec(root: str, applied: dict[str, Any]) -> None:
-    """Give a node that is not running the spec to start with."""
-    layout = Layout(root)
-    layout.create()
-    if is_running(root):
-        raise ErrandError(f"a node still runs in {layout.root}. Try again when it has started or stopped.")
-    durable.write_file(layout.applied, json.dumps(applied, indent=2))
-    layout.downed.unlink(missing_ok=True)
-
-
-def mark_downed(root: str) -> None:
-    if Layout(root).applied.exists():
-        durable.write_file(Layout(root).downed, "")
+        found["service"] = NodeUnits(layout).facts(launch["units"])
+    return found | {
+        "applied": applied,
+        "downed": layout.downed.exists(),
+        "port_holder": holder,
+        "launch": launch,
+        "way_back": records.read(layout.way_back),
+    }
 
 
 def is_running(root: str) -> bool:
@@ -83,6 +80,18 @@ def await_exit(root: str, patience: float) -> None:
         if time.monotonic() > deadline:
             raise ErrandError(f"the node is still running after {patience:.0f} s. See `fleetmem logs`.")
         time.sleep(0.05)
+
+
+def await_answer(root: str, patience: float, has_ended: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + patience
+    while exchange(root, [], patience)["replies"] is None:
+        if has_ended() or time.monotonic() > deadline:
+            raise ErrandError(f"the node did not start. {last_words(root)}")
+        time.sleep(0.05)
+
+
+def last_words(root: str) -> str:
+    return "\n  ".join(["Its log ends:", *read_log(root, 5)["lines"]])
 
 
 def read_log(root: str, lines: int, offset: int | None = None) -> dict[str, Any]:

@@ -25,7 +25,12 @@ async def reconfigure(request: Apply, parts: Parts, keeper: Keeper, layout: Layo
     if request.start_empty:
         supervisor.expect_memories(False)
     same_bank = after.spec.data_dir == before.spec.data_dir
-    if not same_bank or not await supervisor.bank.awaits_upgrade(after.spec.sidecar):
+    # With no runner there is no old spec worth keeping, and what stops it may be just what the new one mends.
+    if (
+        not same_bank
+        or supervisor.runner is None
+        or not await supervisor.bank.awaits_upgrade(after.spec.sidecar)
+    ):
         await _hand_over(parts, after, layout)
     if await Bank(after.spec.data_dir).awaits_upgrade(after.spec.sidecar):
         await _upgrade(parts, keeper, after, layout)

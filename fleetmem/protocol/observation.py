@@ -1,6 +1,6 @@
 """What one look at a host found, whether or not a node answered."""
 
-from fleetmem.protocol.report import NodeReport
+from fleetmem.protocol.report import NodeReport, Sighting
 from fleetmem.protocol.spec import Applied, HostSpec
 from fleetmem.protocol.wire import Wire
 
@@ -13,6 +13,43 @@ class Process(Wire):
         return self.command if self.pid is None else f"pid {self.pid} ({self.command})"
 
 
+class Launch(Wire):
+    """How a node was last started."""
+
+    release: str  # empty if that start was never seen to succeed
+    version: str
+    python: str
+    supervisor: str
+    port: int
+
+
+class ServiceFacts(Wire):
+    """A node's units, as their files and systemd show them."""
+
+    unit: str
+    user: str | None  # None for a system unit
+    lingers: bool
+    drift: tuple[str, ...] = ()
+    crashes: tuple[str, ...] = ()  # systemd's result for each of the last ten minutes
+    state: str | None = None
+    socket_state: str | None = None
+    error: str | None = None  # why systemd could not be asked
+
+    @property
+    def is_active(self) -> bool:
+        return self.state == self.socket_state == "active"
+
+
+class WayBack(Wire):
+    """What a host was before the `apply` that is under way, or was interrupted."""
+
+    applied: Applied
+    launch: Launch | None
+    sound: tuple[str, ...]  # the checks that the change may not break
+    llm_seen: Sighting | None = None
+    embedder_seen: Sighting | None = None
+
+
 class Observation(Wire):
     host: str
     unreachable: str | None = None  # why the host, or its node, could not be asked
@@ -20,6 +57,9 @@ class Observation(Wire):
     downed: bool = False  # stopped by `down`, until the next `apply`
     report: NodeReport | None = None  # None when no node runs
     port_holder: Process | None = None
+    launch: Launch | None = None
+    service: ServiceFacts | None = None  # None for a node without units
+    way_back: WayBack | None = None
 
     @property
     def applied(self) -> HostSpec | None:

@@ -22,7 +22,9 @@ from tests.support.waiting import free_port, wait_until
 
 USER, UID = "agent", 1000
 # apt is on every real Debian host, and brings the C++ library that Chroma's and Kuzu's wheels need.
-_PACKAGES = "apt,systemd,systemd-sysv,dbus,dbus-user-session,libpam-systemd,openssh-server,python3,cron"
+_PACKAGES = (
+    "apt,systemd,systemd-sysv,dbus,dbus-user-session,libpam-systemd,openssh-server,python3,cron,libstdc++6"
+)
 
 # nspawn wants a cgroup2 tree and a /run to itself, so it gets namespaces of its own, inside the box's cgroup.
 _ENTER_CGROUP = 'echo 0 > "$1/cgroup.procs" && shift && exec "$@"'
@@ -188,6 +190,7 @@ class Box:
         files = {
             "etc/machine-id": uuid.uuid4().hex + "\n",
             "etc/hosts": f"127.0.0.1 localhost {self.name}\n",
+            "etc/uv/uv.toml": 'index-url = "http://127.0.0.1:9/simple"\n',  # where nothing listens
             "etc/ssh/test_keys": client.key.with_suffix(".pub").read_text(),
             "etc/ssh/test_host_key": client.host_key.read_text(),
             "etc/ssh/sshd_config.d/test.conf": (

@@ -5,8 +5,10 @@ import click
 from fleetmem.cli.fleet import errors_in, errors_json, finish, load_fleet
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import print_json, say
+from fleetmem.cli.settings import current_settings
 from fleetmem.controller.fleet import caught
 from fleetmem.controller.lifecycle import take_down
+from fleetmem.controller.placements import Placements
 from fleetmem.errors import FleetmemError
 
 
@@ -18,6 +20,7 @@ def command(limit: tuple[str, ...], as_json: bool) -> None:
     fleet = load_fleet()
     results = fleet.each(fleet.nodes(limit), caught(lambda host: take_down(fleet.link(host))))
     stopped = {host: drained for host, drained in results.items() if not isinstance(drained, FleetmemError)}
+    Placements(current_settings().state_folder).mark_downed(stopped)
     if as_json:
         hosts = [
             {"host": host, "was_running": drained is not None, "queued": drained and drained.still_queued}

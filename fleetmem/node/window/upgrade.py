@@ -5,7 +5,7 @@ from collections.abc import Callable
 from fleetmem.errors import FleetmemError
 from fleetmem.node.runner_process import RunnerRefusedError
 from fleetmem.node.window.steps import Window
-from fleetmem.protocol.report import RunnerFacts
+from fleetmem.protocol.report import Obstacle, RunnerFacts
 from fleetmem.protocol.spec import Applied
 from fleetmem.protocol.windows import Outcome, Step
 
@@ -16,9 +16,9 @@ async def upgrade(window: Window, applied: Applied, adopt: Callable[[], None]) -
     before = supervisor.applied
     await window.require_no_intruder()
     await supervisor.check_start()
-    schemas = await _schemas(window)
-    window.step(Step.PREPARE)
     try:
+        schemas = await _schemas(window)
+        window.step(Step.PREPARE)
         await window.prepare(applied, migrate_graph=True)
         copy = await window.begin_snapshot()
         await window.stop()
@@ -32,13 +32,15 @@ async def upgrade(window: Window, applied: Applied, adopt: Callable[[], None]) -
         if schemas is not None and after is not None and after < schemas:
             raise FleetmemError(f"the graph had {schemas} schemas, and the new version sees {after}")
     except BaseException as error:
-        supervisor.upgrade_refusal = error.obstacle if isinstance(error, RunnerRefusedError) else None
+        failure = Obstacle(check="version", message=f"the bank could not be opened safely: {error}")
+        supervisor.upgrade_refusal = error.obstacle if isinstance(error, RunnerRefusedError) else failure
         supervisor.configure(before)
         if window.standby:
             await window.standby.kill("was no longer needed")
         raise
     # A crash between these two leaves the new spec on the old bank, which waits for the next `apply`.
     adopt()
+    supervisor.upgrade_refusal = None
     window.note(outcome=Outcome.DONE, work_done=True)
 
 

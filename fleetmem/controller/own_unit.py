@@ -1,0 +1,89 @@
+"""The unit that keeps `fleetmem run` running on this machine."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from fleetmem.controller.fleet import has_node
+from fleetmem.controller.release import fingerprint
+from fleetmem.errors import BadInputError
+from fleetmem.host import systemd
+from fleetmem.inventory.model import Inventory
+from fleetmem.packaged import packaged_folder
+
+# What the unit may take from the operator's shell. Any user can read a unit's variables, so none is a secret.
+_CARRIED = (
+    *("HOME", "PATH", "FLEETMEM_SSH_CONFIG", "FLEETMEM_PORT", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *(
+        "VAULT_ADDR",
+        "VAULT_CACERT",
+        "VAULT_CAPATH",
+        "VAULT_NAMESPACE",
+        "VAULT_CLIENT_CERT",
+        "VAULT_CLIENT_KEY",
+    ),
+)
+
+
+def unit_name(inventory_file: Path) -> str:
+    return f"fleetmem-controller-{fingerprint(str(inventory_file.resolve()))[:8]}.service"
+
+
+def unit_text(inventory: Inventory, state_folder: Path, env_file: Path | None, *, system: bool) -> str:
+    """Raises if the controller would start without a variable that it needs."""
+    carried = {name: os.environ[name] for name in _CARRIED if os.environ.get(name)}
+    if missing := needed_variables(inventory) - {*carried, *_variables_in(env_file)}:
+        remedy = f"Add them to {env_file}" if env_file else "Name a file that sets them, with --env-file"
+        raise BadInputError(
+            f"A service does not see this shell's variables, and the controller needs {', '.join(sorted(missing))}. "
+            f"{remedy}, or use `file:` references. Nothing was changed."
+        )
+    command = [
+        sys.executable,
+        "-I",
+        "-m",
+        "fleetmem",
+        "-i",
+        inventory.path,
+        "--state-dir",
+        state_folder,
+        "run",
+    ]
+    values: Mapping[str, str] = {
+        "COMMAND": " ".join(map(systemd.word, command)),
+        "ENVIRONMENT": " ".join(systemd.quoted(f"{name}={value}") for name, value in carried.items()),
+        "ENVIRONMENT_FILE": str(env_file or "").replace("%", "%%"),
+    }
+    template = (packaged_folder("units") / "fleetmem-controller.service").read_text("utf-8")
+    return systemd.render(template, values, system=system)
+
+
+def needed_variables(inventory: Inventory) -> set[str]:
+    vault, specs = inventory.vault, [host.spec for host in inventory.hosts.values() if has_node(host)]
+    references = [*inventory.notify, *(r for spec in specs if spec for r in spec.sidecar.injected_references)]
+    if any(reference.startswith("vault:") for reference in references):
+        references += [] if vault.address else ["env:VAULT_ADDR"]
+        if vault.approle:
+            references += [vault.approle.role_id, vault.approle.secret_id]
+        elif vault.token or not (Path.home() / ".vault-token").exists():
+            references.append(vault.token or "env:VAULT_TOKEN")
+    return {reference.removeprefix("env:") for reference in references if reference.startswith("env:")}
+
+
+def _variables_in(env_file: Path | None) -> list[str]:
+    if env_file is None:
+        return []
+    # systemd takes this setting as a pattern, with no quoting.
+    if not re.fullmatch(r"[^*?\[\\]*\S", str(env_file)) or not str(env_file).isprintable():
+        raise BadInputError(f"systemd cannot be given the path {env_file}. Choose a plainer one.")
+    try:
+        text, mode = env_file.read_text(errors="replace"), env_file.stat().st_mode
+    except OSError as error:
+        raise BadInputError(f"{env_file}: {error.strerror}.") from error
+    if mode & 0o077:
+        raise BadInputError(f"{env_file} can be read by other users. Run: chmod 600 {env_file}")
+    if exported := re.search(r"(?m)^\s*export\s+(\w+)=", text):
+        raise BadInputError(f"{env_file}: systemd ignores `export {exported[1]}=`. Remove the word export.")
+    return re.findall(r"(?m)^\s*(\w+)=\S", text)
