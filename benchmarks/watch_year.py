@@ -14,7 +14,7 @@ from tests.support.simulation import START, Simulation
 ZONE = "Europe/Berlin"
 # The hour that is skipped and repeated, the night after the change, and the default.
 SCHEDULES = {"gap": "30 2 * * *", "midnight": "30 0 * * *", "usual": "0 3 * * *"}
-PASSES_A_DAY = 24
+PASSES_A_DAY = 12
 
 
 def run():
@@ -37,7 +37,7 @@ def run():
             sizes[day] = sim.state.path.stat().st_size
         sim.close()
 
-    print(f"A simulated year in {ZONE}: a pass every hour, {restarts} restarts, both clock changes")
+    print(f"A simulated year in {ZONE}: {PASSES_A_DAY} passes a day, {restarts} restarts, both clock changes")
     for host, cron in SCHEDULES.items():
         digests, baseline = sim.nodes[host].digests, _apscheduler_runs(cron)
         print(f'  digests at "{cron}": {digests} (target 365; APScheduler\'s own cron trigger: {baseline})')

@@ -1,22 +1,21 @@
 """From the looks of one pass to its findings. No I/O."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fleetmem.alerts import past as remembering
 from fleetmem.alerts import write_times
 from fleetmem.alerts.finding import AlertName, BlindSpot
 from fleetmem.alerts.lifecycle import Alert
-from fleetmem.alerts.past import Past
 from fleetmem.alerts.rules import fleet as shared
 from fleetmem.alerts.rules.host import judge_host
 from fleetmem.alerts.rules.sight import Sight, Verdict
-from fleetmem.alerts.write_times import Usual
 from fleetmem.inventory.model import Host, Inventory
 from fleetmem.protocol.report import NodeState
 from fleetmem.watch.board import HostView
 from fleetmem.watch.glance import pending_edits
 from fleetmem.watch.look import Look
+from fleetmem.watch.peers import Peers
 from fleetmem.watch.schedule import Schedule
 from fleetmem.watch.spending import Spent, day_of
 from fleetmem.watch.standing import Standing, standing_of
@@ -28,45 +27,21 @@ def schedule_of(inventory: Inventory, host: Host) -> Schedule:
     return Schedule(timing.schedule, timing.zone, timing.catch_up.total_seconds())
 
 
-class Peers:
-    """Each host's own usual write times, to hold the others on the same models against."""
-
-    def __init__(self, inventory: Inventory, pasts: Mapping[str, Past]) -> None:
-        self._rules = {
-            host.name: inventory.policies.alerts.for_host(host.name, host.groups).fast_writes
-            for host in inventory.hosts.values()
-        }
-        self._known = {
-            name: (past.times.models_key, write_times.own_usual(past.times, self._rules[name]))
-            for name, past in pasts.items()
-            if name in self._rules
-        }
-
-    def of(self, host: str, models_key: str) -> Usual:
-        if not self._rules[host].peers:
-            return {}
-        alike = (usual for name, (key, usual) in self._known.items() if name != host and key == models_key)
-        return write_times.peers_usual(alike)
-
-
-def take_in(inventory: Inventory, look: Look, view: HostView, peers: Peers, now: float) -> HostView:
+def take_in(inventory: Inventory, look: Look, view: HostView, now: float) -> HostView:
     """The view after a look."""
-    host, report, past, tally = look.host, look.seen.report, view.past, view.tally
+    host, report, past = look.host, look.seen.report, view.past
     limits = inventory.policies.alerts.for_host(host.name, host.groups)
-    usual = peers.of(host.name, report.spec.sidecar.models_key) if report else {}
-    for page in look.events:
-        past = remembering.with_events(past, page.journal_id, page.events, usual, limits, now)
-        tally = tally.plus(page.events)
     standing = standing_of(host, look.seen)
+    # A host that had a node, and has lost all trace of it, is broken and not new.
+    is_new = standing is Standing.NOT_APPLIED and (past.left_alone or past.journal_id is None)
     if standing is not Standing.UNREACHABLE:
-        past = past.model_copy(update={"left_alone": standing.left_alone or look.seen.downed})
+        past = past.model_copy(update={"left_alone": is_new or look.seen.downed})
     if host.managed and not past.left_alone:
         past = remembering.with_report(past, report, limits, now)
     return replace(
         view,
-        look=replace(look, events=()),
+        look=look,
         past=past,
-        tally=tally,
         queue_depths=view.depths_after(look),
         pending=tuple(pending_edits(host, look.seen)),
         next_digest=schedule_of(inventory, host).slot_after(now) if report else None,

@@ -56,9 +56,9 @@ def take_glance(fleet: Fleet, hosts: Sequence[Host], state_folder: Path) -> Glan
 
 
 def pending_edits(host: Host, seen: Observation) -> list[str]:
-    return (
-        [str(change) for change in differences(seen.applied, host.spec)] if seen.applied and host.spec else []
-    )
+    if seen.applied is None or host.spec is None or seen.applied == host.spec:
+        return []
+    return [str(change) for change in differences(seen.applied, host.spec)]
 
 
 def memories_by_agent(report: NodeReport) -> dict[str, int] | None:

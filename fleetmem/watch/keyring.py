@@ -25,6 +25,11 @@ class Supply:
     problem: str | None = None
     vault_outage: str | None = None
 
+    @property
+    def is_whole(self) -> bool:
+        """A host with any secret missing is not touched."""
+        return bool(self.values) and self.problem is None
+
 
 class Keyring:
     def __init__(self, resolve: Resolve) -> None:

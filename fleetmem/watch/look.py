@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from datetime import tzinfo
 from typing import Any
 
-from fleetmem.alerts.past import Past
+from fleetmem.alerts.past import Past, with_events
 from fleetmem.checks.host import check_host
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.controller.fleet import Fleet
+from fleetmem.controller.link import NodeLink
 from fleetmem.controller.verify import verify_unmanaged
 from fleetmem.inventory.model import Host
 from fleetmem.protocol.observation import Observation
@@ -17,9 +17,12 @@ from fleetmem.protocol.requests import Events, GetEvents, GetUsage, GetWindows, 
 from fleetmem.protocol.windows import WindowRecord
 from fleetmem.watch.background import described
 from fleetmem.watch.keyring import Keyring, Supply
+from fleetmem.watch.peers import Peers
 from fleetmem.watch.spending import DAYS_SHOWN, Ledger, start_of_days
+from fleetmem.watch.tally import Tally
 
-_EVENT_PAGES = 10  # in one look; the rest wait for the next
+_EVENTS_AT_ONCE = 4000  # in the whole fleet, to bound the memory that catching up takes
+_EVENT_PAGES = 1000  # in one look; the rest wait for the next
 _WINDOWS_SHOWN = 20
 
 
@@ -30,7 +33,8 @@ class Look:
     seen: Observation
     skew: float = 0.0  # add it to a time of the node's to get the controller's
     checks: tuple[Check, ...] = ()
-    events: tuple[Events, ...] = ()
+    past: Past  # with the events that this look fetched
+    tally: Tally = field(default_factory=Tally)
     references: tuple[str, ...] = ()  # the secrets of the spec last seen applied
     supply: Supply = field(default_factory=Supply)  # without the values
     ledger: Ledger | None = None
@@ -42,19 +46,18 @@ class Looker:
     fleet: Fleet
     keyring: Keyring
     clock: Callable[[], float]
-    zone: tzinfo
+    peers: Peers
 
     def look(self, host: Host, previous: Look | None, past: Past, paused: bool) -> Look:
         """Never raises: a reply that makes no sense is a finding about that host."""
-        blank = Look(host=host, asked_at=self.clock(), seen=Observation(host=host.name))
+        blank = Look(host=host, past=past, asked_at=self.clock(), seen=Observation(host=host.name))
         if previous is not None:
-            blank = replace(
-                blank, references=previous.references, ledger=previous.ledger, windows=previous.windows
-            )
+            kept = {name: getattr(previous, name) for name in ("references", "tally", "ledger", "windows")}
+            blank = replace(blank, **kept)
         try:
             if not host.managed:
                 return self._unmanaged(blank)
-            return self._managed(blank, previous, past, inject=not paused)
+            return self._managed(blank, previous, inject=not paused)
         except Exception as error:  # noqa: BLE001 - it becomes the evidence of host_down
             return unusable(blank, error)
 
@@ -65,54 +68,59 @@ class Looker:
             return replace(look, seen=Observation(host=look.host.name, unreachable=why))
         return replace(look, checks=checks)
 
-    def _managed(self, look: Look, previous: Look | None, past: Past, inject: bool) -> Look:
-        link = self.fleet.link(look.host)
-        ledger = look.ledger or Ledger(start_of_days(DAYS_SHOWN, look.asked_at, self.zone))
+    def _managed(self, look: Look, previous: Look | None, inject: bool) -> Look:
+        link, past, zone = self.fleet.link(look.host), look.past, self.fleet.inventory.policies.digest.zone
+        ledger = look.ledger or Ledger(start_of_days(DAYS_SHOWN, look.asked_at, zone))
         supply = self.keyring.supply(look.references) if inject and not past.left_alone else Supply()
-        asked: list[Request[Any]] = [
-            GetEvents(journal_id=past.journal_id, after=past.after),
-            GetUsage(since=ledger.since),
-        ]
-        if supply.values:
+        asked: list[Request[Any]] = [self._events_after(past), GetUsage(since=ledger.since)]
+        if supply.is_whole:
             asked.append(Inject(secrets=supply.values))
         seen, replies = link.observe_with(*asked)
-        skew = self.clock() - seen.report.at if seen.report else 0.0
-
-        references = tuple(seen.applied.sidecar.injected_references) if seen.applied else look.references
-        if seen.report is None or replies is None:
-            return replace(_checked(look, seen), references=references, supply=replace(supply, values={}))
         report = seen.report
+        references = tuple(seen.applied.sidecar.injected_references) if seen.applied else look.references
+        if report is None or replies is None:
+            return replace(_checked(look, seen), references=references, supply=replace(supply, values={}))
+        skew = self.clock() - report.at
+
+        # Only the node knows which spec was applied last, so the first look takes a second trip.
         if inject and (references != look.references or past.left_alone):
             supply = self.keyring.supply(references)
-            if supply.values:
-                link.call(Inject(secrets=supply.values))
-        if supply.values and not supply.problem and report.missing_secrets:
-            seen = link.observe()  # that report is from before the secrets arrived
-
-        pages: list[Events] = [replies[0]]
-        while pages[-1].more and pages[-1].events and len(pages) < _EVENT_PAGES:
-            pages.append(
-                link.call(GetEvents(journal_id=pages[-1].journal_id, after=pages[-1].events[-1].seq))
-            )
+            if supply.is_whole and link.call(Inject(secrets=supply.values)).changed:
+                seen = link.observe()
         windows = look.windows
         if windows is None or _window_marks(report) != _window_marks(
             previous.seen.report if previous else None
         ):
             windows = link.call(GetWindows(limit=_WINDOWS_SHOWN)).windows
         return replace(
-            _checked(look, seen),
+            _checked(self._with_events(look, link, replies[0], report), seen),
             skew=skew,
-            events=tuple(pages),
             references=references,
             supply=replace(supply, values={}),
-            ledger=ledger.updated(replies[1].rows, report.at, self.zone),
+            ledger=ledger.updated(replies[1].rows, report.at, zone),
             windows=windows,
         )
+
+    def _events_after(self, past: Past) -> GetEvents:
+        limit = max(_EVENTS_AT_ONCE // len(self.fleet.inventory.hosts), 50)
+        return GetEvents(journal_id=past.journal_id, after=past.after, limit=limit)
+
+    def _with_events(self, look: Look, link: NodeLink, page: Events, report: NodeReport) -> Look:
+        host, past, tally = look.host, look.past, look.tally
+        limits = self.fleet.inventory.policies.alerts.for_host(host.name, host.groups)
+        peers = self.peers.of(host.name, report.spec.sidecar.models_key)
+        for left in reversed(range(_EVENT_PAGES)):
+            past = with_events(past, page.journal_id, page.events, peers, limits, self.clock())
+            tally = tally.plus(page.events)
+            if not (page.more and left):
+                break
+            page = link.call(self._events_after(past))
+        return replace(look, past=past, tally=tally)
 
 
 def unusable(look: Look, error: Exception) -> Look:
     seen = Observation(host=look.host.name, unreachable=f"Its reply could not be used: {described(error)}")
-    return replace(look, seen=seen, checks=(), events=())
+    return replace(look, seen=seen, checks=())
 
 
 def _checked(look: Look, seen: Observation) -> Look:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from fleetmem.alerts.finding import BlindSpot, Finding
 from fleetmem.alerts.lifecycle import Alert, Manners, Notice, advance
 from fleetmem.alerts.messages import compose
-from fleetmem.alerts.past import Past, with_baseline_reset
 from fleetmem.alerts.rules.sight import Verdict
 from fleetmem.inventory.model import Inventory
 from fleetmem.watch import assess, outbox
 from fleetmem.watch.board import HostView
 from fleetmem.watch.look import Look, unusable
+from fleetmem.watch.peers import Peers
 from fleetmem.watch.state import Alerts, LastPass, State
 
 
@@ -63,20 +63,16 @@ class Judge:
 
     def _take_in(self, views: Mapping[str, HostView], looks: Sequence[Look]) -> dict[str, HostView]:
         pasts, pauses = self.state.pasts.all(), self.state.pauses_at(self.now)
-        for name, reset in self.state.baseline_resets.all().items():
-            pasts[name] = with_baseline_reset(pasts.get(name, Past()), reset.at)
-        peers, fresh = assess.Peers(self.inventory, pasts), {}
+        fresh = {}
         for look in looks:
             name = look.host.name
-            past = pasts.get(name, Past())
-            view = replace(
-                views.get(name) or HostView(look=look, past=past), past=past, pause=pauses.get(name)
-            )
+            view = views.get(name) or HostView(look=look, past=look.past)
+            view = replace(view, past=look.past, pause=pauses.get(name))
             try:
-                fresh[name] = assess.take_in(self.inventory, look, view, peers, self.now)
+                fresh[name] = assess.take_in(self.inventory, look, view, self.now)
             except Exception as error:  # noqa: BLE001 - one host's bad reply is that host's alert
                 fresh[name] = replace(view, look=unusable(look, error))
-        peers = assess.Peers(self.inventory, pasts | {name: view.past for name, view in fresh.items()})
+        peers = Peers(self.inventory, pasts | {name: view.past for name, view in fresh.items()})
         return {name: assess.compared(self.inventory, view, peers) for name, view in fresh.items()}
 
     def _judge(self, view: HostView) -> tuple[HostView, list[Verdict]]:

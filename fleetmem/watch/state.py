@@ -101,3 +101,5 @@ def record_rollout(
     with State(state_folder) as state, state.transaction():
         state.rollouts.put(rollout, uuid.uuid4().hex)
         state.rollouts.keep_newest(_ROLLOUTS_KEPT)
+        if past := state.pasts.get(host):  # it may fall silent before a pass has seen it running
+            state.pasts.put(past.model_copy(update={"left_alone": False}), host)

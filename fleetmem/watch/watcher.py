@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from fleetmem.alerts.lifecycle import Alert, Manners, second_look_at
-from fleetmem.alerts.past import Past
+from fleetmem.alerts.past import Past, with_baseline_reset
 from fleetmem.alerts.rules.fleet import inventory_invalid
 from fleetmem.alerts.wording import counted
 from fleetmem.controller.fleet import Fleet
@@ -22,6 +22,7 @@ from fleetmem.watch.dispatch import Dispatch
 from fleetmem.watch.keyring import Keyring
 from fleetmem.watch.lock import sole_controller
 from fleetmem.watch.look import Look, Looker
+from fleetmem.watch.peers import Peers
 from fleetmem.watch.rounds import Rounds, RunWindows
 from fleetmem.watch.ruling import Judge
 from fleetmem.watch.source import InventorySource
@@ -118,12 +119,17 @@ class Watcher:
 
     def _look(self, patience: float | None) -> None:
         if self._source.reload():
-            self._fleet = self._open_fleet(self.inventory)
+            fleet = self._open_fleet(self.inventory)
+            if fleet.inventory.vault == self._fleet.inventory.vault:
+                fleet.secrets = self._fleet.secrets  # keeps the login: a secret_id may be good for only one
+            self._fleet = fleet
             self.dispatch.forget_problems()
             self.log("the inventory has changed, and was read again")
         self._keyring.begin_pass()
-        looker = Looker(self._fleet, self._keyring, self._clock, self.inventory.policies.digest.zone)
         pasts, pauses = self._state.pasts.all(), self._state.pauses_at(self._clock())
+        for name, reset in self._state.baseline_resets.all().items():
+            pasts[name] = with_baseline_reset(pasts.get(name, Past()), reset.at)
+        looker = Looker(self._fleet, self._keyring, self._clock, Peers(self.inventory, pasts))
         begun = {}
         for name, host in self.inventory.hosts.items():
             if host.spec is not None and name not in self._looks:

@@ -11,9 +11,10 @@ from prometheus_client.utils import floatToGoString
 from fleetmem.checks.verdict import Status
 from fleetmem.protocol.events import Work
 from fleetmem.protocol.report import NodeReport
-from fleetmem.watch.board import WRITE_BOUNDS, Board, HostView
+from fleetmem.watch.board import Board, HostView
 from fleetmem.watch.glance import memories_by_agent
 from fleetmem.watch.standing import Standing
+from fleetmem.watch.tally import WRITE_BOUNDS
 
 FAMILIES = {
     "last_pass_timestamp_seconds": ("gauge", "When the controller last judged the fleet."),
@@ -106,7 +107,7 @@ def _add_host(samples: _Samples, view: HostView) -> None:
 
 
 def _add_work(samples: _Samples, view: HostView) -> None:
-    host, tally = view.name, view.tally
+    host, tally = view.name, view.look.tally
     for work in Work:
         within = {bound: tally.writes_within[work, bound] for bound in WRITE_BOUNDS}
         seconds = tally.write_seconds.get(work, 0.0)

@@ -26,7 +26,7 @@ class SimulatedNode:
         self.spec, self.clock, self.born = spec, clock, clock()
         self.facts, self.secrets = {}, {}
         self.events, self.usage, self.windows = [], [], []
-        self.unreachable, self.running, self.downed = None, True, False
+        self.unreachable, self.running, self.downed, self.wiped = None, True, False, False
         self.before_answering = lambda: None
         self.digests, self.digest_error, self.memories = 0, None, 100
 
@@ -142,7 +142,9 @@ class SimulatedNode:
         installed = Applied(
             spec=self.spec, runner_python="python", applied_at=self.born, installed_at=self.born
         )
-        seen = Observation(host=self.spec.name, installation=installed, downed=self.downed)
+        seen = Observation(
+            host=self.spec.name, installation=None if self.wiped else installed, downed=self.downed
+        )
         if not self.running:
             return seen, None
         answered = {

@@ -12,10 +12,12 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from ruamel.yaml import YAML
 
+from fleetmem.alerts.finding import AlertName
 from fleetmem.errors import FleetmemError
 from fleetmem.protocol.events import CapHit, Usage
 from fleetmem.protocol.report import SearchFacts
 from fleetmem.watch.state import Pause
+from fleetmem.web.metrics import FAMILIES
 from fleetmem.web.server import serve_page
 from tests.support.monitoring import fetch, promtool
 from tests.support.waiting import wait_until
@@ -166,6 +168,12 @@ SICK = {
     "BackupOverdue": ('last_snapshot_timestamp_seconds{host="a"}', "0x99", "-200000x99", {}),
     "DiskLow": ('disk_free_bytes{host="a"}', "9000000000x99", "1000x99", {}),
 }
+
+
+def test_every_metric_and_every_alert_is_documented():
+    docs = RULES.parents[1]
+    assert [name for name in FAMILIES if f"`{name}" not in (docs / "monitoring.md").read_text()] == []
+    assert [name for name in AlertName if f"`{name}`" not in (docs / "alerts.md").read_text()] == []
 
 
 def test_each_prometheus_rule_fires_on_its_fault_and_not_without_it(tmp_path):

@@ -56,6 +56,9 @@ def _node_down(sight: Sight) -> Verdict:
         else "No node runs: agents can neither save nor recall."
     )
     fix = f"fleetmem logs {sight.host}; fleetmem apply --limit {sight.host}"
+    if seen.applied is None:
+        summary = "The host had a node, and its root folder now holds none."
+        fix = f"Check its disk, and `root` in the inventory. Then: fleetmem apply --limit {sight.host}"
     began = sight.asked_at if seen.unreachable else None
     return sight.finding(Name.SIDECAR_DOWN, CRITICAL, summary, seen.unreachable or holder, fix, began=began)
 

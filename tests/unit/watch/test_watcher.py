@@ -7,7 +7,7 @@ import pytest
 from fleetmem.protocol.events import CapHit, RunnerExited, Usage, WriteParked
 from fleetmem.protocol.report import NodeState, Obstacle, Outage
 from fleetmem.secrets.resolver import SecretMissingError, VaultUnavailableError
-from fleetmem.watch.state import BaselineReset, Pause
+from fleetmem.watch.state import BaselineReset, Pause, record_rollout
 from tests.support.simulation import KEY
 
 HOUR = 3600
@@ -96,6 +96,25 @@ def test_a_host_that_was_stopped_is_left_alone_also_when_it_is_then_switched_off
     sim.restart()
     assert sim.passes() == []
     assert (node.digests, node.secrets) == (0, {})
+
+
+def test_a_host_before_its_first_apply_is_left_alone_and_one_that_lost_its_files_is_not(simulate):
+    sim = simulate("new", "old")
+    new, old = sim.nodes.values()
+    new.running, new.wiped = False, True
+    assert sim.passes() == []
+    old.running, old.wiped, new.unreachable = False, True, "ssh: timed out"
+    assert sim.passes() == ["firing: sidecar_down on old"]
+    record_rollout(sim.state_folder, "new", sim.now, sim.now, "changed", [])
+    assert sim.passes() == ["firing: host_down on new"]
+
+
+def test_every_event_is_taken_in_before_a_host_is_judged(simulate, monkeypatch):
+    monkeypatch.setattr("fleetmem.watch.look._EVENTS_AT_ONCE", 50)
+    sim = simulate()
+    sim.nodes["atlas"].writes(*[20] * 40, *[2] * 70, *[20] * 5)
+    sim.nodes["atlas"].happens(cap_hit())
+    assert sim.passes(1) == ["firing: token_cap_hit on atlas"]
 
 
 def test_a_host_that_hangs_delays_nobody_and_one_that_talks_nonsense_ends_nothing(simulate):
