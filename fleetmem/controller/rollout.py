@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from fleetmem.checks.host import check_host
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.controller.fleet import Fleet
+from fleetmem.controller.go_ahead import await_idle
 from fleetmem.controller.install import Interpreters, install, prune
-from fleetmem.controller.lifecycle import replace_node, require_supervisor, start_node
+from fleetmem.controller.lifecycle import replace_node, start_node
 from fleetmem.controller.link import NodeLink
 from fleetmem.controller.obstacles import in_the_way
 from fleetmem.controller.orphans import left_behind
@@ -73,6 +74,8 @@ class _Rollout:
             if way_back is None or isinstance(error, CouldNotTellError):
                 raise
             raise BadChangeError(str(error)) from error
+        if plan.seen.report:
+            await_idle(self.link, self.progress)  # a window may have opened during the install
         try:
             if way_back:
                 self.link.errand("rollout.begin", root=root, way_back=way_back.model_dump(mode="json"))
@@ -151,6 +154,7 @@ class _Rollout:
                 spec_now = seen.installation if seen.report and seen.installation else way_back.applied
                 replace_node(link, launch, _on_port(spec_now, launch.port), self.progress)
             seen_before = {"llm_seen": way_back.llm_seen, "embedder_seen": way_back.embedder_seen}
+            await_idle(link, self.progress)
             link.call(Apply(applied=way_back.applied, secrets={}, **seen_before))
         except FleetmemError as error:
             return BadChangeError(f"{cause}.\n  Putting the host back failed too: {error}")
@@ -175,15 +179,6 @@ class _Rollout:
             raise FleetmemError(
                 "\n  ".join([summary, *in_the_way(self.link, self.plan.spec, seen, of_bank=True)])
             )
-
-
-def require_go_ahead(link: NodeLink, plan: HostPlan, progress: Progress) -> None:
-    report = plan.seen.report
-    if plan.refusals:
-        raise FleetmemError("\n  ".join(["refused, and nothing was changed:", *plan.refusals]))
-    if report and report.window:
-        raise FleetmemError(f"a {report.window.kind} window is open. Try again when it has ended.")
-    require_supervisor(link, progress)
 
 
 def _on_port(applied: Applied, port: int) -> Applied:

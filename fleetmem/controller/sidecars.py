@@ -43,6 +43,8 @@ def apply_sidecars(
         results = fleet.each(hosts, caught(lambda host: plan_host(fleet, host, remembered, start_empty)))
         plans = [plan for plan in results.values() if isinstance(plan, HostPlan)]
         for plan in plans:
+            for note in () if plan.refusals else plan.notes:
+                progress(f"{plan.host.name}: note: {note}")
             if plan.action is Action.NOTHING and remembered.get(plan.host.name) != _placement(plan):
                 placements.record(_placement(plan))
         if due := [plan for plan in plans if plan.action is not Action.NOTHING]:
@@ -64,6 +66,7 @@ class _Run:
 
     def carry_out(self, plans: list[HostPlan]) -> Results:
         """Hosts in use go one at a time, and first. New ones have nothing to lose, and go side by side."""
+        # Imported late, here and below, so that an apply with nothing to do stays quick.
         from fleetmem.controller.rollout import BadChangeError, CutOffError
 
         results: Results = {}
@@ -80,7 +83,8 @@ class _Run:
         return results | self.fleet.each(new, attempt, _INSTALLS_AT_ONCE)
 
     def _apply(self, plan: HostPlan) -> HostPlan:
-        from fleetmem.controller.rollout import require_go_ahead, roll_out
+        from fleetmem.controller.go_ahead import await_idle, require_go_ahead
+        from fleetmem.controller.rollout import roll_out
 
         host, fleet, placements = plan.host, self.fleet, Placements(self.state_folder)
         link = fleet.link(host)
@@ -93,11 +97,11 @@ class _Run:
             return plan
         require_go_ahead(link, plan, progress)
         with leased(link, self.state_folder, progress):
+            if plan.seen.report:
+                await_idle(link, progress)
             # The hosts before this one took time, and another apply may have come and gone.
             plan = plan_host(fleet, host, placements.read(), self.start_empty)
             require_go_ahead(link, plan, progress)
-            for note in plan.notes:
-                progress(f"note: {note}")
             started = time.time()
             try:
                 roll_out(fleet, plan, self.start_empty, progress)

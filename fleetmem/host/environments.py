@@ -113,7 +113,7 @@ def _building(layout: Layout, name: str, imports: list[str], python: str) -> Ite
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)  # the journal may need the space
             raise
-        os.sync()
+        programs.run(f"sync {folder}", ["sync", "-f", folder], _BUILD_PATIENCE)
         durable.write_file(folder / _READY, "")
 
 

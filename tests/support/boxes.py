@@ -9,6 +9,7 @@ import platform
 import shutil
 import socket
 import subprocess
+import tempfile
 import uuid
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -131,7 +132,7 @@ class Box:
         for relay in self._relays:
             relay.close()
         self._network.close()
-        shutil.rmtree(self.folder / "disk")
+        shutil.rmtree(self._store)
 
     def run(self, command, user=USER, input="", check=True, timeout=300):
         """Run a shell command. It is no login, so it works with SSH cut and hides no lack of linger."""
@@ -185,8 +186,13 @@ class Box:
         return self._network.call(socket.create_connection, ("127.0.0.1", port), timeout)
 
     def _prepare_disk(self, client, linger):
-        for part in ("disk", "work", "root"):
-            (self.folder / part).mkdir(parents=True)
+        (self.folder / "root").mkdir(parents=True)
+        # In memory where there is room: deleting an environment's files from a real disk can take a minute.
+        roomy = min(shutil.disk_usage("/dev/shm").free, psutil.virtual_memory().available) > 8 * 2**30
+        self._store = Path(tempfile.mkdtemp(prefix="fleetmem-box-", dir="/dev/shm" if roomy else self.folder))
+        for part in ("disk", "work"):
+            (self._store / part).mkdir()
+            (self.folder / part).symlink_to(self._store / part)
         files = {
             "etc/machine-id": uuid.uuid4().hex + "\n",
             "etc/hosts": f"127.0.0.1 localhost {self.name}\n",

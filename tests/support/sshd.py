@@ -44,7 +44,7 @@ class SshClient:
 class LightHost:
     """`name` is its SSH target. Logins start in this user's real home, but `~` and $HOME are `home`."""
 
-    def __init__(self, client, name, options=(), path="/usr/bin:/bin"):
+    def __init__(self, client, name, options=(), path="/usr/bin:/bin", variables=""):
         self.name, self.port = name, free_port()
         self.home = client.folder / name
         self.home.mkdir()
@@ -56,7 +56,7 @@ class LightHost:
             f"ListenAddress 127.0.0.1:{self.port}",
             f"HostKey {client.host_key}",
             f"AuthorizedKeysFile {client.key}.pub",
-            f"SetEnv HOME={self.home} PATH={path}",
+            f"SetEnv HOME={self.home} PATH={path} {variables}",
             f"Subsystem sftp internal-sftp -d {self.home}",
             "PidFile none",
             "StrictModes no",
