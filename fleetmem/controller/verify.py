@@ -7,6 +7,7 @@ from fleetmem.checks.secrets import against_source
 from fleetmem.checks.subject import Verdicts
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.controller.fleet import Fleet
+from fleetmem.controller.profiled_hosts import declares_profiles
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.model import Host
 from fleetmem.protocol.requests import CanaryResult, Inject, RunCanary
@@ -18,6 +19,15 @@ def verify_hosts(fleet: Fleet, hosts: Sequence[Host], *, deep: bool = False) -> 
 
 
 def verify_host(fleet: Fleet, host: Host, *, deep: bool = False) -> list[Check]:
+    checks = _verify_sidecar(fleet, host, deep)
+    if not declares_profiles(fleet.inventory, host):
+        return checks
+    from fleetmem.controller.profile_survey import verify_profiles
+
+    return checks + verify_profiles(fleet, host, deep=deep)
+
+
+def _verify_sidecar(fleet: Fleet, host: Host, deep: bool) -> list[Check]:
     if host.spec is None:
         return []
     if not host.managed:

@@ -8,12 +8,14 @@ from fleetmem.inventory.machines import Login
 from fleetmem.inventory.model import Agent
 from fleetmem.inventory.problems import quoted, suggestion
 from fleetmem.inventory.profile import Provider
+from fleetmem.inventory.profile_rules import settle_profiles
 from fleetmem.protocol.spec import CANARY_USER
 
 _RESERVED_BY_HERMES = ("default", "hermes", "root", "sudo", "test", "tmp")
 
 
 def resolve_agents(keys: InventoryKeys, document: Document) -> dict[str, Agent]:
+    settle_profiles(keys.profiles, document)
     agents = {name: _with_defaults(name, given, keys.user) for name, given in keys.agents.items()}
     for agent in agents.values():
         _check_references(agent, keys, document)

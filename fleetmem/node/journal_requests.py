@@ -1,13 +1,16 @@
 """Answers the control requests that are about the journal."""
 
+import time
 from collections.abc import Iterable
 
 from fleetmem.errors import FleetmemError
 from fleetmem.node.control import Handlers
+from fleetmem.node.journal.arrivals import arrivals
 from fleetmem.node.journal.entries import Entry
 from fleetmem.node.meter.readings import Readings
 from fleetmem.node.window.steps import Parts
 from fleetmem.protocol import requests
+from fleetmem.protocol.arrivals import Arrivals, GetArrivals
 from fleetmem.protocol.spec import CANARY_USER
 from fleetmem.protocol.writes import WriteSummary
 
@@ -23,6 +26,7 @@ class JournalRequests:
             requests.ListWrites: self._list,
             requests.RetryWrite: self._retry,
             requests.DropWrite: self._drop,
+            GetArrivals: self._arrivals,
         }
 
     async def _events(self, request: requests.GetEvents) -> requests.Events:
@@ -60,6 +64,9 @@ class JournalRequests:
         self._journal.review.drop(self._find(request.id))
         self._parts.courier.wake()
         return self._summaries([self._find(request.id)])
+
+    async def _arrivals(self, request: GetArrivals) -> Arrivals:
+        return arrivals(self._journal.database, request, time.time())
 
     def _find(self, write_id: str) -> Entry:
         entry = self._journal.review.find(write_id)

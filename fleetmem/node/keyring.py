@@ -3,14 +3,12 @@
 import hashlib
 import json
 import logging
-import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-import psutil
-
 from fleetmem.host import durable
 from fleetmem.host.layout import expand
+from fleetmem.host.runtime_folder import runtime_folder
 from fleetmem.protocol.spec import HOST_FILE_PREFIX, NO_KEY
 
 logger = logging.getLogger(__name__)
@@ -18,22 +16,10 @@ logger = logging.getLogger(__name__)
 
 def runtime_file(root: Path) -> Path | None:
     """Where this root's secrets may rest, or None on a host with no private folder in memory."""
-    in_memory = {
-        mount.mountpoint for mount in psutil.disk_partitions(all=True) if mount.fstype in ("tmpfs", "ramfs")
-    }
-    for mount in (f"/run/user/{os.getuid()}", "/dev/shm"):
-        folder = Path(mount, f"fleetmem-{os.getuid()}")
-        if mount in in_memory and os.access(mount, os.W_OK) and _is_private(folder):
-            return folder / f"{hashlib.sha256(bytes(root)).hexdigest()[:16]}.json"
+    if folder := runtime_folder():
+        return folder / f"{hashlib.sha256(bytes(root)).hexdigest()[:16]}.json"
     logger.warning("no private tmpfs folder: after a restart, this node will wait for its secrets again")
     return None
-
-
-def _is_private(folder: Path) -> bool:
-    if not os.path.lexists(folder):
-        folder.mkdir(mode=0o700, exist_ok=True)
-    found = folder.lstat()  # anyone may have made it first, in /dev/shm
-    return found.st_uid == os.getuid() and found.st_mode & 0o077 == 0
 
 
 class Keyring:

@@ -1,6 +1,7 @@
-"""List the journal's writes; retry or drop a parked one."""
+"""List the journal's writes; retry or drop a parked one; replay lost turns."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 import click
@@ -69,6 +70,34 @@ def drop(write_id: str, limit: tuple[str, ...], dry_run: bool, yes: bool, as_jso
     elif not as_json:
         say("This write would be dropped:")
     _show([(link.host.name, write)], as_json)
+
+
+@command.command("replay")
+@click.argument("agent")
+@click.option(
+    "--since",
+    metavar="TIME",
+    type=lambda text: datetime.fromisoformat(text).astimezone().timestamp(),
+    help="An ISO 8601 time to go back to, even before fleetmem wired the profile.",
+)
+@dry_run_option
+@json_option
+def replay(agent: str, since: float | None, dry_run: bool, as_json: bool) -> None:
+    """Send the turns that are in the agent's Hermes sessions and never reached the journal. None goes twice."""
+    from fleetmem.controller.lost_turns import lost_turns, resend
+    from fleetmem.controller.profile_survey import applied_profile
+
+    link, applied = applied_profile(load_fleet(), agent)
+    turns = lost_turns(link, applied, since)
+    sent = 0 if dry_run else resend(link, applied, turns)
+    if as_json:
+        listed = [{"session": turn.session, "at": iso_time(turn.ended_at)} for turn in turns]
+        print_json({"ok": True, "agent": agent, "sent": sent, "turns": listed})
+    elif turns:
+        print_table(("SESSION", "AT"), ((turn.session, iso_time(turn.ended_at)) for turn in turns))
+        say(f"Turns that would be sent: {len(turns)}." if dry_run else f"Turns sent to the journal: {sent}.")
+    else:
+        say(f"No turn of {agent} is missing from the journal.")
 
 
 def _locate(fleet: Fleet, limit: tuple[str, ...], write_id: str) -> tuple[NodeLink, WriteSummary]:

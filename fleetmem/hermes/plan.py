@@ -1,0 +1,181 @@
+"""What `apply` would do to a profile, and whether it may."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from fleetmem.hermes.effective import wanted_namespace
+from fleetmem.hermes.formats import ABSENT, UnusableFileError, edited, same, value_at
+from fleetmem.hermes.situation import Situation
+from fleetmem.hermes.spec import CONFIG, AppliedProfile, Keys, Package, on_host
+from fleetmem.hermes.wanted import NAME_IN_HERMES
+from fleetmem.inventory.profile import Provider
+
+BUILT_IN_ONLY = "with only the built-in memory, a one-shot run (`hermes -z`) saves nothing by itself"
+_SHORTEST_KEY = 8
+
+
+@dataclass(frozen=True)
+class FileEdit:
+    path: str
+    before: str | None = field(repr=False)
+    after: str | None = field(repr=False)  # None removes it
+    mode: int = 0o600  # of a new file
+
+
+@dataclass
+class ProfilePlan:
+    situation: Situation = field(repr=False)
+    record: AppliedProfile
+    changes: list[str] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    edits: list[FileEdit] = field(default_factory=list)
+    links: dict[str, str] = field(default_factory=dict)
+    installs: list[Package] = field(default_factory=list)
+    scrub: list[str] = field(default_factory=list, repr=False)  # keys found in its files
+    reloads: bool = False
+    restart: str | None = None  # how to restart the running gateway, which would not see the changes
+
+    @property
+    def agent(self) -> str:
+        return self.situation.spec.agent
+
+
+def plan_profile(seen: Situation, *, start_empty: bool = False) -> ProfilePlan:
+    plan = ProfilePlan(seen, _record(seen))
+    plan.refusals += _obstacles(seen)
+    if not plan.refusals and not start_empty:
+        plan.refusals += _orphaned(seen)
+    if plan.refusals:
+        return plan
+    for step in (_packages, _settings, _files, _keys, _drop_in):
+        step(plan, seen)
+    if plan.changes and seen.effective.home.gateway:
+        plan.restart = seen.restart
+    if not plan.changes and plan.record != seen.applied:
+        plan.changes.append("record the profile as applied; its files already match")
+    plan.notes += _notes(seen)
+    return plan
+
+
+def _record(seen: Situation) -> AppliedProfile:
+    last, spec = seen.applied, seen.spec
+    if last and all(
+        getattr(last.spec, k) == getattr(spec, k) for k in ("home", "provider", "user_id", "agent_id")
+    ):
+        return last.model_copy(update={"spec": spec})
+    return AppliedProfile(spec=spec, wired_at=seen.survey.at, last_message=seen.facts.talk.last_message)
+
+
+def _obstacles(seen: Situation) -> Iterator[str]:
+    facts = seen.facts
+    if problem := facts.installation.problem:
+        yield f"{problem}. Install Hermes on the host, or give its path as the profile's `hermes`."
+    yield from (f"{why}. Mend the file by hand." for why in seen.unusable)
+    yield from (f"{other} has the same home, {facts.home}. Give each its own." for other in seen.home_sharers)
+    yield from (f"cannot read host-file:{path}. Create it on the host." for path in facts.keys.unreadable)
+    if seen.spec.secrets and facts.keys.file is None:
+        yield "the host has no private tmpfs folder for keys: neither /run/user/UID nor /dev/shm."
+    for mismatch in seen.overridden():
+        yield f"{seen.effective.home.managed_folder}/{mismatch}, and Hermes lets that win. Remove it there."
+
+
+def _orphaned(seen: Situation) -> Iterator[str]:
+    """An agent that has talked has memories where it was wired, unless that place is another profile's."""
+    spec, last = seen.spec, seen.applied
+    if last is None:
+        same_provider = seen.effective.text(CONFIG, "memory", "provider") == NAME_IN_HERMES[spec.provider]
+        before = seen.effective.namespace if same_provider and not seen.namespace_sharers() else None
+    else:  # Hy-Memory's ids were judged with the sidecar, against its bank.
+        same_provider = last.spec.provider is spec.provider is not Provider.HY_MEMORY
+        before = wanted_namespace(last.spec, seen.survey.user_home) if same_provider else None
+    if before is None or not seen.facts.talk.last_message or before == seen.namespace:
+        return
+    if spec.provider is Provider.HY_MEMORY and before.startswith(f"{spec.user_id}/{spec.agent_id} at "):
+        return  # the same ids, and the gate in place of another address
+    keys = {Provider.RUNTIME_MEMORY: "runtime_memory.store", Provider.HONCHO: "agent_id and honcho.workspace"}
+    yield (
+        f"its memories are in {before}, and it would look in {seen.namespace}. To keep them, set "
+        f"{keys.get(spec.provider, 'user_id and agent_id')} to match; or apply with --start-empty {spec.agent}."
+    )
+
+
+def _packages(plan: ProfilePlan, seen: Situation) -> None:
+    plan.installs = [package for package in seen.missing_packages if package.installs]
+    plan.changes += (
+        f"install {package.requirement[-1]} in Hermes's environment" for package in plan.installs
+    )
+    plan.links = {name: target for name, target in seen.wrong_links.items() if target}
+    plan.changes += (f"link {name} to {to or 'the plugin'}" for name, to in seen.wrong_links.items())
+
+
+def _settings(plan: ProfilePlan, seen: Situation) -> None:
+    edits: dict[str, dict[Keys, Any]] = {}
+    owned = {(setting.file, setting.keys) for setting in seen.spec.settings}
+    for setting in seen.applied.spec.settings if seen.applied else ():
+        found = value_at(seen.effective.own.get(setting.file), setting.keys)
+        still_ours = not setting.absent and same(found, on_host(setting.value, seen.survey.user_home))
+        if still_ours and (setting.file, setting.keys) not in owned:
+            edits.setdefault(setting.file, {})[setting.keys] = ABSENT
+            plan.changes.append(f"{setting.name}: remove it, as the inventory no longer sets it")
+    for mismatch in seen.own_mismatches():
+        found, wanted = mismatch.found, mismatch.wanted
+        edits.setdefault(mismatch.setting.file, {})[mismatch.setting.keys] = wanted
+        plan.changes.append(f"{mismatch.setting.name}: {mismatch.shown(found)} -> {mismatch.shown(wanted)}")
+        if (
+            mismatch.is_secret
+            and isinstance(found, str)
+            and len(found) >= _SHORTEST_KEY
+            and found[:2] != "${"
+        ):
+            plan.scrub.append(found)
+    for name, changed in edits.items():
+        path, before = f"{seen.facts.home}/{name}", seen.effective.home.files[name].text
+        try:
+            plan.edits.append(FileEdit(path, before, edited(name, before or "", changed)))
+        except UnusableFileError as error:
+            plan.refusals.append(f"{path}: {error}. Mend the file by hand.")
+
+
+def _files(plan: ProfilePlan, seen: Situation) -> None:
+    for name in seen.changed_files:
+        before = seen.facts.files[name].text
+        plan.edits.append(FileEdit(f"{seen.facts.home}/{name}", before, seen.spec.files[name]))
+        plan.changes.append(f"{'write' if before is None else 'replace'} {name}")
+
+
+def _keys(plan: ProfilePlan, seen: Situation) -> None:
+    keys = seen.facts.keys
+    if differing := sorted({*keys.stale} | ({*keys.held} ^ {*seen.spec.secrets})):
+        plan.changes.append(f"update its keys in the runtime folder: {', '.join(differing)}")
+
+
+def _drop_in(plan: ProfilePlan, seen: Situation) -> None:
+    unit, before = seen.facts.unit, seen.facts.drop_in.text
+    if unit is None or before == seen.drop_in:
+        return
+    if not unit.writable:
+        plan.refusals.append(
+            f"{unit.name} is a system unit, and this login may not write {unit.drop_in}. "
+            "Make the gateway a user unit, or create that file's folder and give it to this user."
+        )
+    plan.edits.append(FileEdit(unit.drop_in, before, seen.drop_in, 0o644))
+    plan.changes.append(f"{'remove' if seen.drop_in is None else 'write'} {unit.drop_in}")
+    plan.reloads = unit.installed
+
+
+def _notes(seen: Situation) -> Iterator[str]:
+    spec = seen.spec
+    if any(mismatch.setting.keys == ("HY_MEMORY_WRITE_TURN_WINDOW",) for mismatch in seen.own_mismatches()):
+        yield (
+            "every turn is written at once, so none is lost; that means more extraction calls than the plugin's "
+            "own window of 5 turns. The profile's write_turn_window sets it."
+            if spec.write_turn_window == 1
+            else f"a crash can lose {spec.write_turn_window - 1} turns, and Hermes's API server writes none at all."
+        )
+    if spec.provider is Provider.NONE:
+        yield f"{BUILT_IN_ONLY}."
+    for package in (package for package in seen.missing_packages if not package.installs):
+        yield f"{package.needed_by} needs a package that Hermes lacks. Run there: {seen.install_command(package)}"
+    yield from (f"the skill folder {folder} does not exist." for folder in seen.facts.missing_folders)

@@ -1,0 +1,136 @@
+"""Talked, but saved nothing: compares an agent's turns with what its provider was given."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fleetmem.checks.subject import Verdicts
+from fleetmem.checks.verdict import Check
+from fleetmem.hermes.plan import BUILT_IN_ONLY
+from fleetmem.hermes.situation import Situation
+from fleetmem.hermes.spec import ENV, AppliedProfile
+from fleetmem.hermes.survey import Turn
+from fleetmem.inventory.profile import Provider
+from fleetmem.protocol.arrivals import Arrival, Arrivals
+
+IN_FLIGHT = 5.0  # seconds in which Hermes may still be sending a turn that has ended
+
+
+@dataclass(frozen=True)
+class Patience:
+    """Nothing is being saved once this many of the latest turns are unsaved, or one has been for this long."""
+
+    turns: int = 3
+    seconds: float = 3600.0
+
+
+def never_arrived(turns: Sequence[Turn], journal: Arrivals, window: int = 1) -> list[Turn]:
+    """Each write accounts for its own turns only. In doubt a turn has arrived, so that none is sent twice."""
+    unmatched = {turn.key: turn for turn in turns}
+    by_words: dict[str, list[Turn]] = defaultdict(list)
+    by_session: dict[str | None, list[Turn]] = defaultdict(list)
+    for turn in reversed(turns):
+        by_words[turn.fingerprint].append(turn)
+        by_session[turn.session].append(turn)
+
+    def claim(arrival: Arrival, candidates: Sequence[Turn]) -> bool:
+        """The latest that had been asked by then."""
+        found = next(
+            (t for t in candidates if t.key in unmatched and t.asked_at <= arrival.received_at), None
+        )
+        return found is not None and bool(unmatched.pop(found.key))
+
+    written = [arrival for arrival in journal.arrivals if not unmatched.pop(arrival.key or "", None)]
+    vague: list[Arrival] = []  # its text is pruned, or Hermes reworded it: a skill's call, an image
+    for arrival in written:
+        if (arrival.key or "").startswith("hermes-turn:"):
+            continue  # the replay of a turn that is too old to be among these
+        if arrival.fingerprints is None:
+            vague += [arrival] * window
+        for words in arrival.fingerprints or ():
+            alike = by_words[words]
+            # Compression gives a session a new id in mid-turn.
+            if not claim(arrival, [t for t in alike if t.session == arrival.session]) and not claim(
+                arrival, alike
+            ):
+                vague.append(arrival)
+    for arrival in vague:
+        claim(arrival, by_session[arrival.session])
+    floor = max(journal.complete_since, journal.erased_at)
+    return [turn for turn in unmatched.values() if turn.ended_at > floor]
+
+
+def since_wired(turns: Sequence[Turn], applied: AppliedProfile) -> list[Turn]:
+    return [turn for turn in turns if turn.message > applied.last_message or turn.asked_at > applied.wired_at]
+
+
+def still_held(turns: Sequence[Turn], window: int) -> set[str]:
+    """The turns that a running plugin may have gathered and not yet written."""
+    sessions: dict[str, list[str]] = defaultdict(list)
+    for turn in reversed(turns):
+        sessions[turn.session].append(turn.key)
+    return {key for keys in sessions.values() for key in keys[: window - 1]}
+
+
+def check_saved(seen: Situation, journal: Arrivals | str | None, patience: Patience) -> Check:
+    """`journal` is what reached it, or why it could not be asked; None for other providers."""
+    spec, talk = seen.spec, seen.facts.talk
+    verdicts = Verdicts(seen.host, "saved", "what it is told reaches its memory", spec.agent)
+    if talk.error or seen.applied is None:
+        return verdicts.unknown(talk.error or "the profile has not been applied")
+    turns = [
+        turn for turn in since_wired(talk.turns, seen.applied) if turn.ended_at < seen.survey.at - IN_FLIGHT
+    ]
+    if spec.provider is Provider.NONE:
+        count = sum(turn.source == "cli" for turn in turns)
+        evidence = f"state.db has {count} recent turns from the command line"
+        return verdicts.warned(BUILT_IN_ONLY, evidence, "Give the profile a provider.")
+    if not turns:
+        return verdicts.passed("no recent talk", "state.db, without cron runs, which have no memory")
+    if spec.provider is Provider.HONCHO:
+        evidence = f"state.db has {len(turns)} recent turns, and fleetmem does not read Honcho's store"
+        return verdicts.warned(
+            "not compared", evidence, f"fleetmem exec {spec.agent} -- hermes honcho status"
+        )
+    if spec.provider is Provider.RUNTIME_MEMORY:
+        return _in_store(seen, turns, verdicts, patience)
+    if not isinstance(journal, Arrivals):
+        return verdicts.unknown(f"the journal could not be asked: {journal}")
+    return _in_journal(seen, turns, journal, verdicts, patience)
+
+
+def _in_journal(
+    seen: Situation, turns: list[Turn], journal: Arrivals, verdicts: Verdicts, patience: Patience
+) -> Check:
+    talk, window = seen.facts.talk.turns, seen.spec.write_turn_window
+    held = still_held(talk, window) if seen.effective.home.gateway else set()
+    lost = {turn.key for turn in never_arrived(talk, journal, window)} - held
+    turns = [turn for turn in turns if turn.key not in held]
+    missing = [turn for turn in turns if turn.key in lost]
+    evidence = f"state.db has {len(turns)} recent turns, and the journal lacks {len(missing)} of them"
+    if not missing:
+        return verdicts.passed(f"{len(turns)} turns arrived", evidence)
+    replay = f"fleetmem writes replay {seen.spec.agent}"
+    last_saved = max((turn.ended_at for turn in turns if turn.key not in lost), default=0.0)
+    latest = [turn for turn in missing if turn.ended_at > last_saved]
+    if len(latest) >= patience.turns or (latest and seen.survey.at - latest[0].ended_at >= patience.seconds):
+        fix = f"Mend what `fleetmem verify --limit {seen.host}` finds, restart its gateway, then: {replay}"
+        return verdicts.failed(f"nothing saved from its last {len(latest)} turns", evidence, fix)
+    return verdicts.warned(f"{len(missing)} turns never arrived", evidence, replay)
+
+
+def _in_store(seen: Situation, turns: list[Turn], verdicts: Verdicts, patience: Patience) -> Check:
+    """A turn need not be worth a memory, and extraction waits for a session's end: both limits must pass."""
+    store = seen.facts.store
+    assert store
+    if store.error:
+        return verdicts.unknown(store.error)
+    latest = [turn for turn in turns if turn.asked_at > (store.at or 0.0)]
+    evidence = f"state.db has {len(latest)} turns since {seen.spec.store} last got a memory"
+    if len(latest) < patience.turns:
+        return verdicts.passed("its store keeps up", evidence)
+    extracts = seen.spec.value_of(ENV, "RUNTIME_MEMORY_EXTRACT_ON_END") == "true"
+    fix = "Check the model and key of runtime_memory.extract." if extracts else "Set runtime_memory.extract."
+    is_overdue = seen.survey.at - latest[0].ended_at >= patience.seconds
+    verdict = verdicts.failed if is_overdue else verdicts.warned
+    return verdict(f"nothing saved from its last {len(latest)} turns", evidence, fix)

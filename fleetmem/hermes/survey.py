@@ -1,0 +1,125 @@
+"""What a host says of its profiles, and the question that has it say so."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fleetmem.hermes.spec import AppliedProfile, ProfileSpec
+from fleetmem.protocol.wire import Wire
+
+LOOK_BACK = 7 * 86400.0  # how much of an agent's talk the checks compare
+
+
+class File(Wire):
+    """With neither, it does not exist."""
+
+    text: str | None = None
+    error: str | None = None
+
+
+class Gateway(Wire):
+    pid: int
+    started_at: float | None
+    served_profiles: tuple[str, ...] = ()
+
+
+class Home(Wire):
+    files: dict[str, File]
+    managed_folder: str = "/etc/hermes"
+    managed_files: dict[str, File] = {}
+    gateway: Gateway | None = None
+
+
+class Installation(Wire):
+    problem: str | None = None
+    program: str = ""
+    python: str = ""
+    packages: dict[str, str] = {}  # folders, by module
+
+
+class Link(Wire):
+    target: str | None
+    exists: bool
+    loads: bool
+
+
+class Unit(Wire):
+    name: str
+    system: bool
+    installed: bool
+    drop_in: str
+    writable: bool
+
+
+class HeldKeys(Wire):
+    file: str | None
+    written_at: float | None = None
+    held: tuple[str, ...] = ()
+    stale: tuple[str, ...] = ()
+    unreadable: tuple[str, ...] = ()  # host files
+
+
+class Turn(Wire):
+    key: str
+    message: int
+    session: str
+    source: str
+    asked_at: float
+    ended_at: float
+    fingerprint: str
+
+
+class Talk(Wire):
+    error: str | None = None
+    last_message: int = 0
+    turns: tuple[Turn, ...] = ()
+
+
+class LastSaved(Wire):
+    error: str | None = None
+    at: float | None = None
+
+
+class ProfileFacts(Wire):
+    home: str  # with links resolved
+    top: str  # the default profile's home, of which this one may be a sub-folder
+    installation: Installation
+    keys: HeldKeys
+    active_profile: str = ""
+    files: dict[str, File] = {}
+    links: dict[str, Link] = {}
+    missing_folders: tuple[str, ...] = ()
+    unreadable_memories: tuple[str, ...] = ()
+    unit: Unit | None = None
+    drop_in: File = File()
+    talk: Talk = Talk()
+    store: LastSaved | None = None
+    server_problem: str | None = None
+
+
+class Survey(Wire):
+    at: float
+    user_home: str
+    records: dict[str, AppliedProfile]
+    profiles: dict[str, ProfileFacts]
+    homes: dict[str, Home]  # the profiles' own, and their neighbours'
+
+
+def keys_for(spec: ProfileSpec, secrets: Mapping[str, str]) -> dict[str, Any]:
+    """The arguments of the key errands. `secrets` has values by reference."""
+    values = {name: secrets[reference] for name, reference in spec.secrets.items() if reference in secrets}
+    return {"values": values, "host_files": spec.host_files}
+
+
+def question(spec: ProfileSpec, secrets: Mapping[str, str]) -> dict[str, Any]:
+    return {
+        "home": spec.home,
+        "hermes": spec.hermes,
+        "modules": [package.module for package in spec.packages],
+        "files": list(spec.files),
+        "links": list(spec.links),
+        "folders": list(spec.folders),
+        "keys": keys_for(spec, secrets),
+        "look_back": LOOK_BACK,
+        "store": spec.store,
+        "server": spec.server and f"{spec.server}/health",
+    }

@@ -1,0 +1,90 @@
+"""Reads a profile's free `config`, and checks the rules between its keys."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from fleetmem.inventory.document import Document
+from fleetmem.inventory.problems import KeyPath, looks_like_secret
+from fleetmem.inventory.profile import Profile, Provider, names_a_secret
+from fleetmem.inventory.syntax import compose_file
+from fleetmem.secrets.reference import is_reference
+
+_SET_BY_KEY = {
+    ("memory", "provider"): "provider",
+    ("memory", "memory_char_limit"): "memory_char_limit",
+    ("memory", "user_char_limit"): "user_char_limit",
+    ("memory", "nudge_interval"): "nudge_interval",
+    ("skills", "external_dirs"): "skills",
+    ("mcp_servers",): "mcp_servers",
+    **{("model", key): "model" for key in ("provider", "default", "base_url", "api_key")},
+}
+_PROVIDER_OF_KEY = {
+    "write_turn_window": Provider.HY_MEMORY,
+    "runtime_memory": Provider.RUNTIME_MEMORY,
+    "honcho": Provider.HONCHO,
+}
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def settle_profiles(profiles: dict[str, Profile], document: Document) -> None:
+    """Gives the values of each `config` their types, in place."""
+    has_config = any(profile.config for profile in profiles.values())
+    quoted = set(_quoted_scalars(compose_file(Path(document.file)), set())) if has_config else set()
+    for name, profile in profiles.items():
+        here = ("profiles", name)
+        profile.config.update(_typed(profile.config, (*here, "config"), profile, quoted, document))
+        for key, provider in _PROVIDER_OF_KEY.items():
+            misplaced = key in profile.model_fields_set and profile.provider is not provider
+            if misplaced and not document.doubts((*here, "provider")):
+                document.report((*here, key), f"only the provider {provider} reads this. Remove it.")
+
+
+def _typed(
+    value: Any, path: KeyPath, profile: Profile, quoted: set[tuple[int, str]], document: Document
+) -> Any:
+    inner = path[3:]
+    for owned, key in _SET_BY_KEY.items():
+        replaces = inner == owned or (inner == owned[:-1] and not isinstance(value, dict))
+        if replaces and (key != "model" or profile.model):
+            document.reject(path, f"another key sets this. Remove it, and use the profile's {key}.")
+    if isinstance(value, dict):
+        for dotted in (key for key in value if "." in key and not inner):
+            document.reject((*path, dotted), "Hermes reads no dotted keys. Nest one key below the other.")
+        return {key: _typed(item, (*path, key), profile, quoted, document) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_typed(item, (*path, n), profile, quoted, document) for n, item in enumerate(value)]
+    if not isinstance(value, str):
+        return value
+    typed = value if (document.line_of(path), value) in quoted else _read_plain(value)
+    is_secret = names_a_secret(str(path[-1])) or (value.startswith("sk-") and looks_like_secret(value))
+    if is_reference(value) or (is_secret and typed and isinstance(typed, str) and "${" not in value):
+        document.reject(
+            path, "a key would reach the disk. Name it under the profile's secrets, and write ${NAME}."
+        )
+    return typed
+
+
+def _read_plain(text: str) -> Any:
+    """As Hermes reads YAML, except that `3:00` and `007` stay text."""
+    if re.fullmatch(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?", text):
+        return float(text) if "." in text else int(text)
+    return _TRUTHS.get(text.lower(), text)
+
+
+def _quoted_scalars(node: Node | None, seen: set[int], line: int = 0) -> Iterator[tuple[int, str]]:
+    """Each by its key's line, since a document keeps every scalar as text and forgets the quotes."""
+    if isinstance(node, ScalarNode):
+        if node.style:
+            yield line, node.value
+    elif id(node) not in seen:
+        seen.add(id(node))
+        if isinstance(node, MappingNode):
+            for key, value in node.value:
+                yield from _quoted_scalars(value, seen, key.start_mark.line + 1)
+        elif isinstance(node, SequenceNode):
+            for item in node.value:
+                yield from _quoted_scalars(item, seen, item.start_mark.line + 1)
