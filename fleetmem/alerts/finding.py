@@ -20,6 +20,7 @@ class AlertName(StrEnum):
     DRIFT = "drift"
     WRITES_TOO_FAST = "writes_too_fast"
     TOKEN_CAP_HIT = "token_cap_hit"
+    NOTHING_SAVED = "nothing_saved"
     DISK_LOW = "disk_low"
     WRITE_PARKED = "write_parked"
     WRITES_BACKLOG = "writes_backlog"

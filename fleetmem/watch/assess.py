@@ -10,6 +10,7 @@ from fleetmem.alerts.lifecycle import Alert
 from fleetmem.alerts.rules import fleet as shared
 from fleetmem.alerts.rules.host import judge_host
 from fleetmem.alerts.rules.sight import Sight, Verdict
+from fleetmem.controller.fleet import has_node
 from fleetmem.inventory.model import Host, Inventory
 from fleetmem.protocol.report import NodeState
 from fleetmem.watch.board import HostView
@@ -36,7 +37,7 @@ def take_in(inventory: Inventory, look: Look, view: HostView, now: float) -> Hos
     is_new = standing is Standing.NOT_APPLIED and (past.left_alone or past.journal_id is None)
     if standing is not Standing.UNREACHABLE:
         past = past.model_copy(update={"left_alone": is_new or look.seen.downed})
-    if host.managed and not past.left_alone:
+    if has_node(host) and not past.left_alone:
         past = remembering.with_report(past, report, limits, now)
     return replace(
         view,
@@ -65,7 +66,8 @@ def host_verdicts(inventory: Inventory, view: HostView, turn: DigestTurn | None,
     superseded = turn and last and last.started + look.skew > turn.ended
     sight = Sight(
         seen=look.seen,
-        managed=look.host.managed,
+        managed=has_node(look.host),
+        profiles_unseen=look.profiles_unseen,
         checks=look.checks,
         past=view.past,
         usual=view.usual,

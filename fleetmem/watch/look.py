@@ -9,8 +9,11 @@ from fleetmem.checks.host import check_host
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.link import NodeLink
+from fleetmem.controller.profiled_hosts import declares_profiles
+from fleetmem.controller.transport import HostUnreachableError
 from fleetmem.controller.verify import verify_unmanaged
-from fleetmem.inventory.model import Host
+from fleetmem.errors import FleetmemError
+from fleetmem.inventory.model import Host, Inventory
 from fleetmem.protocol.observation import Observation
 from fleetmem.protocol.report import NodeReport
 from fleetmem.protocol.requests import Events, GetEvents, GetUsage, GetWindows, Inject, Request
@@ -18,6 +21,7 @@ from fleetmem.protocol.windows import WindowRecord
 from fleetmem.watch.background import described
 from fleetmem.watch.keyring import Keyring, Supply
 from fleetmem.watch.peers import Peers
+from fleetmem.watch.profiles import check_profiles
 from fleetmem.watch.spending import DAYS_SHOWN, Ledger, start_of_days
 from fleetmem.watch.tally import Tally
 
@@ -33,6 +37,7 @@ class Look:
     seen: Observation
     skew: float = 0.0  # add it to a time of the node's to get the controller's
     checks: tuple[Check, ...] = ()
+    profiles_unseen: str | None = None  # why its Hermes profiles could not be checked
     past: Past  # with the events that this look fetched
     tally: Tally = field(default_factory=Tally)
     references: tuple[str, ...] = ()  # the secrets of the spec last seen applied
@@ -57,7 +62,8 @@ class Looker:
         try:
             if not host.managed:
                 return self._unmanaged(blank)
-            return self._managed(blank, previous, inject=not paused)
+            look = self._managed(blank, previous, inject=not paused) if host.spec else blank
+            return self._with_profiles(look) if declares_profiles(self.fleet.inventory, host) else look
         except Exception as error:  # noqa: BLE001 - it becomes the evidence of host_down
             return unusable(blank, error)
 
@@ -67,6 +73,17 @@ class Looker:
             why = f"{checks[0].actual} ({checks[0].evidence})" if checks else "No check could be made."
             return replace(look, seen=Observation(host=look.host.name, unreachable=why))
         return replace(look, checks=checks)
+
+    def _with_profiles(self, look: Look) -> Look:
+        if look.host.spec and look.seen.report is None:
+            return look  # its node's alert comes first, or it is left alone
+        try:
+            checks = check_profiles(self.fleet.link(look.host), self.keyring)
+        except FleetmemError as error:
+            if isinstance(error, HostUnreachableError) and look.host.spec is None:
+                return replace(look, seen=Observation(host=look.host.name, unreachable=str(error)))
+            return replace(look, profiles_unseen=str(error))
+        return replace(look, checks=(*look.checks, *checks))
 
     def _managed(self, look: Look, previous: Look | None, inject: bool) -> Look:
         link, past, zone = self.fleet.link(look.host), look.past, self.fleet.inventory.policies.digest.zone
@@ -80,26 +97,21 @@ class Looker:
         references = tuple(seen.applied.sidecar.injected_references) if seen.applied else look.references
         if report is None or replies is None:
             return replace(_checked(look, seen), references=references, supply=replace(supply, values={}))
-        skew = self.clock() - report.at
-
-        # Only the node knows which spec was applied last, so the first look takes a second trip.
-        if inject and (references != look.references or past.left_alone):
-            supply = self.keyring.supply(references)
-            if supply.is_whole and link.call(Inject(secrets=supply.values)).changed:
-                seen = link.observe()
-        windows = look.windows
-        if windows is None or _window_marks(report) != _window_marks(
-            previous.seen.report if previous else None
-        ):
-            windows = link.call(GetWindows(limit=_WINDOWS_SHOWN)).windows
-        return replace(
-            _checked(self._with_events(look, link, replies[0], report), seen),
-            skew=skew,
-            references=references,
-            supply=replace(supply, values={}),
-            ledger=ledger.updated(replies[1].rows, report.at, zone),
-            windows=windows,
+        look = replace(
+            look, skew=self.clock() - report.at, ledger=ledger.updated(replies[1].rows, report.at, zone)
         )
+        try:
+            # Only the node knows which spec was applied last, so the first look takes a second trip.
+            if inject and (references != look.references or past.left_alone):
+                supply = self.keyring.supply(references)
+                if supply.is_whole and link.call(Inject(secrets=supply.values)).changed:
+                    seen = link.observe()
+            if previous is None or _window_marks(report) != _window_marks(previous.seen.report):
+                look = replace(look, windows=link.call(GetWindows(limit=_WINDOWS_SHOWN)).windows)
+            look = self._with_events(look, link, replies[0], report)
+        except FleetmemError as error:  # the host has just answered, so it is the node that has gone
+            seen = seen.model_copy(update={"report": None, "unreachable": str(error)})
+        return replace(_checked(look, seen), references=references, supply=replace(supply, values={}))
 
     def _events_after(self, past: Past) -> GetEvents:
         limit = max(_EVENTS_AT_ONCE // len(self.fleet.inventory.hosts), 50)
@@ -116,6 +128,10 @@ class Looker:
                 break
             page = link.call(self._events_after(past))
         return replace(look, past=past, tally=tally)
+
+
+def watched_hosts(inventory: Inventory) -> list[Host]:
+    return [host for host in inventory.hosts.values() if host.spec or declares_profiles(inventory, host)]
 
 
 def unusable(look: Look, error: Exception) -> Look:

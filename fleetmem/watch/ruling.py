@@ -10,7 +10,7 @@ from fleetmem.alerts.rules.sight import Verdict
 from fleetmem.inventory.model import Inventory
 from fleetmem.watch import assess, outbox
 from fleetmem.watch.board import HostView
-from fleetmem.watch.look import Look, unusable
+from fleetmem.watch.look import Look, unusable, watched_hosts
 from fleetmem.watch.peers import Peers
 from fleetmem.watch.state import Alerts, LastPass, State
 
@@ -34,7 +34,7 @@ class Judge:
     def rule(self, views: Mapping[str, HostView], looks: Sequence[Look], others: Sequence[Finding]) -> Ruling:
         """An event, the alert that it raises and the message about it are stored together or not at all."""
         state, now = self.state, self.now
-        watched = [host.name for host in self.inventory.hosts.values() if host.spec is not None]
+        watched = [host.name for host in watched_hosts(self.inventory)]
         with state.transaction():
             fresh = self._take_in(views, [look for look in looks if look.host.name in watched])
             verdicts: list[Verdict] = [*others, *(BlindSpot(name) for name in watched if name not in fresh)]

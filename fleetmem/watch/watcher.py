@@ -21,7 +21,7 @@ from fleetmem.watch.board import Board, HostView
 from fleetmem.watch.dispatch import Dispatch
 from fleetmem.watch.keyring import Keyring
 from fleetmem.watch.lock import sole_controller
-from fleetmem.watch.look import Look, Looker
+from fleetmem.watch.look import Look, Looker, watched_hosts
 from fleetmem.watch.peers import Peers
 from fleetmem.watch.rounds import Rounds, RunWindows
 from fleetmem.watch.ruling import Judge
@@ -131,8 +131,8 @@ class Watcher:
             pasts[name] = with_baseline_reset(pasts.get(name, Past()), reset.at)
         looker = Looker(self._fleet, self._keyring, self._clock, Peers(self.inventory, pasts))
         begun = {}
-        for name, host in self.inventory.hosts.items():
-            if host.spec is not None and name not in self._looks:
+        for host in watched_hosts(self.inventory):
+            if (name := host.name) not in self._looks:
                 previous = self._views[name].look if name in self._views else None
                 look = partial(looker.look, host, previous, pasts.get(name, Past()), name in pauses)
                 begun[name] = self._looks[name] = in_background(f"look {name}", look)
@@ -173,14 +173,14 @@ class Watcher:
         return len(due)
 
     def _publish(self, now: float) -> None:
-        hosts = self.inventory.hosts.values()
+        hosts = watched_hosts(self.inventory)
         problems = tuple(self.dispatch.problems)
         self.board = Board(
             at=now,
             interval=self.interval,
             zone=self.inventory.policies.digest.zone,
             hosts=tuple(self._views.values()),
-            unseen=tuple(host.name for host in hosts if host.spec and host.name not in self._views),
+            unseen=tuple(host.name for host in hosts if host.name not in self._views),
             alerts=tuple(alert for alert in self._alerts if alert.firing),
             undelivered=len(self._state.outbox.names()) if problems else 0,
             sending_problems=problems,

@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from fleetmem.checks.verdict import Status
+from fleetmem.controller.fleet import has_node
 from fleetmem.protocol.events import Work
 from fleetmem.protocol.report import NodeReport
 from fleetmem.watch.board import Board, HostView
@@ -85,7 +86,7 @@ def render_metrics(board: Board) -> bytes:
         samples.add("alerts_firing", count, name=name.value, host=host, severity=severity.value)
     for view in board.hosts:
         _add_host(samples, view)
-        if view.look.host.managed:
+        if has_node(view.look.host):
             _add_work(samples, view)
         if report := view.look.seen.report:
             _add_report(samples, view.name, report)

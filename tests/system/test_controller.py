@@ -180,7 +180,7 @@ def test_a_rebooted_host_gets_its_secrets_once_vault_is_unsealed_and_a_rotated_k
         vault.put("fleet/gateway", api_key=KEY + "-2")
         fleet.agent("ops").store("The key is new.")
         wait_until(lambda: not firing(fleet), "quiet")
-    assert not any("secrets_missing" in title for title in fleet.titles())
+    assert not any("secrets_missing" in title or "host_down" in title for title in fleet.titles())
     assert KEY_MARK not in str(fleet.messages())
     assert KEY_MARK.encode() not in (fleet.state / "controller.db").read_bytes()
 
@@ -213,7 +213,7 @@ def test_a_healthy_fleet_gets_its_digest_on_schedule_and_only_heartbeats_are_sen
     }
     assert window["snapshot"] and "work" in [step["step"] for step in window["steps"]]
     history = fleet.run("history").out
-    assert "digest: digested" in history
+    assert "digest: digested" in history and "apply:" in history
     cost = fleet.run("cost", "--json", "--by", "agent,stage").json
     assert {("ops", "extract"), ("ops", "digest")} <= {(row["agent"], row["stage"]) for row in cost["rows"]}
     total = cost["total"]

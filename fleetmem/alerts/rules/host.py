@@ -29,17 +29,23 @@ def judge_host(sight: Sight) -> list[Verdict]:
     if seen.unreachable and seen.applied is None:
         fix = f"Bring {sight.host} back, then see `fleetmem status --limit {sight.host}`."
         down = sight.finding(
-            Name.HOST_DOWN, CRITICAL, "The host does not answer.", seen.unreachable, fix, began=sight.asked_at
+            Name.HOST_DOWN,
+            CRITICAL,
+            "The host does not answer.",
+            seen.unreachable,
+            fix,
+            began=sight.silent_since,
         )
         return [down, BlindSpot(sight.host)]
     if not sight.managed:
-        return [*_unmanaged_sidecar(sight), *_drift(sight, set())]
+        return [*_unmanaged_sidecar(sight), *_profiles(sight), *_drift(sight, set())]
     if seen.report is None:
         unseen = set(Name) - {Name.HOST_DOWN}
         return [_node_down(sight), *(BlindSpot(sight.host, name) for name in unseen)]
     verdicts = [
         *_sidecar(sight, seen.report),
         *_secrets(sight, seen.report),
+        *_profiles(sight),
         *writes.judge(sight, seen.report),
         *upkeep.judge(sight, seen.report),
     ]
@@ -59,7 +65,7 @@ def _node_down(sight: Sight) -> Verdict:
     if seen.applied is None:
         summary = "The host had a node, and its root folder now holds none."
         fix = f"Check its disk, and `root` in the inventory. Then: fleetmem apply --limit {sight.host}"
-    began = sight.asked_at if seen.unreachable else None
+    began = sight.silent_since
     return sight.finding(Name.SIDECAR_DOWN, CRITICAL, summary, seen.unreachable or holder, fix, began=began)
 
 
@@ -130,6 +136,22 @@ def _secrets(sight: Sight, report: NodeReport) -> Iterator[Verdict]:
         yield sight.finding(Name.SECRETS_MISSING, WARNING, summary, sight.secret_problem, fix)
 
 
+def _profiles(sight: Sight) -> Iterator[Verdict]:
+    verify = f"fleetmem verify --limit {sight.host}"
+    if sight.profiles_unseen:
+        summary = "The Hermes profiles cannot be checked."
+        yield sight.finding(Name.DRIFT, WARNING, summary, sight.profiles_unseen, verify, subject="profiles")
+        yield from (BlindSpot(sight.host, name) for name in (Name.DRIFT, Name.NOTHING_SAVED))
+    for check in (check for check in sight.checks if check.check == "saved"):
+        if check.status is Status.UNKNOWN:
+            yield BlindSpot(sight.host, Name.NOTHING_SAVED)
+        elif check.status is Status.FAIL:
+            summary = f"The agent talks, with {check.actual}."
+            yield sight.finding(
+                Name.NOTHING_SAVED, CRITICAL, summary, check.evidence, check.fix, agent=check.agent
+            )
+
+
 def _drift(sight: Sight, found: set[Name]) -> Iterator[Verdict]:
     report = sight.seen.report
     if report and report.state is not NodeState.SERVING:
@@ -159,8 +181,8 @@ def _drift(sight: Sight, found: set[Name]) -> Iterator[Verdict]:
 
 def _has_own_alert(sight: Sight, check: Check, found: set[Name]) -> bool:
     report = sight.seen.report
-    if report is None:
-        return check.check == "sidecar"
+    if check.check == "saved" or report is None:
+        return check.check in ("saved", "sidecar")
     if check.agent is not None or (check.check == "journal" and report.journal.set_aside):
         return False
     return check.check in _NEVER_DRIFT or bool(found & _OWN_ALERTS.get(check.check, set()))

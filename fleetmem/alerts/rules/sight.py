@@ -11,12 +11,14 @@ from fleetmem.inventory.alert_policy import Thresholds
 from fleetmem.protocol.observation import Observation
 
 Verdict = Finding | BlindSpot
+_TIME_OUT = 10.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sight:
     seen: Observation
-    managed: bool = True
+    managed: bool = True  # fleetmem runs a node there
+    profiles_unseen: str | None = None
     checks: Sequence[Check]
     past: Past
     usual: Usual
@@ -33,6 +35,11 @@ class Sight:
     @property
     def host(self) -> str:
         return self.seen.host
+
+    @property
+    def silent_since(self) -> float | None:
+        """A look that waited out a time-out is its own second look. One that failed quickly is not."""
+        return self.asked_at if self.seen.unreachable and self.now - self.asked_at >= _TIME_OUT else None
 
     def finding(
         self, name: AlertName, severity: Severity, summary: str, evidence: str, fix: str, **more: object

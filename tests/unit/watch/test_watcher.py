@@ -4,6 +4,9 @@ import threading
 
 import pytest
 
+from fleetmem.checks.verdict import Check, Status
+from fleetmem.controller.link import NoNodeError
+from fleetmem.errors import CouldNotTellError
 from fleetmem.protocol.events import CapHit, RunnerExited, Usage, WriteParked
 from fleetmem.protocol.report import NodeState, Obstacle, Outage
 from fleetmem.secrets.resolver import SecretMissingError, VaultUnavailableError
@@ -115,6 +118,39 @@ def test_every_event_is_taken_in_before_a_host_is_judged(simulate, monkeypatch):
     sim.nodes["atlas"].writes(*[20] * 40, *[2] * 70, *[20] * 5)
     sim.nodes["atlas"].happens(cap_hit())
     assert sim.passes(1) == ["firing: token_cap_hit on atlas"]
+
+
+def test_failed_checks_of_a_profile_are_alerts_and_not_seeing_them_resolves_none(simulate, monkeypatch):
+    def failing(link, keyring):
+        texts = {"expected": "e", "actual": "a", "evidence": "v", "fix": "f"}
+        names = ("profile", "budget", "saved")
+        return [Check(host="atlas", agent="ops", check=name, status=Status.FAIL, **texts) for name in names]
+
+    def unreadable(link, keyring):
+        raise CouldNotTellError("a record is damaged")
+
+    sim = simulate()
+    monkeypatch.setattr("fleetmem.watch.look.declares_profiles", lambda *_: True)
+    monkeypatch.setattr("fleetmem.watch.look.check_profiles", failing)
+    assert sim.passes() == [*["firing: drift on atlas/ops"] * 2, "firing: nothing_saved on atlas/ops"]
+    monkeypatch.setattr("fleetmem.watch.look.check_profiles", unreadable)
+    assert sim.passes() == ["firing: drift on atlas"]
+
+
+def test_a_node_that_ends_in_mid_look_is_no_dead_host_and_loses_no_event(simulate, monkeypatch):
+    sim = simulate()
+    node = sim.nodes["atlas"]
+    node.happens(cap_hit())
+
+    def call(request, answer=node.call):
+        if request.op == "windows":
+            raise NoNodeError("no node runs there")
+        return answer(request)
+
+    monkeypatch.setattr(node, "call", call)
+    assert sim.passes() == ["firing: sidecar_down on atlas"]
+    monkeypatch.undo()
+    assert sim.passes() == ["firing: token_cap_hit on atlas", "resolved: sidecar_down on atlas"]
 
 
 def test_a_host_that_hangs_delays_nobody_and_one_that_talks_nonsense_ends_nothing(simulate):
