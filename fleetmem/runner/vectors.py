@@ -48,7 +48,7 @@ class _Turns:
 _turns = _Turns()
 
 
-def _get(get: Any, collection: Any, **request: Any) -> Any:
+def _get(get: Any, collection: Any, /, **request: Any) -> Any:
     include = request.pop("include", ["metadatas", "documents"])
     if without_vectors.get():
         with _turns.reading():
@@ -71,7 +71,7 @@ def _get(get: Any, collection: Any, **request: Any) -> Any:
     return whole
 
 
-def _query(query: Any, collection: Any, **request: Any) -> Any:
+def _query(query: Any, collection: Any, /, **request: Any) -> Any:
     conditions = (request.get("where") or {}).get("$and", [])
     if {"layer": {"$eq": INTENTION}} in conditions:
         # Hy-Memory retires expired intentions as it searches. Here it may not, and they would fill the limit.

@@ -67,6 +67,7 @@ def test_a_kill_after_each_store_change_of_a_write_ends_as_an_undisturbed_run(ne
     assert change > (20 if wanted["nodes"] else 9)
 
 
+@pytest.mark.long
 def test_an_undo_that_is_killed_again_and_again_still_ends_with_the_bank_as_it_was(seed):
     before = seed.bank()
     seed.start().add(WRITE, at=NOW)
@@ -80,6 +81,7 @@ def test_an_undo_that_is_killed_again_and_again_still_ends_with_the_bank_as_it_w
     assert seed.bank() == before
 
 
+@pytest.mark.long
 def test_a_store_error_at_any_change_of_a_write_is_a_fault(seed, tmp_path):
     before, countdown = seed.bank(), tmp_path / "countdown"
     seed.start(countdown=str(countdown))
@@ -141,6 +143,7 @@ def test_a_deleted_fact_and_a_deleted_schema_come_back_with_all_their_edges(new_
     assert runner.search("garden routine")["profile"][0]["memory_id"] == schema["memory_id"]
 
 
+@pytest.mark.long
 def test_an_attempt_is_undone_in_the_graph_even_if_the_next_runner_has_none(seed):
     before = seed.bank()
     seed.start().add(WRITE, at=NOW)
