@@ -53,7 +53,8 @@ def take_survey(link: NodeLink, specs: Sequence[ProfileSpec], secrets: Mapping[s
 
 
 def verify_profiles(fleet: Fleet, host: Host, *, deep: bool = False) -> list[Check]:
-    link, secrets, troubles = fleet.link(host), {}, {}
+    link, troubles = fleet.link(host), {}
+    secrets: dict[str, str] = {}
     try:
         specs = wanted_profiles(fleet.inventory, host)
         for spec in specs:

@@ -120,8 +120,9 @@ def _assignment(name: str, value: str) -> str:
 
 
 def _edited_yaml(text: str, edits: Edits) -> str:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
     from ruamel.yaml.constructor import DuplicateKeyError
+    from ruamel.yaml.error import YAMLError
 
     editor = YAML()
     editor.preserve_quotes, editor.width = True, 4096

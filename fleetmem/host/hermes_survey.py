@@ -37,7 +37,7 @@ def survey(root: str, questions: dict[str, dict[str, Any]]) -> dict[str, Any]:
     modules = sorted({module for asked in questions.values() for module in asked["modules"]})
     programs = {asked["hermes"] for asked in questions.values()}
     installations = {hermes: hermes_install.installation(hermes, modules) for hermes in programs}
-    profiles = {
+    profiles: dict[str, dict[str, Any]] = {
         agent: _profile(asked) | {"installation": installations[asked["hermes"]]}
         for agent, asked in questions.items()
     }

@@ -13,7 +13,7 @@ from fleetmem.inventory.profile import Profile, Provider, names_a_secret
 from fleetmem.inventory.syntax import compose_file
 from fleetmem.secrets.reference import is_reference
 
-_SET_BY_KEY = {
+_SET_BY_KEY: dict[KeyPath, str] = {
     ("memory", "provider"): "provider",
     ("memory", "memory_char_limit"): "memory_char_limit",
     ("memory", "user_char_limit"): "user_char_limit",
@@ -27,6 +27,7 @@ _PROVIDER_OF_KEY = {
     "runtime_memory": Provider.RUNTIME_MEMORY,
     "honcho": Provider.HONCHO,
 }
+_Spot = tuple[int, str | int, str]  # a scalar's line, its key or index, and its text
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -43,9 +44,7 @@ def settle_profiles(profiles: dict[str, Profile], document: Document) -> None:
                 document.report((*here, key), f"only the provider {provider} reads this. Remove it.")
 
 
-def _typed(
-    value: Any, path: KeyPath, profile: Profile, quoted: set[tuple[int, str]], document: Document
-) -> Any:
+def _typed(value: Any, path: KeyPath, profile: Profile, quoted: set[_Spot], document: Document) -> Any:
     inner = path[3:]
     for owned, key in _SET_BY_KEY.items():
         replaces = inner == owned or (inner == owned[:-1] and not isinstance(value, dict))
@@ -59,7 +58,7 @@ def _typed(
         return [_typed(item, (*path, n), profile, quoted, document) for n, item in enumerate(value)]
     if not isinstance(value, str):
         return value
-    typed = value if (document.line_of(path), value) in quoted else _read_plain(value)
+    typed = value if (document.line_of(path), path[-1], value) in quoted else _read_plain(value)
     is_secret = names_a_secret(str(path[-1])) or (value.startswith("sk-") and looks_like_secret(value))
     if is_reference(value) or (is_secret and typed and isinstance(typed, str) and "${" not in value):
         document.reject(
@@ -75,16 +74,16 @@ def _read_plain(text: str) -> Any:
     return _TRUTHS.get(text.lower(), text)
 
 
-def _quoted_scalars(node: Node | None, seen: set[int], line: int = 0) -> Iterator[tuple[int, str]]:
+def _quoted_scalars(node: Node | None, seen: set[int], line: int = 0, name: str | int = 0) -> Iterator[_Spot]:
     """Each by its key's line, since a document keeps every scalar as text and forgets the quotes."""
     if isinstance(node, ScalarNode):
         if node.style:
-            yield line, node.value
+            yield line, name, node.value
     elif id(node) not in seen:
         seen.add(id(node))
         if isinstance(node, MappingNode):
             for key, value in node.value:
-                yield from _quoted_scalars(value, seen, key.start_mark.line + 1)
+                yield from _quoted_scalars(value, seen, key.start_mark.line + 1, str(key.value))
         elif isinstance(node, SequenceNode):
-            for item in node.value:
-                yield from _quoted_scalars(item, seen, item.start_mark.line + 1)
+            for index, item in enumerate(node.value):
+                yield from _quoted_scalars(item, seen, item.start_mark.line + 1, index)

@@ -1,0 +1,83 @@
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+
+from fleetmem.hermes.checks import check_isolation, check_profile, check_secrets
+from fleetmem.hermes.plan import plan_profile
+from fleetmem.hermes.situation import situations
+from fleetmem.hermes.survey import Survey, keys_for, question
+from fleetmem.hermes.wanted import wanted_profiles
+from fleetmem.host import hermes_edit, hermes_install, hermes_keys, hermes_survey
+from fleetmem.inventory.load import load_inventory
+
+INVENTORY = """\
+version: 1
+user: sam
+sidecar:
+  version: 2.0.6
+  mode: ultra
+  llm: {model: big, base_url: "https://gateway.example/v1", api_key: env:KEY}
+  embedder: {model: wide, dims: 64}
+hosts: {here: {}}
+agents:
+  ops: {host: here, profile: assistant}
+profiles:
+  assistant:
+    model: {name: big, base_url: "https://gateway.example/v1", api_key: env:KEY}
+"""
+SECRETS = {"env:KEY": 'sk-injected \\ "$x`\nline'}
+
+
+class Desk:
+    """The real errands on a scratch home, with only the search for Hermes stood in for."""
+
+    def __init__(self, folder):
+        self.folder, self.home, self.root = folder, folder / ".hermes/profiles/ops", str(folder / "root")
+        self.more = ""  # further keys of the profile
+
+    def load(self):
+        (self.folder / "inventory.yaml").write_text(INVENTORY + self.more)
+        return load_inventory(self.folder / "inventory.yaml")
+
+    def see(self):
+        inventory = self.load()
+        (spec,) = wanted_profiles(inventory, inventory.hosts["here"])
+        found = hermes_survey.survey(self.root, {"ops": question(spec, SECRETS)})
+        return situations("here", [spec], Survey.model_validate(json.loads(json.dumps(found))))[0]
+
+    def plan(self, **options):
+        return plan_profile(self.see(), **options)
+
+    def apply(self, plan=None):
+        plan = plan or self.plan()
+        assert not plan.refusals
+        edits, keys = list(map(asdict, plan.edits)), keys_for(plan.situation.spec, SECRETS)
+        record = plan.record.model_dump(mode="json")
+        hermes_edit.carry_out(
+            self.root, "ops", str(self.home), edits, plan.links, plan.scrub, keys, record, None
+        )
+
+    def faults(self):
+        seen = self.see()
+        checks = (check(seen) for check in (check_profile, check_isolation, check_secrets))
+        return {check.check: check for check in checks if check.status != "pass"}
+
+    def append(self, name, text):
+        file = self.home / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("a") as opened:
+            opened.write(text)
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch):
+    for folder in ("plugin", "runtime"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "plugin/__init__.py").touch()
+    packages = dict.fromkeys(("hy_memory_hermes", "mcp"), str(tmp_path / "plugin"))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(hermes_install, "installation", lambda *_: {"python": "python", "packages": packages})
+    monkeypatch.setattr(hermes_keys, "runtime_folder", lambda: Path(tmp_path, "runtime"))
+    return Desk(tmp_path)
