@@ -22,7 +22,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -53,6 +52,14 @@ _PYINFRA_VERIFY = f"""
 from pyinfra import host
 from pyinfra.operations import server
 server.shell("cat " + host.data.root + "/applied.json && " + {_HEALTH!r}.format(port=host.data.port))
+"""
+# A small parent, since a child's peak RSS starts at its parent's.
+_STOPWATCH = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("", time.perf_counter() - started, usage.ru_maxrss)
+sys.exit(status != 0)
 """
 _FILL = """
 import random, sys, chromadb
@@ -121,15 +128,11 @@ def run(real=10, few=5, many=50, small=1_000, large=10_000, runs=5):
 
 def _timed(command, env):
     """Seconds, and peak MiB."""
-    with tempfile.TemporaryFile() as output:
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            command, env=env, cwd="/", stdin=subprocess.DEVNULL, stdout=output, stderr=output
-        )
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        assert process.returncode == 0, (output.seek(0), output.read().decode()[-3000:])[1]
-    return seconds, usage.ru_maxrss / 1024
+    timed = [sys.executable, "-S", "-c", _STOPWATCH, *command]
+    done = subprocess.run(timed, env=env, cwd="/", input="", capture_output=True, text=True)
+    assert done.returncode == 0, (done.stdout + done.stderr)[-3000:]
+    seconds, kibibytes = done.stdout.split()[-2:]
+    return float(seconds), int(kibibytes) / 1024
 
 
 def _describe(fleet, hosts):

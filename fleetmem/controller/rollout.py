@@ -91,8 +91,9 @@ class _Rollout:
             prune(self.link, [interpreters.node, interpreters.runner, *before])
 
     def _preflight(self, python: str) -> Findings | None:
-        # An unchanged host is started even while its gateway is down: its gate must take writes.
-        if not self.plan.is_edit:
+        report = self.plan.seen.report
+        never_tried = report is not None and report.meter.embedder is None  # its first apply was interrupted
+        if not (self.plan.is_edit or never_tried):
             return None
         self.progress("trying the models from the host")
         trial = Trial(spec=self.plan.spec, secrets=self.secrets).model_dump(mode="json")
@@ -100,7 +101,8 @@ class _Rollout:
         found = Findings.model_validate(
             self.link.errand("preflight.try_out", _PREFLIGHT_PATIENCE, **arguments)
         )
-        if found.problems:
+        # An unchanged host is started even while its gateway is down: its gate must take writes.
+        if found.problems and self.plan.is_edit:
             raise FleetmemError(f"{'; '.join(found.problems)}. Nothing was changed.")
         return found
 

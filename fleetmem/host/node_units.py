@@ -13,7 +13,7 @@ from fleetmem.host.layout import Layout, expand
 
 _DEFAULT_ROOT = "~/.local/share/fleetmem"
 _CRASHES_COUNT_FOR = 600.0
-_PROPERTIES = "ActiveState,UnitFileState,DropInPaths,NeedDaemonReload"
+_PROPERTIES = "ActiveState,UnitFileState,DropInPaths"
 
 
 def fingerprint(text: str) -> str:

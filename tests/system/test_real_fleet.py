@@ -192,6 +192,22 @@ def test_a_bad_rollout_is_rolled_back_and_the_next_host_is_untouched(fleet):
     assert fleet.run("history", "--json").json["rollouts"][0]["outcome"] == "rolled back"
 
 
+def test_an_apply_that_loses_ssh_stops_there_and_is_finished_by_the_next(fleet):
+    atlas, borea = fleet.boxes["atlas"], pids(fleet, "borea")
+    fleet.inventory["sidecar"]["recall"] = {"intentions": 2}
+    interrupted = fleet.start("apply")
+    wait_until(atlas.path(f"/home/agent/{ROOT}/rollout.json").exists, "the change to begin")
+    atlas.cut_ssh()
+    try:
+        said = fleet.finish(interrupted, expect=3).err
+    finally:
+        atlas.restore_ssh()
+    assert "The next `fleetmem apply` finishes this one" in said
+    assert pids(fleet, "borea") == borea
+    fleet.run("apply")
+    fleet.run("plan")
+
+
 def test_a_hand_edited_unit_and_a_drop_in_are_drift_that_apply_mends(fleet):
     borea, unit = fleet.boxes["borea"], f"{UNITS}/fleetmem-node.service"
     borea.run(f"sed -i s/Restart=always/Restart=no/ {unit}; mkdir {unit}.d")
