@@ -32,8 +32,9 @@ unit: .venv/.installed-dev ## the tests that start no process
 bench: .venv/.installed-dev ## speed and memory, each beside its baseline
 	$(BIN)/python -m benchmarks
 
-docs: .venv/.installed ## rewrite the generated reference
+docs: .venv/.installed ## rewrite the generated references
 	$(BIN)/python -m fleetmem.inventory.reference docs/inventory.md
+	$(BIN)/python -m fleetmem.cli.reference docs/commands.md
 
 pins: $(BIN)/uv ## bring constraints.txt in line with pyproject.toml; UPGRADE=--upgrade moves every pin
 	printf 'hatchling\neditables\n' | $(BIN)/uv pip compile --quiet --no-header --no-annotate --universal \

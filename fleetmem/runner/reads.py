@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from . import stock
+from . import raw_recall, stock
 from .activity import Activity, Source, current, setting
 from .bank import Bank
 from .vectors import without_vectors
@@ -14,6 +14,8 @@ def read(bank: Bank, method: str, path: str, body: dict[str, Any] | None = None)
     activity = Activity(read_only=True)
     with setting(current, activity), setting(without_vectors, path == LIST):  # 1.x would load them all
         status, reply = stock.ask(method, path, body)
+        if path == SEARCH and status == 200 and body and not activity.faults and raw_recall.is_needed(bank):
+            reply["memories"]["normal"] += raw_recall.raw_hits(bank, body)
     if bank.graph and bank.graph.problem:  # the facts report it, and recall goes on without schemas
         activity.faults = [fault for fault in activity.faults if fault.source is not Source.GRAPH]
     refused = status >= 400 and all(fault.source is Source.SDK for fault in activity.faults)
@@ -21,7 +23,8 @@ def read(bank: Bank, method: str, path: str, body: dict[str, Any] | None = None)
         return 503, {"error": "; ".join(activity.sentences())}
     if path == SEARCH and status == 200:
         memories = reply["memories"]
-        if "rewrite" not in reply and not any(memories.values()):  # the only sign that Hy-Memory gives
+        # The only sign that Hy-Memory gives. Lite mode has no such key even when all is well.
+        if "rewrite" not in reply and not any(memories.values()) and bank.client.mode != "lite":
             return 503, {"error": "Hy-Memory's search failed"}
         memories.setdefault("profile", memories.get("schema", []))  # where the Hermes plugin looks
     return status, reply

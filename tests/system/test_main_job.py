@@ -113,7 +113,8 @@ def test_pro_and_lite_store_and_recall_and_get_a_snapshot_but_no_digest(make_fle
 
     for host, agent in (("pro", fleet.agent("ops")), ("lite", fleet.agent("main"))):
         assert fleet.write(agent.store("The boiler supplier is Northwind."), host).state == "stored"
-        assert "Northwind" in agent.recall("Who is the boiler supplier?")
+        # The scripted embedder matches words, and lite mode embeds the whole turn.
+        assert "Northwind" in agent.recall("User: the boiler supplier is? Assistant: noted.")
     assert {check["status"] for check in fleet.checks("--deep").values()} == {"pass"}
     (window,) = fleet.run("digest", "--json", "--limit", "pro").json["windows"]
     assert window["outcome"] == "skipped" and window["snapshot"]

@@ -76,6 +76,8 @@ def test_it_connects_to_nothing_but_the_meter(new_runner, gateway, tmp_path):
 def test_the_other_modes_store_and_have_no_graph(new_runner, mode):
     runner = new_runner(mode=mode).start()
     assert runner.store("The gate is green.")["changed"] == (mode == "pro")
+    assert "The gate is green." in str(runner.search("What colour is the gate? Green?"))
+    assert not any(runner.search("gate", agent="neighbour").values())
     facts = runner.call("GET", "/fleetmem/facts")
     assert (facts["mode"], facts["graph"], runner.digest()["outcome"]) == (mode, None, "failed")
 

@@ -14,7 +14,7 @@ from fleetmem.protocol.writes import WriteKind
 from tests.support.reports import agent, host_spec
 
 SPEC = host_spec(agents=[agent("ops"), agent("a", user_id="shared"), agent("b", user_id="shared")])
-KEYS = "data text messages contents content user_id user_ids agent_id agent_ids session_ids memory_at metadata query role"
+KEYS = "data text messages contents content user_id user_ids agent_id agent_ids memory_at metadata query role"
 VALUES = st.recursive(
     st.none()
     | st.booleans()

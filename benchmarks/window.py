@@ -1,0 +1,123 @@
+"""What agents notice of a digest: fleetmem's window, beside a script that stops, digests and starts.
+
+Both get a copy of one bank: 2,000 facts at 4,096 dimensions, in 20 users of 100 facts, written by the stock
+SDK. One user has a cluster to digest, and the model takes 20 s over it. Meanwhile that user writes once a
+second and searches four times a second, each request in its own thread, with no retry and the Hermes
+plugin's 5 s limit on a search. The gap is the longest time between two full answers.
+"""
+
+import http.client
+import itertools
+import shutil
+import subprocess
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from fleetmem.demo.gateway import ScriptedGateway, topic_facts
+from tests.support.fleet import LocalFleet, request
+from tests.support.stock import StockSidecar
+from tests.support.tools import HY_VERSIONS
+
+DIMS, FACTS, DIGEST_SECONDS = 4096, 2000, 20
+SCOPE = {"user_id": "sam-ops", "agent_id": "ops"}
+
+
+class Traffic:
+    def __init__(self, port):
+        self.port = port
+        self.answered, self.writes, self.searches = [], [], []
+
+    def during(self, action):
+        over = threading.Event()
+        with ThreadPoolExecutor(200) as pool:
+            ticker = pool.submit(self._tick, pool, over)
+            time.sleep(2)
+            action()
+            time.sleep(3)
+            over.set()
+            ticker.result()
+        return self
+
+    def _tick(self, pool, over):
+        for number in itertools.count():
+            if over.wait(0.25):
+                return
+            pool.submit(self._search, number)
+            if number % 4 == 0:
+                pool.submit(self._write, number)
+
+    def _post(self, route, body, timeout):
+        try:
+            return request(self.port, "POST", f"/api/v1/{route}", body, timeout=timeout).json
+        except (OSError, http.client.HTTPException):
+            return {}
+
+    def _write(self, number):
+        self.writes.append(
+            bool(self._post("add", {"text": f"Errand{number} is done.", **SCOPE}, 120).get("success"))
+        )
+
+    def _search(self, number):
+        reply = self._post("search", {"query": f"garden budget {number}", "agent_ids": ["ops"], **SCOPE}, 5)
+        self.searches.append("modest" in str(reply) and not reply.get("degraded"))
+        if self.searches[-1]:
+            self.answered.append(time.monotonic())
+
+    @property
+    def gap(self):
+        return max(later - earlier for earlier, later in itertools.pairwise(sorted(self.answered)))
+
+    def __str__(self):
+        writes, searches = (f"{done.count(False)} of {len(done)}" for done in (self.writes, self.searches))
+        return f"{writes} writes failed, {searches} searches failed or degraded; longest gap in recall {self.gap:.2f} s"
+
+
+def _fill(sidecar, facts):
+    """Unrelated facts, which need no reconciling and form no cluster; and one cluster."""
+    for batch in range(facts // 20):
+        scope = SCOPE if batch < 5 else {"user_id": f"other{batch // 5}", "agent_id": "a"}
+        contents = [f"Thing{batch}x{n} is value{batch}y{n}." for n in range(20)]
+        assert sidecar.post("add_extracted", {"contents": contents, **scope})["success"]
+    sidecar.post("add_extracted", {"contents": topic_facts("garden", 6), **SCOPE})
+
+
+def _compare(version, folder, gateway, facts):
+    sidecar = StockSidecar(version, folder / "stock", gateway.url, {"MEMORY_EMBEDDING_DIMS": str(DIMS)})
+    with sidecar:
+        _fill(sidecar, facts)
+    shutil.copytree(sidecar.data_dir, folder / "bank")
+    gateway.latency["digest"] = DIGEST_SECONDS
+
+    def script():
+        sidecar.stop()
+        sidecar.digest(*SCOPE.values())
+        sidecar.start()
+
+    with sidecar:
+        sidecar.search("warm up", *SCOPE.values())
+        scripted = Traffic(sidecar.port).during(script)
+    with LocalFleet(folder / "fleet", gateway, version, {"atlas": ["ops"]}) as fleet:
+        fleet.inventory["sidecar"]["embedder"]["dims"] = DIMS
+        fleet.inventory["hosts"]["atlas"]["data_dir"] = str(folder / "bank")
+        fleet.run("apply", expect=None)  # it reports the other users' memories, which no agent has
+        fleet.drain()
+        ours = Traffic(fleet.port()).during(lambda: fleet.run("digest"))
+        fleet.drain()
+        size = subprocess.check_output(["du", "-sm", folder / "bank/data"], text=True).split()[0]
+        stored = sum(fact.startswith("Errand") for fact in fleet.agent("ops").facts())
+    lost = ours.writes.count(False) + ours.searches.count(False)
+    print(
+        f"Hy-Memory {version}, {size} MiB\n  script:   {scripted}\n  fleetmem: {ours}; {stored} writes stored"
+    )
+    print(f"  failures {lost} (target: 0): {'MISSED' if lost else 'met'}")
+    share = ours.gap / scripted.gap
+    print(f"  gap {share:.1%} of the script's (target: at most 10%): {'met' if share <= 0.1 else 'MISSED'}")
+
+
+def run(facts=FACTS, versions=HY_VERSIONS):
+    for version in versions:
+        with tempfile.TemporaryDirectory() as name, ScriptedGateway() as gateway:
+            _compare(version, Path(name), gateway, facts)
