@@ -1,0 +1,76 @@
+"""Check the health of an Obsidian vault that agents keep."""
+
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from fleetmem.cli.options import json_option
+from fleetmem.cli.output import print_json, progress, say
+from fleetmem.cli.settings import current_settings
+from fleetmem.controller.transport import LocalTransport
+from fleetmem.errors import BadInputError, ExitCode, FleetmemError
+from fleetmem.wiki.check import accept_changes, check_vault, read_vault
+from fleetmem.wiki.judge import STALE_DAYS
+from fleetmem.wiki.record import RawRecord, records_folder
+from fleetmem.wiki.vault import Vault
+
+_folder_argument = click.argument("folder", type=click.Path(path_type=Path))
+
+
+@click.group("wiki")
+def command() -> None:
+    """Check the health of an Obsidian vault that agents keep."""
+
+
+@command.command("check")
+@_folder_argument
+@click.option(
+    "--stale-days",
+    type=click.IntRange(1),
+    default=STALE_DAYS,
+    show_default=True,
+    help="A page is stale when its `updated` is older.",
+)
+@json_option
+def check(folder: Path, stale_days: int, as_json: bool) -> None:
+    """Find what has rotted in the vault FOLDER. It needs no inventory, spends nothing and only reads."""
+    report = check_vault(*_open(folder), datetime.now().astimezone().date(), stale_days)
+    code = ExitCode.FAILED if report.findings else ExitCode.UNKNOWN if report.unread else ExitCode.OK
+    if as_json:
+        print_json({"ok": code is ExitCode.OK, **asdict(report)})
+    else:
+        for finding in report.findings:
+            place = f"{finding.page}:{finding.line}" if finding.line else finding.page
+            say(f"{place}: {finding.kind}: {finding.detail}")
+        say(f"Pages: {report.pages}. Raw sources: {report.raw_sources}. Findings: {len(report.findings)}.")
+        if report.newly_recorded:
+            say(f"Raw sources seen for the first time, and watched from now on: {report.newly_recorded}.")
+    for path, reason in report.unread.items():
+        progress(f"{path or folder}: could not be read ({reason}), so the check is not complete.")
+    raise click.exceptions.Exit(code)
+
+
+@command.command("accept")
+@_folder_argument
+@click.argument("sources", nargs=-1)
+@json_option
+def accept(folder: Path, sources: tuple[str, ...], as_json: bool) -> None:
+    """Agree to the change or removal of raw SOURCES, such as raw/notes.md. Without any, of all."""
+    accepted = accept_changes(*_open(folder), sources)
+    if as_json:
+        print_json({"ok": True, "accepted": accepted})
+    else:
+        say("\n".join(f"{path}: accepted" for path in accepted) or "No raw source has changed.")
+
+
+def _open(folder: Path) -> tuple[Vault, RawRecord]:
+    root, records = folder.expanduser().resolve(), records_folder(current_settings().state_dir).resolve()
+    try:
+        vault = read_vault(LocalTransport(), str(root))
+    except FleetmemError as error:
+        raise BadInputError(str(error)) from error
+    if records.is_relative_to(root):
+        raise BadInputError(f"{records} is inside the vault, where agents write. Give another --state-dir.")
+    return vault, RawRecord(records, str(root))

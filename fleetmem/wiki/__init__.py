@@ -1,0 +1,1 @@
+"""An Obsidian vault as the agents' wiki, and its health."""

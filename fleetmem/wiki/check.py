@@ -1,0 +1,51 @@
+"""Checks a vault, here or on a host, and accepts changes to its raw sources."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from fleetmem.controller.transport import Transport
+from fleetmem.errors import BadInputError
+from fleetmem.wiki.findings import Finding
+from fleetmem.wiki.judge import STALE_DAYS, judge
+from fleetmem.wiki.record import RawRecord
+from fleetmem.wiki.vault import Vault, composed, is_page
+
+_PATIENCE = 600.0
+
+
+@dataclass(frozen=True)
+class WikiReport:
+    findings: list[Finding]
+    unread: Mapping[str, str]
+    pages: int
+    raw_sources: int
+    newly_recorded: int
+
+
+def read_vault(transport: Transport, folder: str) -> Vault:
+    return Vault.from_errand(transport.errand("wiki_read.read", {"folder": folder}, _PATIENCE))
+
+
+def check_vault(vault: Vault, record: RawRecord, today: date, stale_days: int = STALE_DAYS) -> WikiReport:
+    """A new raw source is recorded as it is. A changed one keeps its old hash, and so stays a finding."""
+    with record.editing() as recorded:
+        new = {path: value for path, value in vault.hashes.items() if path not in recorded}
+        recorded |= new
+    findings = judge(vault, recorded, today, stale_days)
+    return WikiReport(findings, vault.unread, sum(map(is_page, vault.notes)), len(vault.hashes), len(new))
+
+
+def accept_changes(vault: Vault, record: RawRecord, only: Sequence[str] = ()) -> list[str]:
+    """Returns the sources whose change or removal is no longer a finding."""
+    with record.editing() as recorded:
+        changed = [p for p, value in recorded.items() if vault.hashes.get(p) != value and not vault.hides(p)]
+        chosen = list(dict.fromkeys(map(composed, only))) or changed
+        if others := sorted(set(chosen) - set(changed)):
+            raise BadInputError(
+                f"{', '.join(others)}: not a changed raw source. Name it as `wiki check` does. Nothing was accepted."
+            )
+        for path in chosen:
+            del recorded[path]
+        recorded |= {path: vault.hashes[path] for path in chosen if path in vault.hashes}
+    return chosen

@@ -1,0 +1,101 @@
+"""Judges a vault. Nothing here reads a file or the clock."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
+
+from fleetmem.wiki import front_matter
+from fleetmem.wiki.findings import Finding, Kind
+from fleetmem.wiki.graph import Graph
+from fleetmem.wiki.vault import INDEX, Vault, is_index, is_page
+
+STALE_DAYS = 90
+_FEWEST_LINKS = 2
+
+
+def judge(
+    vault: Vault, recorded: Mapping[str, str], today: date, stale_days: int = STALE_DAYS
+) -> list[Finding]:
+    """`recorded` has the hash that each raw source had when it was first seen, or last accepted."""
+    graph = Graph(vault)
+    pages = list(filter(is_page, vault.notes))
+    findings = list(_raw_changes(vault, recorded))
+    for page in pages:
+        findings += _page_faults(graph, page, today, stale_days)
+    # What could not be read may hold the very file or link that seems to be missing.
+    if not any(path.endswith("/") or not path for path in vault.unread):
+        findings += _broken_links(graph, [*pages, *filter(is_index, vault.notes)])
+    if not any(path.startswith("wiki/") for path in vault.unread):
+        findings += [
+            *_orphans(graph, pages),
+            *_unlisted(graph, vault, pages),
+            *_uncompiled(graph, vault, pages),
+        ]
+    return sorted(dict.fromkeys(findings), key=lambda finding: (finding.page, finding.line or 0))
+
+
+def _page_faults(graph: Graph, page: str, today: date, stale_days: int) -> Iterator[Finding]:
+    front = graph.note(page).front
+    for line, fault in front_matter.faults(front, today):
+        yield Finding(Kind.FRONT_MATTER, page, fault, line)
+    if (updated := front.day("updated")) and (age := (today - updated).days) > stale_days:
+        detail = f"last updated {updated}, {age} days ago. Review it, and set updated."
+        yield Finding(Kind.STALE, page, detail, front.properties["updated"].line)
+    # A broken link counts, so that one fault is one finding.
+    linked = {
+        edge.target or edge.link.path.lower()
+        for edge in graph.edges(page)
+        if not edge.is_source and (edge.target is None or edge.target.lower().endswith(".md"))
+    } - {page}
+    if len(linked) < _FEWEST_LINKS:
+        detail = f"links to {'only one' if linked else 'no'} other note. Link it to at least {_FEWEST_LINKS}."
+        yield Finding(Kind.FEW_LINKS, page, detail)
+
+
+def _broken_links(graph: Graph, notes: Sequence[str]) -> Iterator[Finding]:
+    for note in notes:
+        for edge in graph.edges(note):
+            if edge.fault:
+                yield Finding(Kind.BROKEN_LINK, note, f"{edge.link.written} {edge.fault}", edge.link.line)
+
+
+def _targets(graph: Graph, notes: Sequence[str]) -> set[str]:
+    return {
+        edge.target for note in notes for edge in graph.edges(note) if edge.target and edge.target != note
+    }
+
+
+def _orphans(graph: Graph, pages: Sequence[str]) -> list[Finding]:
+    linked, detail = _targets(graph, pages), "no other page links to it. Link it from a related page."
+    return [Finding(Kind.ORPHAN, page, detail) for page in pages if page not in linked]
+
+
+def _unlisted(graph: Graph, vault: Vault, pages: Sequence[str]) -> list[Finding]:
+    if INDEX not in vault.notes:
+        return [Finding(Kind.NOT_IN_INDEX, INDEX, "there is no index. Create it, with a link to each page.")]
+    listed = _targets(graph, [INDEX])
+    listed |= _targets(graph, [note for note in listed if is_index(note) and note in vault.notes])
+    detail = f"{INDEX} does not link to it. Add it there."
+    return [Finding(Kind.NOT_IN_INDEX, page, detail) for page in pages if page not in listed]
+
+
+def _uncompiled(graph: Graph, vault: Vault, pages: Sequence[str]) -> list[Finding]:
+    cited = _targets(graph, pages)
+    if waiting := vault.hashes.keys() - cited:
+        attachments = waiting - vault.notes.keys()
+        if attachments:  # a clipped article's pictures are part of the article
+            waiting -= attachments & _targets(graph, list(vault.hashes.keys() & vault.notes.keys()))
+    detail = "no page cites it. Compile it into a page, and name it under that page's sources."
+    return [Finding(Kind.RAW_UNCOMPILED, source, detail) for source in waiting]
+
+
+def _raw_changes(vault: Vault, recorded: Mapping[str, str]) -> Iterator[Finding]:
+    by_hash = {value: path for path, value in vault.hashes.items()}
+    for path, before in recorded.items():
+        if vault.hashes.get(path) == before or vault.hides(path):
+            continue
+        if path in vault.hashes:
+            change = "was changed"
+        else:
+            change = f"is gone, and {by_hash[before]} has its content" if before in by_hash else "was removed"
+        detail = f"{change}, but raw/ is append-only. Put it back, or agree with `fleetmem wiki accept`."
+        yield Finding(Kind.RAW_CHANGED, path, detail)
