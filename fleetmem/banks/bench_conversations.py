@@ -1,0 +1,83 @@
+"""Conversations to benchmark on, read from JSON or JSON Lines."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from fleetmem.errors import BadInputError
+
+_TEXT_KEYS = ("data", "text", "messages")  # those of Hy-Memory's own `add`
+_SHAPE = 'Write {"messages": [{"role": "user", "content": "..."}]} or {"text": "..."}.'
+_SPACE = re.compile(r"\s*")
+
+
+@dataclass(frozen=True)
+class Conversation:
+    data: str | list[dict[str, Any]] = field(repr=False)
+    memory_at: str | None = None
+
+    @classmethod
+    def of(cls, body: Any) -> "Conversation":
+        """From the body of a write. Raises ValueError, with the remedy."""
+        given = [body[key] for key in _TEXT_KEYS if key in body] if isinstance(body, dict) else []
+        if len(given) != 1 or not _is_talk(given[0]):
+            raise ValueError(f"this is not a conversation. {_SHAPE}")
+        memory_at = body.get("memory_at")
+        try:
+            return cls(given[0], None if memory_at is None else datetime.fromisoformat(memory_at).isoformat())
+        except (TypeError, ValueError):
+            raise ValueError(
+                "memory_at is not an ISO 8601 time. Write it like 2026-03-01T09:00:00Z."
+            ) from None
+
+
+def _is_talk(data: Any) -> bool:
+    if isinstance(data, list):
+        turns = all(isinstance(turn, dict) and isinstance(turn.get("role"), str) for turn in data)
+        return turns and any(turn.get("content") for turn in data)
+    return isinstance(data, str) and bool(data.strip())
+
+
+def read_conversations(path: Path) -> list[Conversation]:
+    conversations = []
+    for place, body in _bodies(path):
+        try:
+            conversations.append(Conversation.of(body))
+        except ValueError as error:
+            raise BadInputError(f"{place}: {error}") from None
+    if not conversations:
+        raise BadInputError(f"{path}: there is no conversation in it. {_SHAPE}")
+    return conversations
+
+
+def _bodies(path: Path) -> Iterator[tuple[str, Any]]:
+    try:
+        content = path.read_bytes()
+        text = content.decode(json.detect_encoding(content)).replace("\r\n", "\n").replace("\r", "\n")
+    except OSError as error:
+        raise BadInputError(f"{path}: {error.strerror}. Check the path and its permissions.") from None
+    except UnicodeDecodeError:
+        raise BadInputError(f"{path}: the file is not UTF-8. Save it as UTF-8.") from None
+    decoder, end, counted, line = json.JSONDecoder(object_pairs_hook=_without_repeats), 0, 0, 1
+    while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise BadInputError(f"{path}:{error.lineno}: not valid JSON ({error.msg}). {_SHAPE}") from None
+        except (ValueError, RecursionError) as error:
+            raise BadInputError(f"{path}:{line}: {error}") from None
+        if isinstance(value, list):
+            yield from ((f"{path}:{line}: item {n}", item) for n, item in enumerate(value, start=1))
+        else:
+            yield f"{path}:{line}", value
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a key is given twice in one object. Remove one.")
+    return found
