@@ -124,7 +124,7 @@ def _one_line(fact: str) -> str:
 
 def _telling_word(fact: str, uses: Counter[str]) -> str:
     """The reconciler may reword a fact, but it keeps rare names and numbers."""
-    words = [word for word in re.findall(r"\w+(?:[.:-]\w+)*", fact) if says(fact, word)] or [fact]
+    words: list[str] = [word for word in re.findall(r"\w+(?:[.:-]\w+)*", fact) if says(fact, word)] or [fact]
     return min(
         words,
         key=lambda word: (
