@@ -2,11 +2,19 @@
 
 from collections import defaultdict
 
+from fleetmem.checks.strays import changed_ids, memory_counts, move_commands, strays_among
 from fleetmem.checks.subject import Subject, listed
 from fleetmem.checks.verdict import Check
-from fleetmem.protocol.spec import CANARY_USER, Mode, namespace_name
+from fleetmem.protocol.spec import Mode, namespace_name
 
 _CHROMA = "Chroma's own file"
+
+
+def embedder_fix(subject: Subject) -> str:
+    """`apply` refuses to leave stored vectors behind."""
+    filled = any(collection.rows for collection in subject.report.bank.collections)
+    widened = subject.report.bank.has_graph and subject.unapplied("sidecar.embedder.dims")
+    return f"fleetmem repair embeddings {subject.wanted.name}" if filled or widened else subject.apply
 
 
 def check_collection(subject: Subject) -> Check:
@@ -17,7 +25,9 @@ def check_collection(subject: Subject) -> Check:
     if report.bank.error:
         return verdicts.unknown(report.bank.error)
     if report.runner and report.runner.collection != wanted:
-        return verdicts.failed(report.runner.collection, "the running Hy-Memory client", subject.apply)
+        return verdicts.failed(
+            report.runner.collection, "the running Hy-Memory client", embedder_fix(subject)
+        )
     if changes := subject.unapplied("data_dir"):
         return verdicts.failed(f"{wanted} in another folder", listed(changes), subject.apply)
     if strays := [c for c in report.bank.collections if c.name != wanted and c.namespaces]:
@@ -57,17 +67,8 @@ def check_namespaces(subject: Subject) -> list[Check]:
     verdicts = subject.verdicts("namespace", "every memory where an agent looks")
     if report.bank.error:
         return [verdicts.unknown(report.bank.error)]
-    collection = report.bank.collection(report.spec.sidecar.chroma_collection)
-    lite = report.spec.sidecar.mode is Mode.LITE
-    counts = {
-        (n.user_id, n.agent_id): n.memories + lite * n.raw
-        for n in (collection.namespaces if collection else ())
-    }
-    strays = {
-        ids: count
-        for ids, count in counts.items()
-        if count and ids[0] != CANARY_USER and not wanted.agent_in(*ids)
-    }
+    counts = memory_counts(report.bank, report.spec)
+    strays = strays_among(counts, wanted)
     if parked := report.journal.parked_undeclared:
         fix = "fleetmem writes list, then fleetmem writes retry ID --agent AGENT"
         whole = verdicts.failed(
@@ -78,7 +79,7 @@ def check_namespaces(subject: Subject) -> list[Check]:
         known = all(
             namespace_name(*ids) in report.left_behind or report.spec.agent_in(*ids) for ids in strays
         )
-        fix = f"Give an agent those ids, or move them: fleetmem repair namespace {wanted.name}"
+        fix = move_commands(strays, report.spec, wanted)
         whole = (verdicts.warned if known else verdicts.failed)(
             f"{actual}, where no agent looks", _CHROMA, fix
         )
@@ -89,7 +90,9 @@ def check_namespaces(subject: Subject) -> list[Check]:
         ids = (agent.user_id, agent.agent_id)
         of_agent = subject.verdicts("namespace", namespace_name(*ids), agent.name)
         if changes := subject.unapplied(f"agents.{agent.name}."):
-            checks.append(of_agent.failed("not applied", listed(changes), subject.apply))
+            old_ids, _ = changed_ids(report.spec, wanted).get(agent.name, (None, None))
+            fix = f"fleetmem repair namespace {wanted.name}" if old_ids in counts else subject.apply
+            checks.append(of_agent.failed("not applied", listed(changes), fix))
         else:
             checks.append(of_agent.passed(f"{namespace_name(*ids)}, {counts.get(ids, 0)} memories", _CHROMA))
     return checks
@@ -108,5 +111,7 @@ def check_isolation(subject: Subject) -> Check:
     leaks = "they see each other's schemas"
     leaks += "" if spec.sidecar.version.startswith("1.") else ", and overwrite each other's facts"
     return verdicts.warned(
-        shared, f"on Hy-Memory {spec.sidecar.version} {leaks}", f"fleetmem repair namespace {spec.name}"
+        shared,
+        f"on Hy-Memory {spec.sidecar.version} {leaks}",
+        f"Give each agent its own user_id in the inventory, then: fleetmem repair namespace {spec.name}",
     )

@@ -1,5 +1,6 @@
 """Are the models that answer the ones that the inventory names?"""
 
+from fleetmem.checks.bank import embedder_fix
 from fleetmem.checks.subject import Subject, listed
 from fleetmem.checks.verdict import Check
 from fleetmem.protocol.events import CapHit
@@ -43,7 +44,8 @@ def _model(
     if running is None:
         return verdicts.unknown(subject.no_runner)
     if running != wanted.model:
-        return verdicts.failed(running, "the running Hy-Memory client", subject.apply)
+        fix = embedder_fix(subject) if check == "embedder" else subject.apply
+        return verdicts.failed(running, "the running Hy-Memory client", fix)
     if changes := [
         c for c in subject.unapplied(f"sidecar.{check}.") if not c.key.endswith(("api_key", "dims"))
     ]:
@@ -83,6 +85,8 @@ def check_dims(subject: Subject) -> Check:
                 "embedder": f"Have the gateway return {wanted} dimensions.",
                 "graph": "fleetmem repair graph {}",
             }
+            if subject.unapplied("sidecar.embedder.dims"):  # the bank is still that of the old width
+                fixes = {}
             fix = fixes.get(name, "fleetmem repair embeddings {}").format(subject.wanted.name)
             return verdicts.failed(f"{width} ({name})", evidence, fix)
     needed = ["runner", "embedder", *(["graph"] if report.spec.sidecar.mode is Mode.ULTRA else [])]

@@ -91,7 +91,7 @@ def _other_bank(situation: Situation, applied: HostSpec) -> Iterator[str]:
     if pins and losers:
         move = (
             f" To move them: fleetmem repair embeddings {spec.name}."
-            if old.embedder.dims != new.embedder.dims
+            if old.chroma_collection != new.chroma_collection and applied.data_dir == spec.data_dir
             else ""
         )
         lost = f"{', '.join(losers)} would no longer find their memories."
@@ -113,9 +113,15 @@ def _other_agents(situation: Situation, applied: HostSpec) -> Iterator[str]:
         if kept or agent.name in situation.start_empty or not _remembers(situation, applied, agent):
             continue
         if now_on == spec.name:
-            yield f"{agent.name} would no longer find its memories. Pin {_pin(agent)}. {_override(agent.name)}"
+            yield (
+                f"{agent.name} would no longer find its memories. Pin {_pin(agent)}, or move them: "
+                f"fleetmem repair namespace {spec.name}. {_override(agent.name)}"
+            )
         elif now_on:
-            yield f"{agent.name}'s memories are on {spec.name}. Pin `host: {spec.name}`. {_override(agent.name)}"
+            yield (
+                f"{agent.name}'s memories are on {spec.name}. Pin `host: {spec.name}`, or take them along with "
+                f"`fleetmem export` and `migrate`. {_override(agent.name)}"
+            )
         elif newcomers:
             yield (
                 f"{agent.name} has memories and is gone, while {' or '.join(newcomers)} is new. "

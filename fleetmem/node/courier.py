@@ -37,6 +37,7 @@ class _Setbacks:
 class Courier:
     def __init__(self, journal: Journal, supervisor: Supervisor, meter: Meter) -> None:
         self._queue = journal.queue
+        self._imports = journal.imports
         self._supervisor = supervisor
         self._meter = meter
         self._woken = asyncio.Event()
@@ -128,6 +129,7 @@ class Courier:
             if pause > 0:
                 pauses.append(pause)
             else:
+                entry = self._imports.promote(entry)
                 self._in_flight[entry.lane] = entry.id
                 deliveries.create_task(self._deliver(entry, runner))
         return min(pauses, default=None)
@@ -161,6 +163,8 @@ class Courier:
         if ruling is Ruling.COMMIT:
             if delivered.result and delivered.result.made:
                 self._supervisor.expect_memories(True)
+        elif (ruling is Ruling.PARK or exhausted) and self._imports.halve(entry):
+            logger.warning("import %s is tried again in halves: %s", entry.id, reason)
         elif ruling is Ruling.PARK or exhausted:
             logger.error("write %s is parked: %s", entry.id, reason)
             event = WriteParked(agent=agent, write_id=entry.id, reason=reason)

@@ -5,14 +5,16 @@ import uuid
 from dataclasses import dataclass
 
 from fleetmem.node.journal.entries import Entry
+from fleetmem.node.journal.imports import Portion
 from fleetmem.node.journal.queue import Queue
 from fleetmem.node.meter.answers import Blame
 from fleetmem.node.meter.server import Meter
 from fleetmem.node.meter.trace import Purpose, Trace
 from fleetmem.node.runner_process import RunnerProcess
 from fleetmem.node.verdict import AttemptResult, Ruling, Verdict, final_state, judge, work_done
-from fleetmem.protocol.events import WriteFinished
+from fleetmem.protocol.events import Work, WriteFinished
 from fleetmem.protocol.spec import CANARY_USER, HostSpec
+from fleetmem.protocol.writes import WriteKind
 
 _ATTEMPT_PATIENCE = 3600.0  # beyond what the meter's own timeouts add up to
 _SETTLE_PATIENCE = 300.0
@@ -65,9 +67,8 @@ class Delivery:
             await self._conclude(attempt_id, "undo")
             return Delivered(verdict, result, trace)
         await self._conclude(attempt_id, "commit")
-        timed = WriteFinished(
-            agent=self.agent, work=work_done(result, trace), seconds=seconds, models_key=sidecar.models_key
-        )
+        work = Work.UNEXTRACTED if entry.kind is WriteKind.IMPORT else work_done(result, trace)
+        timed = WriteFinished(agent=self.agent, work=work, seconds=seconds, models_key=sidecar.models_key)
         self._finish(result, None if entry.replay or entry.user_id == CANARY_USER else timed)
         return Delivered(verdict, result, trace)
 
@@ -92,4 +93,5 @@ class Delivery:
 
     def _finish(self, result: AttemptResult, timed: WriteFinished | None) -> None:
         state = final_state(self._entry, result, self._spec.sidecar.mode)
-        self._queue.finish(self._entry, state, result.made, result.target, timed)
+        portion = Portion(result.placed, result.put_off) if self._entry.kind is WriteKind.IMPORT else None
+        self._queue.finish(self._entry, state, result.made, result.target, timed, portion)

@@ -14,6 +14,7 @@ from fleetmem.node.courier import Courier
 from fleetmem.node.gate.intake import Intake
 from fleetmem.node.gate.recall import Recall
 from fleetmem.node.gate.server import Gate
+from fleetmem.node.import_requests import ImportRequests
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.journal_requests import JournalRequests
 from fleetmem.node.keyring import Keyring, runtime_file
@@ -118,6 +119,7 @@ class Node:
             requests.RunCanary: self._run_canary,
             requests.Shutdown: self._shutdown,
             **JournalRequests(self._parts, self._readings).handlers,
+            **ImportRequests(self._parts).handlers,
             **WindowRequests(self._parts, self._keeper).handlers,
         }
 

@@ -6,7 +6,7 @@ import itertools
 import json
 import logging
 import socket
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from fleetmem.protocol.report import Obstacle
 _LAUNCHER = Path(fleetmem.__file__).with_name("runner") / "launch.py"
 _START_PATIENCE = 300.0  # imports on a small board, or a long write-ahead log to replay
 _STOP_PATIENCE = 60.0
+_MEND_SILENCE = 1800.0
 _numbers = itertools.count(1)
 logger = logging.getLogger("fleetmem.runner")
 
@@ -83,6 +84,23 @@ class RunnerProcess:
 
     async def open(self) -> None:
         await self._advance({"open": True}, "serving")
+
+    async def mend(self, progress: Callable[[str], None]) -> dict[str, Any]:
+        """For a runner that was given a repair: let it begin, and return its account."""
+        assert self._process.stdin and self._process.stdout
+        self._process.stdin.write(b'{"open": true}\n')
+        while True:
+            try:
+                async with asyncio.timeout(_MEND_SILENCE):
+                    status: dict[str, Any] = json.loads(await self._process.stdout.readline() or "{}")
+            except TimeoutError:
+                raise RunnerError(f"the repair made no progress for {_MEND_SILENCE:.0f} s") from None
+            if status.get("event") == "mended":
+                return status
+            if status.get("event") != "progress":
+                await self.stop()
+                raise RunnerError(status.get("message") or f"the repair's runner {self.cause_of_death}")
+            progress(status["line"])
 
     @property
     def alive(self) -> bool:

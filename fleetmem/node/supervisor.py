@@ -5,13 +5,15 @@ import contextlib
 import logging
 import os
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 
+from fleetmem.host import durable
 from fleetmem.host.layout import Layout
 from fleetmem.node import backoff
 from fleetmem.node.bank import Bank, obstacle_in
 from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.journal import Journal
+from fleetmem.node.journal.moves import SPEC_DUE
 from fleetmem.node.keyring import Keyring
 from fleetmem.node.meter.server import Meter
 from fleetmem.node.runner_process import RunnerError, RunnerProcess, RunnerRefusedError
@@ -153,7 +155,21 @@ class Supervisor:
         self.applied = applied
         self._meter.configure(applied.spec.sidecar)
 
-    async def standby(self, applied: Applied | None = None, *, migrate_graph: bool = False) -> RunnerProcess:
+    def adopt_repaired_spec(self) -> None:
+        """A repair becomes final in the journal. The spec's own file follows here, also after a crash."""
+        if due := self._journal.database.note(SPEC_DUE):
+            applied = Applied.model_validate_json(due)
+            durable.write_file(self._layout.applied, applied.model_dump_json(indent=2))
+            self.configure(applied)
+            self._journal.database.set_note(SPEC_DUE, "")
+
+    async def standby(
+        self,
+        applied: Applied | None = None,
+        *,
+        migrate_graph: bool = False,
+        overrides: Mapping[str, object] | None = None,
+    ) -> RunnerProcess:
         applied = applied or self.applied
         sidecar = applied.spec.sidecar
         config = {
@@ -170,6 +186,7 @@ class Supervisor:
             "meter_url": self._meter.url,
             "meter_token": self._meter.token,
             "migrate_graph": migrate_graph,
+            **(overrides or {}),
         }
         return await RunnerProcess.warm(applied.runner_python, config, self._layout.run)
 

@@ -11,7 +11,7 @@ from fleetmem.node.meter.trace import Trace
 from fleetmem.protocol.events import Work
 from fleetmem.protocol.spec import Mode
 from fleetmem.protocol.wire import Wire
-from fleetmem.protocol.writes import WriteKind, WriteState
+from fleetmem.protocol.writes import OVERRULES_NEWER, WriteKind, WriteState
 
 MOST_ATTEMPTS = 3
 # How often a write may break a gateway that answers other calls, or kill the runner, before it is the suspect.
@@ -28,6 +28,8 @@ class AttemptResult(Wire):
     target: Memory | None = None
     faults: tuple[str, ...] = ()
     overrules_newer: bool = False
+    placed: tuple[int, ...] = ()  # of an import's memories, by position: those that became rows
+    put_off: tuple[int, ...] = ()  # and those left for a later attempt
 
 
 class Ruling(Enum):
@@ -69,7 +71,7 @@ def judge(
     if entry.kind is WriteKind.ADD and mode is not Mode.LITE and "extract" not in trace.stages:
         return Verdict(Ruling.RETRY, "Hy-Memory reported success, but the meter saw no extraction")
     if result.overrules_newer:
-        return Verdict(Ruling.PARK, "it contradicts a newer fact")
+        return Verdict(Ruling.PARK, OVERRULES_NEWER)
     made = {memory.fingerprint for memory in result.made}
     if made & deletions.fingerprints:
         return Verdict(Ruling.PARK, "it would bring back a memory that was deleted since")
@@ -92,7 +94,7 @@ def _reported_error(result: AttemptResult) -> str | None:
 
 def final_state(entry: Entry, result: AttemptResult, mode: Mode) -> WriteState:
     keeps_raw_text = mode is Mode.LITE and entry.kind is WriteKind.ADD
-    stored = result.changed or keeps_raw_text or entry.kind is WriteKind.DELETE_ALL
+    stored = result.changed or result.placed or keeps_raw_text or entry.kind is WriteKind.DELETE_ALL
     return WriteState.STORED if stored else WriteState.NOTHING_TO_STORE
 
 

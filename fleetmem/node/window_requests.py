@@ -5,7 +5,7 @@ from functools import partial
 
 from fleetmem.errors import FleetmemError
 from fleetmem.node.control import Handlers
-from fleetmem.node.window import digest, restore
+from fleetmem.node.window import digest, repair, restore
 from fleetmem.node.window.keeper import Keeper, Work
 from fleetmem.node.window.steps import Parts
 from fleetmem.protocol import requests
@@ -43,6 +43,8 @@ class WindowRequests:
             WindowKind.BACKUP: digest.back_up,
             WindowKind.RESTORE: partial(restore.restore, request=request),
         }
+        if request.repair:
+            work[WindowKind.REPAIR] = partial(repair.repair, job=request.repair)
         if request.kind not in work or self._parts.journal.history.window(request.window_id):
             raise FleetmemError(
                 f"window {request.window_id} has been opened before, or is of a kind that `apply` opens."

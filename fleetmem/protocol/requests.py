@@ -5,6 +5,7 @@ from typing import ClassVar, Generic, TypeVar
 from pydantic import Field
 
 from fleetmem.protocol.events import Event, Usage
+from fleetmem.protocol.repairs import Repair
 from fleetmem.protocol.report import NodeReport, Sighting
 from fleetmem.protocol.spec import Applied
 from fleetmem.protocol.windows import WINDOW_ID, Retention, Snapshot, WindowKind, WindowRecord
@@ -147,7 +148,8 @@ class OpenWindow(Request[WindowRecord]):
     window_id: str = Field(pattern=WINDOW_ID)
     kind: WindowKind
     timeout: float = 1800.0
-    keep: Retention = Retention()
+    keep: Retention | None = Retention()  # None prunes nothing
+    repair: Repair | None = None
     snapshot: str | None = None  # restore: which one
     replay: bool = True
     until: float | None = None
@@ -180,6 +182,7 @@ class RestorePlan(Wire):
     replay: int  # writes that would be delivered again
     left_out: int  # writes after the snapshot that would not be
     other_journal: bool  # it was taken beside another journal, whose later writes are not here
+    undoes: tuple[str, ...] = ()  # the repair windows since, whose work the snapshot lacks
 
 
 class PlanRestore(Request[RestorePlan]):

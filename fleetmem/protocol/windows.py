@@ -7,6 +7,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
+from fleetmem.protocol.repairs import Mended
 from fleetmem.protocol.spec import EmbedderSpec
 from fleetmem.protocol.wire import Wire
 
@@ -22,6 +23,7 @@ class WindowKind(StrEnum):
     DIGEST = "digest"
     BACKUP = "backup"
     RESTORE = "restore"
+    REPAIR = "repair"
     UPGRADE = "upgrade"  # another Hy-Memory version, or fleetmem for the first time, opens the bank
 
 
@@ -78,6 +80,8 @@ class WindowRecord(Wire):
     agents: tuple[AgentDigest, ...] = ()
     replayed: int = 0  # writes that a restore queued again
     replaced_bank: str | None = None  # where a restore put the bank that it replaced
+    progress: str | None = None  # how far a repair has come
+    mended: Mended | None = None  # set once a repair is final
 
 
 class Snapshot(Wire):

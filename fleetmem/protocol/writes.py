@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from fleetmem.protocol.wire import Wire
 
+OVERRULES_NEWER = "it contradicts a newer fact"
+
 
 class WriteKind(StrEnum):
     ADD = "add"
@@ -11,10 +13,11 @@ class WriteKind(StrEnum):
     UPDATE = "update"
     DELETE = "delete"
     DELETE_ALL = "delete_all"
+    IMPORT = "import"  # a batch from `migrate`
 
     @property
     def adds(self) -> bool:
-        return self in (WriteKind.ADD, WriteKind.ADD_EXTRACTED)
+        return self in (WriteKind.ADD, WriteKind.ADD_EXTRACTED, WriteKind.IMPORT)
 
 
 class WriteState(StrEnum):

@@ -35,6 +35,7 @@ def _run(channel: Channel, listener: socket.socket) -> None:
     from . import activity, adaptations, models, vectors
     from .attempts import Attempts
     from .bank import Bank
+    from .repair import Mender
     from .server import Server
 
     models.refuse_other_connections(settings.meter_url)
@@ -47,6 +48,10 @@ def _run(channel: Channel, listener: socket.socket) -> None:
     channel.say("warm")
 
     channel.wait_for_open()
+    if settings.repair:
+        counts = Mender(settings, settings.repair, lambda line: channel.say("progress", line=line)).run()
+        channel.say("mended", **counts)
+        return
     bank = Bank(settings)
     attempts = Attempts(bank)
     channel.say("serving")

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field, fields
 from pathlib import Path
+from typing import Any
 
 from .errors import Check, StartError
 
@@ -15,6 +16,8 @@ DEFAULTS = {
     "MEMORY_PIPELINE_TRACE_ENABLED": "false",
     "MEMORY_TRACE_ENABLED": "false",
     "MEMORY_EXISTING_TAGS_CACHE_TTL_SEC": "0",  # the runner keeps its own, which knows about undo
+    # At its own 0.95, Hy-Memory drops one of two facts that differ in a name or a number, and tells nobody.
+    "MEMORY_DEDUP_THRESHOLD": "0.9999",
     "LANG": "C.UTF-8",
 }
 
@@ -44,6 +47,7 @@ class Settings:
     intentions: int = 3
     env: dict[str, str] = field(default_factory=dict, repr=False)
     migrate_graph: bool = False
+    repair: dict[str, Any] | None = None  # mend the bank and end, instead of serving it
 
     @classmethod
     def parse(cls, line: bytes) -> "Settings":

@@ -13,6 +13,7 @@ from .adaptations import known_tags
 from .bank import Bank
 from .effects import BASIC_INFO, Row
 from .errors import RequestError
+from .imports import Import
 from .undo_log import UndoLog
 from .vectors import read_rows
 
@@ -23,6 +24,7 @@ class Kind(StrEnum):
     UPDATE = "update"
     DELETE = "delete"
     DELETE_ALL = "delete_all"
+    IMPORT = "import"
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,8 @@ def perform(bank: Bank, write: Write, log: UndoLog) -> dict[str, Any]:
     )
     target = _find_target(bank, write) if write.memory_id else None
     with setting(current, activity):
-        status, reply = _send(write, target)
+        imported = Import(bank, write.body, activity).run() if write.kind is Kind.IMPORT else None
+        status, reply = imported.reply if imported else _send(write, target)
     activity.settle()
     after = read_rows(bank.collection, ids=list(activity.before))
     _note_tags(write, after)
@@ -126,4 +129,5 @@ def perform(bank: Bank, write: Write, log: UndoLog) -> dict[str, Any]:
         "target": target and effects.identity(target),
         "faults": faults,
         "overrules_newer": _overrules_newer(bank, activity, after),
+        **({"placed": imported.placed, "put_off": imported.put_off} if imported else {}),
     }

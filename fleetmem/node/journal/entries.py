@@ -10,6 +10,7 @@ from fleetmem.protocol.writes import WriteKind, WriteState
 
 ANY_LANE = ""
 UNDECLARED = "no agent has this namespace"
+BY_OPERATOR = "dropped by the operator"
 
 
 class Memory(Wire):
@@ -52,6 +53,7 @@ class Entry(Wire):
     attempt_id: str | None
     replay: bool
     reason: str | None
+    behind: int | None = None  # an import's turn among its lane's imports, until that has come
 
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> "Entry":

@@ -11,6 +11,7 @@ from typing import Any
 from fleetmem.node.journal.database import Database, JournalError
 from fleetmem.node.journal.entries import ANY_LANE, UNDECLARED, Deletions, Entry, MadeMemory, Memory, NewWrite
 from fleetmem.node.journal.history import add_event
+from fleetmem.node.journal.imports import Portion
 from fleetmem.protocol.events import EventBody
 from fleetmem.protocol.spec import CANARY_USER
 from fleetmem.protocol.writes import WriteKind, WriteState
@@ -40,7 +41,7 @@ class Queue:
                 return Entry.from_row(known[0])
         body = json.dumps(write.body, ensure_ascii=False)
         if write.kind not in (WriteKind.DELETE, WriteKind.DELETE_ALL):
-            self._require_room(len(body))
+            self.require_room(len(body))
         target = self._memory_with_id(write.memory_id) if write.memory_id else None
         user_id, agent_id = (target.user_id, target.agent_id) if target else (write.user_id, write.agent_id)
         values = {
@@ -64,11 +65,11 @@ class Queue:
             return Entry.from_row(db.execute("SELECT * FROM writes WHERE place = ?", (place,)).fetchone())
 
     def heads(self) -> list[Entry]:
-        """The writes whose turn it is: the first of each user.
+        """The writes whose turn it is: the first of each user, and an import only when nothing else waits.
 
         An edit whose owner is unknown could touch anyone's memory, so it goes alone.
         """
-        firsts = sorted(self._first_of_each_lane(), key=lambda entry: entry.place)
+        firsts = sorted(self._first_of_each_lane(), key=lambda entry: (entry.behind is not None, entry.place))
         barrier = next((index for index, entry in enumerate(firsts) if entry.lane == ANY_LANE), len(firsts))
         return firsts[: barrier or 1]
 
@@ -101,6 +102,7 @@ class Queue:
         made: Sequence[MadeMemory],
         target: Memory | None,
         event: EventBody | None = None,
+        portion: Portion | None = None,
     ) -> None:
         """The runner has committed its attempt."""
         with self._db.transaction() as db:
@@ -109,6 +111,8 @@ class Queue:
             if not _set_state(db, entry, state, None, spent=True):
                 return  # it went with a damaged journal while it was being delivered
             db.execute("UPDATE writes SET ended_at = ? WHERE id = ?", (time.time(), entry.id))
+            if portion:
+                portion.record(db, entry)
             if target:
                 db.execute(
                     "UPDATE writes SET target = ?, lane = ?, user_id = ?, agent_id = ? WHERE id = ?",
@@ -144,7 +148,7 @@ class Queue:
         """What a user said in the newest writes that are not stored yet, and are not about to be erased."""
         rows = self._db.rows(
             "SELECT id, kind, agent_id, session_id, received_at, said FROM writes JOIN texts ON write_id = id"
-            f" WHERE lane = ? AND {WAITING} ORDER BY place DESC LIMIT ?",
+            f" WHERE lane = ? AND {WAITING} AND behind IS NULL ORDER BY place DESC LIMIT ?",
             user_id,
             limit,
         )
@@ -155,7 +159,7 @@ class Queue:
 
     def _first_of_each_lane(self) -> Iterator[Entry]:
         # Hops from lane to lane in the index, so that a long backlog costs nothing.
-        query = f"SELECT * FROM writes WHERE {WAITING} AND lane {{}} ? ORDER BY lane, place LIMIT 1"
+        query = f"SELECT * FROM writes WHERE {WAITING} AND lane {{}} ? ORDER BY lane, behind, place LIMIT 1"
         rows = self._db.rows(query.format(">="), ANY_LANE)
         while rows:
             yield Entry.from_row(rows[0])
@@ -171,9 +175,9 @@ class Queue:
         )
         return Memory(**dict(rows[0])) if rows else None
 
-    def _require_room(self, size: int) -> None:
-        if self._db.size + size > self.size_limit:
-            raise JournalFullError(f"the journal is at its limit of {self.size_limit // 2**20} MiB")
+    def require_room(self, size: int, share: float = 1.0) -> None:
+        if self._db.size + size > (limit := int(self.size_limit * share)):
+            raise JournalFullError(f"the journal is at its limit of {limit // 2**20} MiB")
         if shutil.disk_usage(self._db.path.parent).free - size < DISK_RESERVE:
             raise JournalFullError("the journal's disk is full")
 
@@ -186,15 +190,16 @@ def _set_state(
 
 
 def _erase_scope(db: sqlite3.Connection, delete_all: Entry) -> None:
-    """Remove the text of every earlier write that a delete_all covers, parked ones too."""
+    """Remove the text of every earlier write that a delete_all covers, parked ones and waiting imports too."""
     scope = json.loads(
         db.execute("SELECT body FROM texts WHERE write_id = ?", (delete_all.id,)).fetchone()[0]
     )
     agents, sessions = scope.get("agent_ids"), scope.get("session_ids")
     earlier = db.execute(
-        "SELECT id, agent_id, session_id FROM writes WHERE user_id = ? AND place < ?"
-        f" AND kind IN ('add', 'add_extracted', 'update') AND NOT {WAITING}",
-        (delete_all.user_id, delete_all.place),
+        "SELECT id, agent_id, session_id FROM writes WHERE user_id = ?"
+        f" AND (place < ? AND kind IN ('add', 'add_extracted', 'update', 'import') AND NOT {WAITING}"
+        " OR behind NOT NULL AND received_at < ?)",
+        (delete_all.user_id, delete_all.place, delete_all.received_at),
     )
     covered = [
         (row["id"],)
@@ -203,8 +208,9 @@ def _erase_scope(db: sqlite3.Connection, delete_all: Entry) -> None:
     ]
     db.executemany("DELETE FROM texts WHERE write_id = ?", covered)
     db.executemany("DELETE FROM made WHERE write_id = ?", covered)
+    db.executemany("DELETE FROM imports WHERE write_id = ?", covered)
     db.executemany(
         "UPDATE writes SET state = 'dropped', reason = 'erased by delete_all', ended_at = received_at"
-        " WHERE id = ? AND state = 'parked'",
+        " WHERE id = ? AND state IN ('parked', 'queued')",
         covered,
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 from fleetmem.errors import FleetmemError
 from fleetmem.node.journal.database import Database
-from fleetmem.node.journal.entries import UNDECLARED, Entry
+from fleetmem.node.journal.entries import BY_OPERATOR, UNDECLARED, Entry
 from fleetmem.node.journal.queue import WAITING
 from fleetmem.protocol.spec import CANARY_USER, AgentSpec
 from fleetmem.protocol.writes import WriteState
@@ -33,10 +33,11 @@ class Review:
         ]
 
     def counts(self) -> dict[str, Any]:
-        """Under the names that JournalFacts has. A replay is no agent's late write, so it has no age."""
+        """Under the names that JournalFacts has. A replay or an import is no agent's late write, so it has no age."""
         waiting = self._db.rows(
             "SELECT count(*) AS queued, coalesce(sum(replay), 0) AS replaying,"
-            f" min(CASE WHEN NOT replay THEN received_at END) AS oldest_queued_at FROM writes WHERE {WAITING}"
+            " min(CASE WHEN NOT replay AND kind != 'import' THEN received_at END) AS oldest_queued_at"
+            f" FROM writes WHERE {WAITING}"
         )
         parked = self._db.rows(
             "SELECT count(*) AS parked, coalesce(sum(replay), 0) AS parked_replays,"
@@ -44,6 +45,13 @@ class Review:
             UNDECLARED,
         )
         return {**dict(waiting[0]), **dict(parked[0])}
+
+    def undelivered(self, agent: AgentSpec) -> int:
+        query = "SELECT count(*) FROM writes WHERE {} AND lane = ? AND agent_id = ?"
+        return sum(
+            self._db.value(query.format(state), agent.user_id, agent.agent_id)
+            for state in (WAITING, "state = 'parked'")
+        )
 
     def retry(self, entry: Entry, agent: AgentSpec | None = None, *, as_new: bool = False) -> None:
         """Put a parked or dropped write at the back of the queue, with all its attempts again."""
@@ -78,7 +86,8 @@ class Review:
                 f"write {entry.id} is {entry.state}; only a parked or queued one can be dropped."
             )
         self._db.rows(
-            "UPDATE writes SET state = 'dropped', reason = 'dropped by the operator', ended_at = ? WHERE id = ?",
+            "UPDATE writes SET state = 'dropped', reason = ?, ended_at = ? WHERE id = ?",
+            BY_OPERATOR,
             time.time(),
             entry.id,
         )

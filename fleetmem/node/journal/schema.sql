@@ -15,9 +15,10 @@ CREATE TABLE writes (
     attempt_id TEXT,
     replay INTEGER NOT NULL DEFAULT 0,
     reason TEXT,
-    ended_at REAL
+    ended_at REAL,
+    behind INTEGER  -- set while an import waits behind the lane's other writes: its turn among the imports
 );
-CREATE INDEX writes_waiting ON writes (lane, place) WHERE state IN ('queued', 'delivering');
+CREATE INDEX writes_waiting ON writes (lane, behind, place) WHERE state IN ('queued', 'delivering');
 CREATE INDEX writes_parked ON writes (place) WHERE state = 'parked';
 CREATE INDEX writes_deleting ON writes (lane) WHERE kind = 'delete';
 
@@ -38,6 +39,15 @@ CREATE TABLE made (
     UNIQUE (memory_id, write_id)
 );
 CREATE INDEX made_by_write ON made (write_id);
+
+-- The memories of each import, by a hash. `placed` is set for one that became a row of the bank.
+CREATE TABLE imports (
+    write_id TEXT NOT NULL REFERENCES writes (id) ON DELETE CASCADE,
+    key TEXT NOT NULL,
+    placed INTEGER NOT NULL DEFAULT 0,
+    UNIQUE (write_id, key)
+);
+CREATE INDEX imports_by_key ON imports (key);
 
 -- Each change to the bank: a stored write, or a restore that went back to the position `base`.
 CREATE TABLE changes (

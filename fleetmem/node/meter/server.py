@@ -43,6 +43,10 @@ class Meter:
         if spec != self.models.spec:
             self.models = Models(self._session, spec, self._secret, self._observer)
 
+    def beside(self, spec: SidecarSpec) -> "Meter":
+        """Another meter, for other models, with the same keys and the same books."""
+        return Meter(spec, self._secret, self._observer)
+
     @contextmanager
     def tracing(self, attempt_id: str, purpose: Purpose, agent: str | None) -> Iterator[Trace]:
         self._traces[attempt_id] = Trace(purpose, agent)

@@ -82,11 +82,12 @@ class Keeper:
             with self._parts.courier.held():
                 try:
                     await self._drain(window)
-                except FleetmemError as error:
-                    _fail(window, error)
-                else:
                     async with self._parts.supervisor.taken_over():
                         await self._work(window, work)
+                except Exception as error:  # whatever it was, the window must end
+                    if not isinstance(error, FleetmemError):
+                        logger.exception("the window could not be ended in order")
+                    _fail(window, error)
                 # Before any write is delivered: an unfinished record would have the next node roll the bank back.
                 await self._close(window, keep)
         finally:
@@ -102,7 +103,8 @@ class Keeper:
 
         if not await courier.until(drained, DRAIN_PATIENCE):
             raise FleetmemError(f"a write was still being delivered after {DRAIN_PATIENCE:.0f} s")
-        if not restores and not courier.settled:
+        # A repair undoes such an attempt itself, and may be what lets a runner start.
+        if not restores and not courier.settled and window.record.kind is not WindowKind.REPAIR:
             await window.require_no_intruder()
             raise FleetmemError("a write was interrupted, and no runner can start to settle it")
 
@@ -121,6 +123,8 @@ class Keeper:
     async def _come_back(self, window: Window) -> None:
         supervisor = self._parts.supervisor
         must_restart = window.reached(Step.WORK) and not window.record.work_done
+        # Until its switch, a repair has touched only a copy.
+        must_restart &= window.record.kind is not WindowKind.REPAIR or window.reached(Step.START)
         if must_restart and supervisor.runner:
             try:
                 await window.prepare()  # while the failed runner still answers searches

@@ -38,7 +38,16 @@ async def plan(parts: Parts, request: PlanRestore) -> RestorePlan:
         snapshot = choose(parts, request.snapshot, request.until)
         await asyncio.to_thread(verify, snapshot, parts.shelf.stores(snapshot.id))
     replay = parts.journal.timeline.plan(snapshot, replay=request.replay, until=request.until)
+    undoes = tuple(
+        w.id for w in parts.journal.history.windows(-1) if w.mended and w.started >= snapshot.taken_at
+    )
+    if undoes and request.snapshot is None:
+        raise FleetmemError(
+            f"snapshot {snapshot.id} is from before the repair {undoes[0]}, and restoring it brings the fault back. "
+            f"To do so, add --snapshot {snapshot.id}, and repair again afterwards."
+        )
     return RestorePlan(
+        undoes=undoes,
         snapshot=snapshot,
         replay=len(replay.again),
         left_out=len(replay.left_out),

@@ -89,16 +89,19 @@ class Window:
         assert standby
         await self.parts.supervisor.open(standby)
 
-    async def seal_snapshot(self) -> None:
-        """Checksum and sync the copy. Writes are still held, so the journal's position is the copy's."""
+    async def seal_snapshot(self, later_id: str | None = None) -> None:
+        """Checksum and sync the copy. Writes are still held, so the journal's position is the copy's.
+
+        `later_id` names a second snapshot, of the bank as the window's work has left it.
+        """
         journal, shelf, spec = self.parts.journal, self.parts.shelf, self.parts.supervisor.applied.spec
-        draft = shelf.draft(self.record.id)
+        draft = shelf.draft(later_id or self.record.id)
         await asyncio.to_thread(require_sound, BankFiles(draft.parent))
         sums = await asyncio.to_thread(checksums, draft)
         snapshot = Snapshot(
-            id=self.record.id,
+            id=later_id or self.record.id,
             host=spec.name,
-            taken_at=self.record.started,
+            taken_at=time.time() if later_id else self.record.started,
             journal_id=journal.database.id,
             journal_position=journal.timeline.position,
             version=(await self.parts.supervisor.bank.facts()).version or "unknown",
@@ -129,10 +132,19 @@ class Window:
             if swap.replaced.exists() and not self.parts.journal.timeline.was_rewound_by(self.record.id):
                 await supervisor.stop(kill=True)
                 await asyncio.to_thread(swap.switch_back)
+        elif self.record.kind is WindowKind.REPAIR:
+            if self.record.work_done:
+                supervisor.adopt_repaired_spec()
+                await asyncio.to_thread(swap.discard_replaced)
+            elif swap.replaced.exists():
+                await supervisor.stop(kill=True)
+                await asyncio.to_thread(swap.switch_back)
         elif self.reached(Step.WORK) and not self.record.work_done:
-            # No write was delivered since the snapshot, so going back to it loses only the work.
+            snapshot = read_manifest(shelf.folder / self.record.id)
+            if snapshot.journal_position != self.parts.journal.timeline.position:
+                raise FleetmemError("writes have been stored since its snapshot, and would be lost")
             self.step(Step.ROLL_BACK)
-            await asyncio.to_thread(swap.stage, shelf, read_manifest(shelf.folder / self.record.id))
+            await asyncio.to_thread(swap.stage, shelf, snapshot)
             await supervisor.stop(kill=True)
             await asyncio.to_thread(swap.switch)
             self.note(work_done=True, agents=())

@@ -14,6 +14,7 @@ class Swap:
     def __init__(self, bank: BankFiles, window_id: str) -> None:
         self._stores = bank.stores
         self._staged = bank.folder / "data.incoming"
+        self._workshop = bank.folder / "workshop"
         self.replaced = bank.folder / f"data.replaced-{window_id}"
 
     def stage(self, shelf: Shelf, snapshot: Snapshot) -> None:
@@ -24,6 +25,12 @@ class Swap:
         shutil.copytree(shelf.stores(snapshot.id), self._staged)
         verify(snapshot, self._staged)
         durable.sync_tree(self._staged)
+
+    def open_workshop(self) -> Path:
+        """A data folder whose stores are the staged ones, for a runner to work in."""
+        self._workshop.mkdir(mode=0o700)
+        (self._workshop / self._stores.name).symlink_to(Path("..", self._staged.name))
+        return self._workshop
 
     def switch(self) -> None:
         self._stores.mkdir(exist_ok=True)  # so that `replaced` always marks a switch that has begun
@@ -38,6 +45,7 @@ class Swap:
             durable.rename(self.replaced, self._stores)
 
     def discard_staged(self) -> None:
+        _remove(self._workshop)
         _remove(self._staged)
 
     def discard_replaced(self) -> None:

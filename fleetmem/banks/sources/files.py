@@ -1,0 +1,135 @@
+"""Opens a source's file, whatever its encoding, and tells what kind of store it is from."""
+
+import codecs
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+import ijson
+
+from fleetmem.banks.sources.rows import Kind, Record
+from fleetmem.errors import BadInputError
+
+_SQLITE = b"SQLite format 3\0"
+_NAMES = {
+    Kind.MNEMOSYNE: "a Mnemosyne bank",
+    Kind.HINDSIGHT: "Hindsight's list of memories",
+    Kind.RUNTIME_MEMORY: "a Runtime Memory bank",
+    Kind.HERMES: "a Hermes memory file",
+    Kind.JSONL: "JSON Lines of memories",
+}
+# A key that only this kind's JSON has, as ijson names it.
+_SIGNS = {
+    "mnemosyne_export": Kind.MNEMOSYNE,
+    "working_memory": Kind.MNEMOSYNE,
+    "items": Kind.HINDSIGHT,
+    "item.items": Kind.HINDSIGHT,
+    "item.category": Kind.RUNTIME_MEMORY,
+    "content": Kind.JSONL,
+}
+
+
+def is_database(path: Path) -> bool:
+    return _opening(path).startswith(_SQLITE)
+
+
+def open_text(path: Path) -> TextIO:
+    """A byte that is not UTF-8 becomes a lone surrogate, and spoils only its own row."""
+    if _opening(path).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return path.open(encoding="utf-16", errors="replace")
+    return path.open(encoding="utf-8-sig", errors="surrogateescape")
+
+
+class _Utf8:
+    def __init__(self, text: TextIO) -> None:
+        self._text = text
+
+    def read(self, size: int) -> bytes:
+        return self._text.read(size).encode(errors="surrogateescape")
+
+
+def json_items(path: Path, prefix: str) -> Iterator[Any]:
+    """The values at an ijson prefix, one in memory at a time."""
+    with open_text(path) as text:
+        try:
+            yield from ijson.items(_Utf8(text), prefix, map_type=Record, use_float=True, multiple_values=True)
+        except (ijson.JSONError, UnicodeError) as error:
+            cause = (
+                str(error).removeprefix("b'").partition("\\n")[0].partition("\n")[0]
+            )  # what follows quotes the file
+            raise BadInputError(f"{path} is not whole JSON in UTF-8 ({cause}). Export it again.") from None
+
+
+@contextmanager
+def open_database(path: Path) -> Iterator[sqlite3.Connection]:
+    # With no log to read, `immutable` keeps SQLite from making side files in the source's folder.
+    logged = any(Path(f"{path.resolve()}{suffix}").exists() for suffix in ("-wal", "-journal"))
+    uri = f"{path.resolve().as_uri()}?{'mode=ro' if logged else 'immutable=1'}"
+    try:
+        with closing(sqlite3.connect(uri, uri=True, timeout=30)) as db:
+            db.row_factory = lambda cursor, row: dict(
+                zip((c[0] for c in cursor.description), row, strict=True)
+            )
+            db.text_factory = lambda raw: raw.decode(errors="surrogateescape")
+            db.execute("BEGIN")  # one state of a bank that is in use
+            yield db
+    except sqlite3.Error as error:
+        raise BadInputError(f"{path} cannot be read: {error}.") from error
+
+
+def tables_of(db: sqlite3.Connection) -> set[str]:
+    return {row["name"] for row in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+
+
+def require_kind(path: Path, kind: Kind) -> None:
+    found = _identify(path)
+    if isinstance(found, Kind) and found is not kind:
+        raise BadInputError(f"{path} is {_NAMES[found]}, not {_NAMES[kind]}. Use --from {found}.")
+    fits = {
+        "text": (Kind.HERMES, Kind.JSONL),
+        "JSON of another shape": (Kind.JSONL,),  # its first line may be its one bad row
+        "an empty list": (Kind.RUNTIME_MEMORY,),
+        "empty": (Kind.HERMES, Kind.JSONL),
+    }
+    if found is not kind and kind not in fits.get(found, ()):
+        raise BadInputError(f"{path} is {found}, not {_NAMES[kind]}.")
+
+
+def _opening(path: Path) -> bytes:
+    if not path.is_file():
+        raise BadInputError(f"{path} is not a file.")
+    try:
+        with path.open("rb") as file:
+            return file.read(64)
+    except OSError as error:
+        raise BadInputError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def _identify(path: Path) -> Kind | str:
+    if is_database(path):
+        with open_database(path) as db:
+            if "working_memory" in tables_of(db):
+                return Kind.MNEMOSYNE
+            columns = {row["name"] for row in db.execute("PRAGMA table_info(memories)")}
+        return Kind.RUNTIME_MEMORY if {"category", "archived"} <= columns else "another program's database"
+    with open_text(path) as text:
+        opening = text.read(4096).strip()
+        if "\0" in opening:
+            return "a binary file"
+        if not opening or "".join(opening.split()) == "[]":
+            return "an empty list" if opening else "empty"
+        text.seek(0)
+        keys = 0
+        try:
+            for prefix, event, value in ijson.parse(_Utf8(text), buf_size=256):
+                if event == "map_key":
+                    keys += 1
+                    if kind := _SIGNS.get(f"{prefix}.{value}".lstrip(".")):
+                        return kind
+        except (ijson.JSONError, UnicodeError):
+            pass  # what was seen up to there decides
+        if keys:
+            return "JSON of another shape"
+        return Kind.HERMES if "\n§\n" in opening else "text"

@@ -1,0 +1,104 @@
+"""Hindsight's list of memories: from its API, page by page, or from pages that were saved."""
+
+import http.client
+import json
+import re
+import urllib.error
+import urllib.request
+from collections.abc import Iterable, Iterator
+from datetime import UTC
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from fleetmem.banks.sources.files import json_items
+from fleetmem.banks.sources.rows import Fields, Reading, Reason, Record, Row, read_row
+from fleetmem.errors import BadInputError, CouldNotTellError
+
+_PAGE = 200
+_PATIENCE = 60.0
+_BANK = re.compile(r"(.*/v1/[^/]+/banks/[^/]+)(?:/memories/list)?/?")
+_DATE_NOTE = re.compile(r"\s*\(mentioned_at=[^()]*\)$")
+
+
+class _NoRedirect(urllib.request.HTTPRedirectHandler):
+    def redirect_request(self, *_: Any) -> None:
+        """The key is for this server alone."""
+
+
+def read_saved(name: str, paths: Iterable[Path], reading: Reading) -> Iterator[Row]:
+    """A file holds one page, a list of pages, or a page on each line."""
+    listed, total = set(), 0
+    for path in paths:
+        number = 0
+        for prefix in ("", "item."):
+            for item in json_items(path, f"{prefix}items.item"):
+                number += 1
+                row = read_row(f"{path.name}: item {number}", item, reading, _memory)
+                listed.add(hash(row.id or row.place))
+                yield row
+            total = max([total, *(n for n in json_items(path, f"{prefix}total") if isinstance(n, int))])
+    if len(listed) < total:
+        reading.warn(f"{name} holds {len(listed)} of the bank's {total} memories: pages are missing.")
+
+
+def read_live(url: str, reading: Reading) -> Iterator[Row]:
+    parts = urlsplit(url)
+    if parts.username or parts.password or parts.query:
+        raise BadInputError("Hindsight's URL may hold no password and no query. Give a key with --api-key.")
+    if not (bank := _BANK.fullmatch(url)):
+        raise BadInputError(f"{url} names no bank. Give one as in {url.rstrip('/')}/v1/default/banks/hermes.")
+    offset, first_total, previous = 0, None, None
+    while True:
+        page = _fetch(f"{bank[1]}/memories/list?limit={_PAGE}&offset={offset}", reading.api_key)
+        items, total = page["items"], page["total"]
+        # A new memory only repeats a row on the next page. A removed one would hide a row.
+        if (
+            total < (first_total := first_total or total)
+            or items == previous
+            or (not items and offset < total)
+        ):
+            raise CouldNotTellError(f"{url} did not list all of its {first_total} memories. Try again.")
+        for number, item in enumerate(items, start=offset + 1):
+            yield read_row(f"item {number}", item, reading, _memory)
+        offset, previous = offset + len(items), items
+        if offset >= total:
+            return
+
+
+def _fetch(url: str, api_key: str | None) -> dict[str, Any]:
+    request = urllib.request.Request(url, headers={"Authorization": f"Bearer {api_key}"} if api_key else {})
+    try:
+        with urllib.request.build_opener(_NoRedirect).open(request, timeout=_PATIENCE) as reply:
+            page = json.load(reply, object_pairs_hook=Record.of)
+    except urllib.error.HTTPError as error:
+        advice = {
+            401: " Give its key with --api-key.",
+            403: " Check the key.",
+            404: " There is no such bank.",
+        }
+        kind = BadInputError if error.code < 500 and error.code != 429 else CouldNotTellError
+        raise kind(f"{url} answered HTTP {error.code}.{advice.get(error.code, '')}") from None
+    except (OSError, http.client.HTTPException) as error:
+        raise CouldNotTellError(
+            f"{url} did not answer ({getattr(error, 'reason', None) or error})."
+        ) from None
+    except ValueError:
+        page = None
+    if not (
+        isinstance(page, dict) and isinstance(page.get("items"), list) and type(page.get("total")) is int
+    ):
+        raise BadInputError(f"{url} did not answer with Hindsight's list of memories.")
+    return page
+
+
+def _memory(place: str, fields: Fields) -> Row:
+    return Row(
+        place=place,
+        id=fields.name("id"),
+        content=_DATE_NOTE.sub("", text := fields.content("text")) or text,
+        # `date` may be that of an event which the memory tells of, even one still to come.
+        at=fields.date("mentioned_at", UTC) or fields.date("date", UTC),
+        dropped=Reason.INVALIDATED if fields.word("state") == "invalidated" else None,
+        repeats=fields.texts("source_memory_ids"),
+    )

@@ -1,0 +1,113 @@
+"""The window that mends a copy of the bank while the old one answers searches, and then puts it in its place."""
+
+import asyncio
+import shutil
+import time
+import uuid
+
+from fleetmem.errors import FleetmemError
+from fleetmem.host import durable
+from fleetmem.node.bank import Bank
+from fleetmem.node.journal.moves import commit_repair, require_no_erasure
+from fleetmem.node.meter.models import EMBED
+from fleetmem.node.meter.trace import Purpose
+from fleetmem.node.runner_process import RunnerError
+from fleetmem.node.window.copying import require_space
+from fleetmem.node.window.steps import Window
+from fleetmem.protocol.repairs import Mended, Repair
+from fleetmem.protocol.report import NodeState
+from fleetmem.protocol.spec import Applied
+from fleetmem.protocol.windows import Outcome, Step
+from fleetmem.snapshots.shelf import read_manifest
+
+
+async def repair(window: Window, job: Repair) -> None:
+    parts, swap = window.parts, window.swap
+    supervisor, before = parts.supervisor, parts.supervisor.applied
+    spec = job.spec_after(before.spec)
+    after = (
+        before.model_copy(update={"spec": spec, "applied_at": time.time()}) if spec != before.spec else before
+    )
+    await window.require_no_intruder()
+    require_no_erasure(parts.journal.database, job.moves)
+    if supervisor.state is NodeState.WAITING_FOR_SECRETS:
+        await supervisor.ensure_runner()
+    if supervisor.obstacle and supervisor.obstacle.check == "secrets":
+        raise FleetmemError(supervisor.obstacle.message)
+    await _take_snapshot(window)
+    window.step(Step.WORK)
+    await asyncio.to_thread(swap.stage, parts.shelf, read_manifest(parts.shelf.folder / window.record.id))
+    workshop = Bank(str(swap.open_workshop()))
+    mended = await _mend(window, job, after, workshop)
+    workshop.write_label(spec)
+    repaired_id = f"{window.record.id}-repaired"
+    require_space(parts.shelf.folder, workshop.size())
+    await asyncio.to_thread(shutil.copytree, workshop.files.stores, parts.shelf.draft(repaired_id))
+    await asyncio.to_thread(durable.sync_tree, workshop.files.stores)
+    await window.prepare(after)
+    try:
+        window.step(Step.START)
+        await supervisor.stop()
+        await asyncio.to_thread(swap.switch)
+        supervisor.configure(after)
+        await supervisor.check_start()
+        await window.open()
+        await window.verify()
+        require_no_erasure(parts.journal.database, job.moves)
+        # The point of no return: until the journal has this, a failure or a crash puts the old bank back.
+        done = window.record.model_copy(
+            update={"outcome": Outcome.DONE, "work_done": True, "mended": mended, "progress": None}
+        )
+        commit_repair(parts.journal.database, done, job.moves, after)
+    except BaseException:
+        supervisor.configure(before)
+        if window.standby:
+            await window.standby.kill("was no longer needed")
+        raise
+    window.record = done
+    supervisor.adopt_repaired_spec()
+    supervisor.upgrade_refusal = None
+    collection = (await supervisor.bank.facts()).collection(spec.sidecar.chroma_collection)
+    supervisor.expect_memories(bool(collection and collection.rows))
+    await window.seal_snapshot(repaired_id)  # or the next restore would bring the fault back
+    await window.undo()  # all that is left to take away is the old bank, which the first snapshot holds
+    parts.courier.hurry()
+
+
+async def _take_snapshot(window: Window) -> None:
+    """Also of a bank that no runner can open."""
+    serving = window.parts.supervisor.runner is not None
+    window.step(Step.PREPARE)
+    if serving:
+        await window.prepare()
+    copy = await window.begin_snapshot()
+    if serving:
+        await window.stop()
+    await window.finish_snapshot(copy)
+    if serving:
+        await window.open()
+    await window.seal_snapshot()
+
+
+async def _mend(window: Window, job: Repair, after: Applied, workshop: Bank) -> Mended:
+    # A meter of its own, because searches still need the old embedder.
+    meter, attempt_id = window.parts.meter.beside(after.spec.sidecar), uuid.uuid4().hex
+    overrides = {"data_dir": str(workshop.files.folder), "meter_token": meter.token}
+    order = job.model_dump(mode="json", exclude={"embedder"})
+    order |= {"attempt_id": attempt_id, "users": [agent.user_id for agent in after.spec.agents]}
+    try:
+        await meter.start()
+        if job.embedder and (failure := await meter.models.probe(EMBED)):
+            raise FleetmemError(f"{job.embedder.model}: {failure.reason}")
+        mender = await window.parts.supervisor.standby(
+            after, migrate_graph=True, overrides=overrides | {"meter_url": meter.url, "repair": order}
+        )
+        with meter.tracing(attempt_id, Purpose.DIGEST, None) as trace:
+            try:
+                return Mended.model_validate(await mender.mend(lambda line: window.note(progress=line)))
+            except RunnerError as error:
+                raise FleetmemError(trace.failure.reason if trace.failure else str(error)) from error
+            finally:
+                await mender.kill("has done its work")
+    finally:
+        await meter.stop()

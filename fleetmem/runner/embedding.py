@@ -1,0 +1,19 @@
+"""Many texts' vectors in few calls, made by Hy-Memory's own service so that they match its searches."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .adaptations import CACHED_VECTORS
+
+Vector = list[float]
+
+BATCH = 32
+
+
+async def embed(service: Any, texts: Sequence[str]) -> list[Vector]:
+    if service.get_stats()["cache_size"] > CACHED_VECTORS:
+        service.clear_cache()
+    vectors: list[Vector] = []
+    for start in range(0, len(texts), BATCH):
+        vectors += await service.embed_batch(list(texts[start : start + BATCH]))
+    return vectors

@@ -1,0 +1,142 @@
+"""Mends a copy of the bank that nothing else has open, and then has Hy-Memory open it."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import chromadb
+
+from . import repair_rows, sdk
+from .activity import Activity, current, setting
+from .attempts import Attempts
+from .bank import Bank
+from .effects import SCHEMA
+from .embedding import Vector, embed
+from .errors import Check, FaultError, StartError
+from .graph import Graph
+from .graph_undo import restore_graph
+from .ledger import Ledger
+from .projection import has_fact_nodes, project
+from .repair_graph import carry_over, remove_graph
+from .repair_namespace import move_graph, move_rows
+from .repair_rows import Progress, ids_in, pages
+from .settings import Settings
+from .undo_log import UndoLog
+from .vectors import restore_rows
+
+
+class Mender:
+    def __init__(self, settings: Settings, job: dict[str, Any], progress: Progress) -> None:
+        self._settings = settings
+        self._job = job
+        self._progress = progress
+        self._counts: dict[str, int] = {}
+        self._graph_path = settings.stores / "kuzu_db"
+        self._loop = asyncio.new_event_loop()
+        self._embedder = _embed_service()
+
+    def run(self) -> dict[str, int]:
+        os.chdir(self._settings.data_dir)
+        try:
+            self._mend_stores()
+            self._try_out()
+        except FaultError as error:
+            raise StartError(Check.SIDECAR, str(error)) from error
+        return self._counts
+
+    def _mend_stores(self) -> None:
+        kind, name = self._job["kind"], f"{self._settings.collection}_{self._settings.dims}"
+        chroma = chromadb.PersistentClient(path=str(self._settings.stores / "vector_db"))
+        graph = self._old_graph()
+        self._undo_interrupted_writes(chroma, graph)
+        arrivals: list[str] = []
+        if kind == "embeddings":
+            self._counts["embedded"], arrivals = repair_rows.gather(
+                chroma, name, self._embed, self._progress, embed_all=self._job["embed_all"]
+            )
+        collection = chroma.get_or_create_collection(name, metadata={"hnsw:space": "cosine"})
+        if kind == "namespace":
+            moves = {tuple(move["source"]): tuple(move["target"]) for move in self._job["moves"]}
+            arrivals = move_rows(collection, moves, self._job["users"])
+            self._counts["moved"] = len(arrivals)
+            if graph:
+                move_graph(graph, moves)
+        self._counts["duplicates"] = repair_rows.hide_duplicates(collection, arrivals)
+        if graph is None:
+            remove_graph(self._graph_path)
+            self._counts["marks_cleared"] = repair_rows.clear_marks(collection, ids_in(collection))
+            self._counts["graph_rebuilt"] = self._settings.mode == "ultra"
+        elif kind == "embeddings" and (self._job["embed_all"] or graph.dims() != self._settings.dims):
+            self._widen(graph)
+        else:
+            graph.close()
+
+    def _old_graph(self) -> Graph | None:
+        """None if it is to be made anew."""
+        if self._job["kind"] == "graph" or not self._graph_path.exists():
+            return None
+        try:
+            return Graph(self._graph_path)
+        except StartError:
+            if self._job["kind"] == "namespace":
+                raise
+            return None  # reported as `graph_rebuilt`
+
+    def _undo_interrupted_writes(self, chroma: Any, graph: Graph | None) -> None:
+        """Before the repair, since an undo log names rows as they were."""
+        ledger = Ledger(self._settings.stores / "fleetmem_ledger.db")
+        for left in UndoLog.left_in(self._settings.stores / "fleetmem_undo"):
+            if ledger.result(left.attempt_id) is None:
+                restore_rows(chroma, left)
+                if graph:
+                    restore_graph(graph, left)
+            left.erase()
+        ledger.close()
+
+    def _widen(self, old: Graph) -> None:
+        self._progress("embedding the graph's schemas and topics")
+        path = self._graph_path.with_name("new_graph")
+        new = Graph(path)
+        carry_over(old, new, self._settings.dims, self._embed)
+        old.close()
+        new.close()
+        remove_graph(self._graph_path)
+        path.rename(self._graph_path)
+
+    def _try_out(self) -> None:
+        bank = Bank(self._settings)
+        Attempts(bank).close()
+        if bank.graph and has_fact_nodes(bank):
+            self._sync_fact_nodes(bank, bank.graph)
+        if bank.graph:
+            self._counts["schemas"] = sum(count["schemas"] for count in bank.graph.schema_counts())
+        bank.close()
+
+    def _sync_fact_nodes(self, bank: Bank, graph: Graph) -> None:
+        statuses = dict(
+            graph.rows(f"MATCH (m:Memory) WHERE m.layer <> '{SCHEMA}' RETURN m.node_id, m.status")
+        )
+        ids, done = ids_in(bank.collection, where={"layer": "l2_fact"}), 0
+        for page in pages(bank.collection, ids):
+            with setting(current, Activity(self._job["attempt_id"])):
+                project(bank, [row_id for row_id, row in page.items() if row["node_id"] not in statuses])
+            for row in page.values():
+                if statuses.get(row["node_id"], row["status"]) != row["status"]:
+                    change = "MATCH (m:Memory {node_id: $id}) SET m.status = $status"
+                    graph.rows(change, id=row["node_id"], status=row["status"])
+            done += len(page)
+            self._progress(f"{done} of {len(ids)} facts are in the graph")
+
+    def _embed(self, texts: Sequence[str]) -> list[Vector]:
+        with setting(current, Activity(self._job["attempt_id"])):
+            return self._loop.run_until_complete(embed(self._embedder, texts))
+
+
+def _embed_service() -> Any:
+    """Set up as the server would, with no client, since that would open the stores."""
+    config = sdk.find("config:MemoryConfig").from_env()
+    model = config.embedder.model.lower()
+    if sdk.version().startswith("1.") and ("qwen3-embedding" in model or "-for-online" in model):
+        config.embedder.embedding_dims = 0
+    return sdk.find("core.embed_service:EmbedService")(config)
