@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +28,16 @@ class Conversation:
             raise ValueError(f"this is not a conversation. {_SHAPE}")
         memory_at = body.get("memory_at")
         try:
-            return cls(given[0], None if memory_at is None else datetime.fromisoformat(memory_at).isoformat())
-        except (TypeError, ValueError):
+            return cls(given[0], None if memory_at is None else _in_utc(memory_at))
+        except (TypeError, ValueError, OverflowError):
             raise ValueError(
                 "memory_at is not an ISO 8601 time. Write it like 2026-03-01T09:00:00Z."
             ) from None
+
+
+def _in_utc(time: str) -> str:
+    """As the gate journals it, so that the prompt names the same day as in a real write."""
+    return datetime.fromisoformat(time).astimezone(UTC).isoformat()
 
 
 def _is_talk(data: Any) -> bool:
