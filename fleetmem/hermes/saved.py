@@ -113,7 +113,9 @@ def _in_journal(
     replay = f"fleetmem writes replay {seen.spec.agent}"
     last_saved = max((turn.ended_at for turn in turns if turn.key not in lost), default=0.0)
     latest = [turn for turn in missing if turn.ended_at > last_saved]
-    if len(latest) >= patience.turns or (latest and seen.survey.at - latest[0].ended_at >= patience.seconds):
+    if len(latest) >= patience.turns or (
+        latest and seen.survey.at - min(turn.ended_at for turn in latest) >= patience.seconds
+    ):
         fix = f"Mend what `fleetmem verify --limit {seen.host}` finds, restart its gateway, then: {replay}"
         return verdicts.failed(f"nothing saved from its last {len(latest)} turns", evidence, fix)
     return verdicts.warned(f"{len(missing)} turns never arrived", evidence, replay)
@@ -131,6 +133,6 @@ def _in_store(seen: Situation, turns: list[Turn], verdicts: Verdicts, patience: 
         return verdicts.passed("its store keeps up", evidence)
     extracts = seen.spec.value_of(ENV, "RUNTIME_MEMORY_EXTRACT_ON_END") == "true"
     fix = "Check the model and key of runtime_memory.extract." if extracts else "Set runtime_memory.extract."
-    is_overdue = seen.survey.at - latest[0].ended_at >= patience.seconds
+    is_overdue = seen.survey.at - min(turn.ended_at for turn in latest) >= patience.seconds
     verdict = verdicts.failed if is_overdue else verdicts.warned
     return verdict(f"nothing saved from its last {len(latest)} turns", evidence, fix)

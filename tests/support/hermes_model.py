@@ -19,7 +19,7 @@ class Heard:
 
     @property
     def prompt(self):
-        return json.dumps(self.body["messages"], ensure_ascii=False)
+        return "\n".join(str(message.get("content")) for message in self.body["messages"])
 
     @property
     def tools(self):

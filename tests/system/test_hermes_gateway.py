@@ -26,6 +26,7 @@ def test_after_a_reboot_the_gateway_waits_for_its_keys_and_starts_when_they_arri
     environment, python = hermes_program().parents[1], Path(sys.base_prefix)
     binds = {folder: folder for folder in (environment, python) if folder != Path("/usr")}
     atlas = box("atlas", binds=binds)
+    atlas.run("chmod o+x /root", user="root")  # the box's own, where a Python of root's is bound
     with hermes_fleet(tmp_path / "fleet", sidecar=False, hosts={"atlas": ["ops"]}) as fleet:
         fleet.env |= ssh_client.env
         fleet.inventory["hosts"]["atlas"] = {"ssh": "atlas", "sidecar": "none"}
@@ -44,7 +45,7 @@ def test_after_a_reboot_the_gateway_waits_for_its_keys_and_starts_when_they_arri
         wait_until(lambda: unit_says(atlas, "SubState") == "start-pre", "the gateway to wait")
         assert "waits for" in fleet.verdicts("ops")["secrets"]["actual"]
         assert unit_says(atlas, "MainPID") == "0"
-        fleet.run("run", "--once", expect=None)
+        fleet.run("apply")
         assert key_of_the_gateway(atlas) == AGENT_KEY
         locks = f"grep $(stat -c :%i {HOME}/gateway.lock) /proc/locks"
         wait_until(lambda: atlas.run(locks, check=False, input="").returncode == 0, "Hermes's lock", 300)

@@ -130,6 +130,13 @@ def test_days_of_talk_that_saved_nothing_are_found_and_replayed_once_and_cron_ru
     assert verdicts["profile"]["status"] == "fail"
     assert "fleetmem writes replay main" in verdicts["saved"]["fix"]
 
+    fleet.run("run", "--once", expect=None)
+    firing = {
+        (alert["name"], alert["agent"]) for alert in fleet.run("alerts", "--json", expect=None).json["alerts"]
+    }
+    assert {("nothing_saved", "main"), ("drift", "main")} <= firing
+    assert "ops" not in {agent for _, agent in firing}
+
     fleet.run("apply")
     assert fleet.run("writes", "replay", "main", "--dry-run", "--json").json["sent"] == 0
     assert fleet.run("writes", "replay", "main", "--json").json["sent"] == 3

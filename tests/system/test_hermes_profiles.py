@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from fleetmem.host import hermes_keys
 from tests.support.hermes import AGENT_KEY, AGENT_KEY_MARK, hermes_fleet, record_turns
 from tests.support.hermes_tools import hermes_program, hermes_without
 
@@ -184,6 +185,20 @@ def test_honchos_real_client_gets_a_peer_for_each_agent_and_a_dead_server_fails_
 
     fleet.model.__exit__()
     assert fleet.verdicts("ops")["profile"]["actual"] == "Honcho cannot be reached"
+
+
+def test_run_restores_the_keys_that_were_applied_unless_the_host_is_paused(fleet):
+    fleet.run("apply")
+    home = str(fleet.home("ops"))
+    fleet.profile["model"]["api_key"] = "env:GATEWAY_KEY"  # an edit that nobody has applied
+    hermes_keys.erase(home)
+    fleet.run("pause", "atlas")
+    fleet.run("run", "--once", expect=None)
+    assert hermes_keys.held(home) == {}
+    fleet.run("resume", "atlas")
+    fleet.run("run", "--once")
+    assert list(hermes_keys.held(home).values()) == [AGENT_KEY]
+    assert fleet.run("alerts", "--json").json["alerts"] == []
 
 
 def test_a_wrapper_script_on_the_path_leads_to_hermes(fleet):
