@@ -14,7 +14,7 @@ def folded(text: str) -> str:
 
 def says(text: str, phrase: str) -> bool:
     """In whole words and whole numbers: `port 22` is not in `port 2222`, nor `3` in `3.11`."""
-    phrase = folded(phrase)
+    phrase = folded(phrase).rstrip(".,;!? ")  # or `never: Volvo.` would pass on "the Volvo is red"
     pattern = re.escape(phrase)
     if re.match(_LETTER, phrase):
         pattern = f"(?<!{_LETTER})" + (r"(?<!\d\.)" if phrase[0].isdigit() else "") + pattern

@@ -77,6 +77,7 @@ def test_a_draft_asks_twenty_questions_and_expects_each_facts_rarest_word(tmp_pa
 def test_a_phrase_matches_whole_words_and_numbers_in_any_case_and_script():
     assert says("SAM\u2019S  café is on port 22.", "sam's cafe\u0301") and says("on port 22.", "port 22")
     assert says("他住在北京市", "北京") and says("서울에 산다", "서울") and says("uses C++17", "C++")
+    assert says("The Volvo is red.", "Volvo.")
     assert not any([says("port 2222", "port 22"), says("Python 3.11", "3"), says("category", "cat")])
 
 
