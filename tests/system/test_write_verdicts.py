@@ -260,8 +260,8 @@ def test_a_wrong_width_fails_dims_and_a_changed_model_name_fails_llm(fleet, agen
 def test_a_refused_parameter_is_mended_and_remembered(fleet, agent, fault):
     fleet.gateway.inject(fault)
 
-    agent.store(CONTRADICTION)
-    agent.store("The boiler supplier is Fabrikam.")
+    agent.store(f"{CONTRADICTION} Bye, {agent.agent_id}!")
+    agent.store(f"The boiler supplier is Fabrikam. Bye, {agent.agent_id}!")
 
     assert [call.status for call in fleet.gateway.calls].count(400) == 1
     assert "The boiler supplier is Fabrikam." in agent.facts()

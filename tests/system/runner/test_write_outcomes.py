@@ -6,6 +6,7 @@ import uuid
 import pytest
 
 from fleetmem.demo import faults
+from fleetmem.demo.embedding import cosine, embed
 from fleetmem.demo.gateway import ScriptedGateway
 from tests.support.runner import Runner
 
@@ -180,3 +181,14 @@ def test_each_model_call_names_its_attempt_and_stage(runner, model):
         ("extract", "extract"),
         ("reconcile", "reconcile"),
     }
+
+
+def test_facts_that_are_nearly_alike_are_not_merged_behind_the_models_back(new_runner, gateway):
+    runner = new_runner().start()
+    shared = " ".join(f"detail{number}" for number in range(120))
+    facts = [f"Locker {shared} {which}" for which in ("twelve", "thirteen")]
+    assert cosine(*(embed(fact, 256, "scripted-embedder") for fact in facts)) > 0.96
+    memory = [{"content": fact, "tags": [], "owner": "user"} for fact in facts]
+    gateway.inject(faults.Says(json.dumps({"memory": memory})), "extract")
+
+    assert len(runner.store("Two lockers.")["made"]) == 2
