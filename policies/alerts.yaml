@@ -30,6 +30,7 @@ backlog:
 recall:
   failures: 3   # recall_failing fires when a runner that serves leaves this many searches unanswered
   within: 30m   # in this time
+  probes: null  # it also fires when a question of this suite fails, which is put daily: probes.yaml, say
 
 disk:
   free_mb: 500  # disk_low fires when less is free than this, plus twice the size of the bank

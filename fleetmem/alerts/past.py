@@ -28,6 +28,16 @@ class QueueTrend(Wire):
     shrinking: bool
 
 
+class Probed(Wire):
+    """The last daily probe."""
+
+    at: float
+    suite: str
+    edition: str  # changes when the suite does
+    failed: tuple[tuple[str, int], ...] = ()  # agent, and line of the suite
+    unanswered: str | None = None  # why some or all of its questions could not be put
+
+
 class Past(Wire):
     journal_id: str | None = None
     after: int = 0  # the last event taken in
@@ -44,6 +54,7 @@ class Past(Wire):
     troubled_at: float | None = None
     starting_since: float | None = None
     queue: QueueTrend | None = None
+    probed: Probed | None = None
 
 
 def with_events(

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field
 from fleetmem.inventory.duration import Duration, PositiveDuration
 from fleetmem.inventory.overrides import overridden
 from fleetmem.inventory.section import Section
+from fleetmem.inventory.values import ControllerPath
 from fleetmem.secrets.reference import Source, is_reference, parse_reference
 
 
@@ -72,6 +73,8 @@ class RecallLimits(Section):
     """How many searches may go unanswered by a runner that serves."""
     within: PositiveDuration = timedelta(minutes=30)
     """The time in which those are counted."""
+    probes: ControllerPath | None = None
+    """A suite for `fleetmem probe`, which `run` then puts to the host every day."""
 
 
 class Disk(Section):

@@ -15,12 +15,13 @@ from fleetmem.controller.verify import verify_unmanaged
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.model import Host, Inventory
 from fleetmem.protocol.observation import Observation
-from fleetmem.protocol.report import NodeReport
+from fleetmem.protocol.report import NodeReport, NodeState
 from fleetmem.protocol.requests import Events, GetEvents, GetUsage, GetWindows, Inject, Request
 from fleetmem.protocol.windows import WindowRecord
 from fleetmem.watch.background import described
 from fleetmem.watch.keyring import Keyring, Supply
 from fleetmem.watch.peers import Peers
+from fleetmem.watch.probes import probed
 from fleetmem.watch.profiles import check_profiles
 from fleetmem.watch.spending import DAYS_SHOWN, Ledger, start_of_days
 from fleetmem.watch.tally import Tally
@@ -63,7 +64,9 @@ class Looker:
             if not host.managed:
                 return self._unmanaged(blank)
             look = self._managed(blank, previous, inject=not paused) if host.spec else blank
-            return self._with_profiles(look) if declares_profiles(self.fleet.inventory, host) else look
+            look = look if paused else self._with_probes(look)
+            has_profiles = declares_profiles(self.fleet.inventory, host)
+            return self._with_profiles(look, inject=not paused) if has_profiles else look
         except Exception as error:  # noqa: BLE001 - it becomes the evidence of host_down
             return unusable(blank, error)
 
@@ -74,11 +77,19 @@ class Looker:
             return replace(look, seen=Observation(host=look.host.name, unreachable=why))
         return replace(look, checks=checks)
 
-    def _with_profiles(self, look: Look) -> Look:
+    def _with_probes(self, look: Look) -> Look:
+        host, report, last = look.host, look.seen.report, look.past.probed
+        suite = self.fleet.inventory.policies.alerts.for_host(host.name, host.groups).recall.probes
+        if suite and not (report and report.state is NodeState.SERVING and not report.meter.outage):
+            return look  # other alerts tell of that
+        result = suite and probed(self.fleet, host, suite, last, look.asked_at)
+        return look if result == last else replace(look, past=look.past.model_copy(update={"probed": result}))
+
+    def _with_profiles(self, look: Look, inject: bool) -> Look:
         if look.host.spec and look.seen.report is None:
             return look  # its node's alert comes first, or it is left alone
         try:
-            checks = check_profiles(self.fleet.link(look.host), self.keyring)
+            checks = check_profiles(self.fleet.link(look.host), self.keyring, inject)
         except FleetmemError as error:
             if isinstance(error, HostUnreachableError) and look.host.spec is None:
                 return replace(look, seen=Observation(host=look.host.name, unreachable=str(error)))

@@ -67,6 +67,23 @@ def test_questions_that_share_no_keyword_with_their_answers_pass_and_leave_the_b
     assert stored_rows(fleet) == before
 
 
+def test_the_controller_probes_daily_and_alerts_without_quoting_a_memory(fleet):
+    suite = fleet.folder / "daily.yaml"
+    fleet.policies["alerts"] = {"recall": {"probes": "daily.yaml"}}
+
+    def firing():
+        alerts = fleet.run("run", "--once", "--json").json["alerts"]
+        return [alert for alert in alerts if alert["name"] == "recall_failing"]
+
+    suite.write_text(SUITE.replace("expect: surgeon", "expect: dentist"))
+    (alert,) = firing()
+    assert alert["agent"] == "ops" and "fleetmem probe" in alert["fix"] and "surgeon" not in str(alert)
+    searches = fleet.report().searches.total
+    assert firing() and fleet.report().searches.total == searches
+    suite.write_text(SUITE)
+    assert firing() == []
+
+
 def test_a_superseded_value_a_reversed_chain_and_a_banned_fact_each_fail_with_their_line(fleet):
     suite = """\
 agents:

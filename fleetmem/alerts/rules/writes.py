@@ -1,5 +1,6 @@
 """Are memories being stored, honestly and in time, and can they be recalled?"""
 
+import shlex
 from collections.abc import Iterator
 from statistics import median
 
@@ -29,6 +30,7 @@ _CAP_OWNERS = {
 def judge(sight: Sight, report: NodeReport) -> Iterator[Finding]:
     for rule in (_too_fast, _token_cap, _parked, _backlog, _recall):
         yield from rule(sight, report)
+    yield from _probes(sight)
 
 
 def _too_fast(sight: Sight, report: NodeReport) -> Iterator[Finding]:
@@ -123,4 +125,23 @@ def _recall(sight: Sight, report: NodeReport) -> Iterator[Finding]:
             f"fleetmem logs {sight.host}; fleetmem verify --deep --limit {sight.host}",
             certain=True,
             excuse="a window" if report.window else None,
+        )
+
+
+def _probes(sight: Sight) -> Iterator[Finding]:
+    probed = sight.past.probed
+    if probed is None:
+        return
+    fix = f"fleetmem probe {shlex.quote(probed.suite)} --limit {sight.host}"
+    for agent in dict.fromkeys(agent for agent, _ in probed.failed):
+        lines = [str(line) for whose, line in probed.failed if whose == agent]
+        summary = f"The daily probe has {counted(len(lines), 'wrong answer')}."
+        evidence = f"{probed.suite}, line {', '.join(lines)}, asked {ago(probed.at, sight.now)}."
+        yield sight.finding(
+            Name.RECALL_FAILING, WARNING, summary, evidence, fix, agent=agent, subject="probes", certain=True
+        )
+    if probed.unanswered:
+        summary = "The daily probe could not put its questions."
+        yield sight.finding(
+            Name.RECALL_FAILING, WARNING, summary, probed.unanswered, fix, subject="probes", certain=True
         )

@@ -1,0 +1,41 @@
+"""The daily probe: a suite's questions, put to one host."""
+
+from pathlib import Path
+
+from fleetmem.alerts.past import Probed
+from fleetmem.checks.verdict import Status
+from fleetmem.controller.fleet import Fleet
+from fleetmem.errors import BadInputError
+from fleetmem.inventory.model import Host
+
+_WHEN_WELL = 86400.0
+_WHEN_FAILING = 3600.0  # so that the resolve does not take a day
+
+
+def is_due(last: Probed | None, edition: str, now: float) -> bool:
+    if last is None or last.edition != edition:
+        return True
+    return now - last.at >= (_WHEN_FAILING if last.failed or last.unanswered else _WHEN_WELL)
+
+
+def probed(fleet: Fleet, host: Host, suite: Path, last: Probed | None, now: float) -> Probed | None:
+    """The last result, unless a new one is due. An edit of the suite makes one due."""
+    edition = f"{suite} {suite.stat().st_mtime_ns if suite.exists() else 'missing'}"
+    if not is_due(last, edition, now):
+        return last
+    from fleetmem.banks.probe import run_probes
+    from fleetmem.banks.probe_suite import load_suite
+
+    try:
+        outcomes = run_probes(fleet, load_suite(suite, fleet.inventory), [host])
+    except BadInputError as error:
+        return Probed(at=now, edition=edition, suite=str(suite), unanswered=str(error))
+    unknown = next((o.verdict.reasons for o in outcomes if o.verdict.status is Status.UNKNOWN), None)
+    # Only line numbers are kept: a question and its answer are as private as the memory.
+    return Probed(
+        at=now,
+        edition=edition,
+        suite=str(suite),
+        failed=tuple((o.probe.agent, o.probe.line) for o in outcomes if o.verdict.status is Status.FAIL),
+        unanswered=None if unknown is None else "; ".join(unknown),
+    )
