@@ -120,6 +120,7 @@ def test_days_of_talk_that_saved_nothing_are_found_and_replayed_once_and_cron_ru
 
     env = fleet.home("main") / ".env"
     env.write_text(env.read_text().replace("HY_MEMORY_USER_ID", "# HY_MEMORY_USER_ID"))
+    record_turns(fleet.home("main"), "chatter", "telegram", ["Hello", "Thanks"], ago=0)
     fleet.tell("main", "The dog is Pepper.")
     record_turns(
         fleet.home("main"), "chat", "telegram", ["The cat is Crumb.", "The van is blue."], ago=2 * DAY
@@ -139,7 +140,7 @@ def test_days_of_talk_that_saved_nothing_are_found_and_replayed_once_and_cron_ru
 
     fleet.run("apply")
     assert fleet.run("writes", "replay", "main", "--dry-run", "--json").json["sent"] == 0
-    assert fleet.run("writes", "replay", "main", "--json").json["sent"] == 3
+    assert fleet.run("writes", "replay", "main", "--json").json["sent"] == 5
     assert fleet.run("writes", "replay", "main", "--json").json["turns"] == []
     assert fleet.run("writes", "replay", "ops", "--json").json["turns"] == []
     fleet.drain()
