@@ -83,14 +83,10 @@ def move_graph(graph: Graph, moves: Moves) -> None:
         for table in [table for table in graph.keys if "isolation_key" in graph.columns(table)]:
             owned = "user_id" in graph.columns(table)
             scope = (
-                {"user": user, "agent": agent}
-                if owned
-                else {"bare": old, "default": f"{old}::default_session"}
+                {"user": user, "agent": agent} if owned else {"bare": old, "whole": f"{old}::default_session"}
             )
             mine = (
-                "n.user_id = $user AND n.agent_id = $agent"
-                if owned
-                else "n.isolation_key IN [$bare, $default]"
+                "n.user_id = $user AND n.agent_id = $agent" if owned else "n.isolation_key IN [$bare, $whole]"
             )
             found = graph.rows(f"MATCH (n:{table}) WHERE {mine} RETURN DISTINCT n.isolation_key", **scope)
             for [key] in found:

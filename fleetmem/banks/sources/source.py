@@ -18,14 +18,16 @@ _READERS = {
 
 def read_source(source: str, kind: Kind, reading: Reading) -> Iterator[tuple[Row, float]]:
     """Each row, with the date that stands in if it has none: when its file was last changed."""
-    readable, first_bad = False, None
+    readable, first = False, None
     for row, changed_at in _rows(source, kind, reading):
         readable = readable or row.dropped is not Reason.BAD_ROW
-        first_bad = first_bad or row
+        first = first or row
         yield row, min(changed_at, reading.now)
-    if first_bad and not readable:
+    if first is None:
+        reading.warn(f"{source} holds no memories. If it should, export it again.")
+    elif not readable:
         raise BadInputError(
-            f"{source} is not --from {kind}: no row can be read. {first_bad.place}: {first_bad.detail}."
+            f"{source} is not --from {kind}: no row can be read. {first.place}: {first.detail}."
         )
 
 

@@ -8,12 +8,29 @@ from contextlib import contextmanager
 import aiohttp
 from aiohttp import web
 
-from fleetmem.node.meter.answers import Failure
+from fleetmem.node.meter.answers import Failure, Tokens
 from fleetmem.node.meter.models import EMBED, Models, Observer
 from fleetmem.node.meter.trace import Purpose, Trace
+from fleetmem.protocol.events import CapHit
 from fleetmem.protocol.spec import SidecarSpec
 
 _LARGEST_PROMPT = 64 * 2**20
+
+
+class _CountsOnly:
+    """What is seen of models that the host does not use yet is no drift."""
+
+    def __init__(self, books: Observer) -> None:
+        self._books = books
+
+    def counted(self, agent: str | None, stage: str, tokens: Tokens, *, cut: bool = False) -> None:
+        self._books.counted(agent, stage, tokens, cut=cut)
+
+    def cap_hit(self, hit: CapHit) -> None:
+        self._books.cap_hit(hit)
+
+    def saw(self, stage: str, asked: str, named: str | None, width: int | None = None) -> None:
+        pass
 
 
 class Meter:
@@ -45,7 +62,7 @@ class Meter:
 
     def beside(self, spec: SidecarSpec) -> "Meter":
         """Another meter, for other models, with the same keys and the same books."""
-        return Meter(spec, self._secret, self._observer)
+        return Meter(spec, self._secret, _CountsOnly(self._observer))
 
     @contextmanager
     def tracing(self, attempt_id: str, purpose: Purpose, agent: str | None) -> Iterator[Trace]:

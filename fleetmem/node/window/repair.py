@@ -46,6 +46,7 @@ async def repair(window: Window, job: Repair) -> None:
     await asyncio.to_thread(durable.sync_tree, workshop.files.stores)
     await window.prepare(after)
     try:
+        window.note(progress=None)
         window.step(Step.START)
         await supervisor.stop()
         await asyncio.to_thread(swap.switch)
@@ -55,9 +56,7 @@ async def repair(window: Window, job: Repair) -> None:
         await window.verify()
         require_no_erasure(parts.journal.database, job.moves)
         # The point of no return: until the journal has this, a failure or a crash puts the old bank back.
-        done = window.record.model_copy(
-            update={"outcome": Outcome.DONE, "work_done": True, "mended": mended, "progress": None}
-        )
+        done = window.record.model_copy(update={"outcome": Outcome.DONE, "work_done": True, "mended": mended})
         commit_repair(parts.journal.database, done, job.moves, after)
     except BaseException:
         supervisor.configure(before)
@@ -71,6 +70,7 @@ async def repair(window: Window, job: Repair) -> None:
     supervisor.expect_memories(bool(collection and collection.rows))
     await window.seal_snapshot(repaired_id)  # or the next restore would bring the fault back
     await window.undo()  # all that is left to take away is the old bank, which the first snapshot holds
+    await parts.meter.models.probe(EMBED)  # so that the meter has seen the new embedder, or its outage
     parts.courier.hurry()
 
 
