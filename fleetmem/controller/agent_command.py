@@ -30,7 +30,7 @@ class Launch:
 
 class _SshSession(SshTransport):
     def command_for(self, words: Sequence[str], terminal: bool) -> list[str]:
-        ssh, *options, _ = self._command()
+        ssh, *options, _ = self.command()
         return [ssh, *(["-t"] if terminal else []), *options, shlex.join(words)]
 
 

@@ -54,7 +54,7 @@ class SshTransport:
     ) -> Any:
         """An errand that outlasts the timeout or the connection runs on to its end on the host."""
         deadline = time.monotonic() + timeout
-        command, sent = self._command(), payload(name, arguments)
+        command, sent = self.command(), payload(name, arguments)
         seen = exchange(command, sent, deadline, progress)
         for pause in _RETRY_PAUSES:
             if not _was_turned_away(seen) or time.monotonic() + 2 * pause > deadline:
@@ -63,7 +63,7 @@ class SshTransport:
             seen = exchange(command, sent, deadline, progress)
         return _result(self.target, seen, timeout)
 
-    def _command(self) -> list[str]:
+    def command(self) -> list[str]:
         ssh = shutil.which("ssh")
         if ssh is None:
             raise HostUnreachableError(

@@ -6,7 +6,7 @@ import venv
 
 from uv import find_uv_bin
 
-from tests.support.tools import _install, built_once
+from tests.support.tools import built_once, run_installer
 
 PACKAGES = ("hermes-agent[mcp,anthropic]==0.19.0", "runtime-memory==4.0.1", "honcho-ai==2.2.0")
 # The plugin only speaks HTTP, and its declared dependencies are the whole of Hy-Memory.
@@ -17,9 +17,9 @@ def hermes_program():
     def build(folder):
         uv = find_uv_bin()
         install = (uv, "pip", "install", "--compile-bytecode", "-p", folder / "bin/python")
-        _install("Hermes", uv, "venv", "--python", sys.executable, folder)
-        _install("Hermes", *install, *PACKAGES)
-        _install("Hermes's Hy-Memory plugin", *install, "--no-deps", PLUGIN)
+        run_installer("Hermes", uv, "venv", "--python", sys.executable, folder)
+        run_installer("Hermes", *install, *PACKAGES)
+        run_installer("Hermes's Hy-Memory plugin", *install, "--no-deps", PLUGIN)
 
     return built_once("hermes-0.19.0", build) / "bin/hermes"
 

@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from uv import find_uv_bin
 
-from tests.support.tools import _install, built_once
+from tests.support.tools import built_once, run_installer
 
 _MNEMOSYNE = """
 from mnemosyne.core.canonical import CanonicalStore
@@ -53,9 +53,9 @@ asyncio.run(main())
 def _run(folder, *arguments):
     def build(environment):
         uv, what = find_uv_bin(), "Mnemosyne and Runtime Memory"
-        _install(what, uv, "venv", "--python", sys.executable, environment)
+        run_installer(what, uv, "venv", "--python", sys.executable, environment)
         packages = ("mnemosyne-memory==3.15.1", "runtime-memory==4.0.1")
-        _install(what, uv, "pip", "install", "-p", environment / "bin/python", *packages)
+        run_installer(what, uv, "pip", "install", "-p", environment / "bin/python", *packages)
 
     program, *rest = arguments
     command = [built_once("other-stores", build) / "bin" / program, *rest]

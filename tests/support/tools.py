@@ -30,9 +30,9 @@ def hy_python(version):
 
     def build(folder):
         uv, what = find_uv_bin(), f"Hy-Memory {version}"
-        _install(what, uv, "venv", "--python", sys.executable, folder)
+        run_installer(what, uv, "venv", "--python", sys.executable, folder)
         python = folder / "bin/python"
-        _install(what, uv, "pip", "install", "--compile-bytecode", "-p", python, f"hy-memory=={version}")
+        run_installer(what, uv, "pip", "install", "--compile-bytecode", "-p", python, f"hy-memory=={version}")
 
     return built_once(f"hy-memory-{version}", build) / "bin/python"
 
@@ -44,7 +44,7 @@ def program(name):
     def build(folder):
         if micromamba := shutil.which("micromamba"):
             channel = ("--override-channels", "-c", "conda-forge")
-            _install(package, micromamba, "create", "-qy", "-p", folder, *channel, package)
+            run_installer(package, micromamba, "create", "-qy", "-p", folder, *channel, package)
         else:
             _install_with_rattler(package, folder)
 
@@ -91,7 +91,7 @@ def _find(name):
     return found and Path(found)
 
 
-def _install(what, *command, env=None):
+def run_installer(what, *command, env=None):
     done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if done.returncode:
         unavailable(f"could not install {what}: {(done.stderr or done.stdout)[-2000:]}")
@@ -116,8 +116,8 @@ def _apt_install(name, packages):
     env = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
     apt = ("apt-get", "-qy", "-o", "DPkg::Lock::Timeout=300")
     with _services_kept_off():
-        _install(name, *apt, "update", env=env)
-        _install(name, *apt, "install", "--no-install-recommends", *packages, env=env)
+        run_installer(name, *apt, "update", env=env)
+        run_installer(name, *apt, "install", "--no-install-recommends", *packages, env=env)
 
 
 @contextmanager

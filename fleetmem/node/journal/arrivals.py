@@ -5,7 +5,7 @@ import sqlite3
 
 from fleetmem.host.hermes_talk import fingerprint
 from fleetmem.node.journal.database import Database
-from fleetmem.node.journal.replay import _RECORDS_KEPT
+from fleetmem.node.journal.replay import RECORDS_KEPT
 from fleetmem.protocol.arrivals import Arrival, Arrivals, GetArrivals
 
 _ADDS = """
@@ -21,7 +21,7 @@ WHERE kind = 'delete_all' AND state != 'dropped' AND user_id = ?1 AND coalesce(a
 def arrivals(database: Database, asked: GetArrivals, now: float) -> Arrivals:
     return Arrivals(
         arrivals=tuple(map(_arrival, database.rows(_ADDS, asked.user_id, asked.agent_id, asked.since))),
-        complete_since=now - _RECORDS_KEPT,
+        complete_since=now - RECORDS_KEPT,
         erased_at=database.value(_LAST_ERASURE, asked.user_id, asked.agent_id) or 0.0,
     )
 

@@ -12,7 +12,7 @@ from fleetmem.protocol.windows import Snapshot
 from fleetmem.protocol.writes import WriteState
 
 LEFT_OUT = "left out by a restore"
-_RECORDS_KEPT = 30 * 86400  # a write's record outlives its text, so that a late repeat of its key is known
+RECORDS_KEPT = 30 * 86400  # a write's record outlives its text, so that a late repeat of its key is known
 _PRUNED = "pruned through"
 
 
@@ -99,7 +99,7 @@ class Timeline:
         with self._db.transaction() as db:
             db.execute(f"DELETE FROM texts WHERE write_id IN ({covered})", (before, position))
             db.execute(
-                f"DELETE FROM writes WHERE id IN ({covered})", (min(before, now - _RECORDS_KEPT), position)
+                f"DELETE FROM writes WHERE id IN ({covered})", (min(before, now - RECORDS_KEPT), position)
             )
             db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (_PRUNED, str(pruned)))
 
