@@ -81,7 +81,7 @@ def _acknowledgements(fleet, stock, bare, folder, journaled):
         ack, commit, trip = medians(1000, *actions)
         memory = node.memory_info().rss / 1e6
         print(
-            f"at {count:,} writes: acknowledgement p50 {ack:.2f} ms; bare commit {commit:.2f} ms + round trip {trip:.2f} ms"
+            f"at {count:,} writes, p50: acknowledgement {ack:.2f} ms; commit {commit:.2f} + round trip {trip:.2f}"
         )
         print(
             f"  {ack / (commit + trip):.1f} times bare (target: within 3): {_verdict(ack <= 3 * (commit + trip))}"

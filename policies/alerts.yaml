@@ -32,6 +32,10 @@ recall:
   within: 30m   # in this time
   probes: null  # it also fires when a question of this suite fails, which is put daily: probes.yaml, say
 
+nothing_saved:
+  turns: 3      # nothing_saved fires when this many of an agent's latest turns have not reached its memory,
+  after: 1h     # or one has not for this long
+
 disk:
   free_mb: 500  # disk_low fires when less is free than this, plus twice the size of the bank
 

@@ -26,7 +26,9 @@ nothing is an error. A command that discards or replaces memories has `--dry-run
 
 
 def _sections(command: click.Command, name: str, parent: click.Context | None) -> Iterator[str]:
-    context = click.Context(command, parent, name, terminal_width=110, max_content_width=110)
+    context = click.Context(
+        command, parent, name, terminal_width=110, max_content_width=110, **command.context_settings
+    )
     yield f"## {context.command_path}\n\n```\n{command.get_help(context)}\n```\n"
     if isinstance(command, click.Group):
         for child in command.list_commands(context):

@@ -10,11 +10,12 @@ from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.link import NodeLink
 from fleetmem.errors import BadInputError, CouldNotTellError, FleetmemError
 from fleetmem.hermes.checks import Loaded, check_isolation, check_profile, check_secrets
-from fleetmem.hermes.saved import Patience, check_saved
+from fleetmem.hermes.saved import check_saved
 from fleetmem.hermes.situation import Situation, situations
 from fleetmem.hermes.spec import AppliedProfile, ProfileSpec
 from fleetmem.hermes.survey import LOOK_BACK, Survey, question
 from fleetmem.hermes.wanted import wanted_profiles
+from fleetmem.inventory.alert_policy import NothingSaved
 from fleetmem.inventory.model import Host
 from fleetmem.inventory.profile import Provider
 from fleetmem.protocol.arrivals import Arrivals, GetArrivals
@@ -65,7 +66,12 @@ def verify_profiles(fleet: Fleet, host: Host, *, deep: bool = False) -> list[Che
         found = situations(host.name, specs, take_survey(link, specs, secrets))
     except FleetmemError as error:
         return unseen_profiles(fleet, host, error)
-    return [check for seen in found for check in judge(link, seen, troubles.get(seen.spec.agent), deep=deep)]
+    patience = fleet.inventory.policies.alerts.for_host(host.name, host.groups).nothing_saved
+    return [
+        check
+        for seen in found
+        for check in judge(link, seen, troubles.get(seen.spec.agent), patience, deep=deep)
+    ]
 
 
 def unseen_profiles(fleet: Fleet, host: Host, error: FleetmemError) -> list[Check]:
@@ -82,7 +88,7 @@ def judge(
     link: NodeLink,
     seen: Situation,
     trouble: FleetmemError | None,
-    patience: Patience | None = None,
+    patience: NothingSaved,
     *,
     deep: bool = False,
 ) -> list[Check]:
@@ -91,7 +97,7 @@ def judge(
         check_profile(seen, loaded),
         check_isolation(seen),
         check_secrets(seen, trouble),
-        check_saved(seen, _arrivals(link, seen), patience or Patience()),
+        check_saved(seen, _arrivals(link, seen), patience),
     ]
 
 

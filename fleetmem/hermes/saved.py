@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from fleetmem.checks.subject import Verdicts
 from fleetmem.checks.verdict import Check
@@ -10,18 +9,11 @@ from fleetmem.hermes.plan import BUILT_IN_ONLY
 from fleetmem.hermes.situation import Situation
 from fleetmem.hermes.spec import ENV, AppliedProfile
 from fleetmem.hermes.survey import Turn
+from fleetmem.inventory.alert_policy import NothingSaved
 from fleetmem.inventory.profile import Provider
 from fleetmem.protocol.arrivals import Arrival, Arrivals
 
 IN_FLIGHT = 5.0  # seconds in which Hermes may still be sending a turn that has ended
-
-
-@dataclass(frozen=True)
-class Patience:
-    """Nothing is being saved once this many of the latest turns are unsaved, or one has been for this long."""
-
-    turns: int = 3
-    seconds: float = 3600.0
 
 
 def never_arrived(turns: Sequence[Turn], journal: Arrivals, window: int = 1) -> list[Turn]:
@@ -72,7 +64,7 @@ def still_held(turns: Sequence[Turn], window: int) -> set[str]:
     return {key for keys in sessions.values() for key in keys[: window - 1]}
 
 
-def check_saved(seen: Situation, journal: Arrivals | str | None, patience: Patience) -> Check:
+def check_saved(seen: Situation, journal: Arrivals | str | None, patience: NothingSaved) -> Check:
     """`journal` is what reached it, or why it could not be asked; None for other providers."""
     spec, talk = seen.spec, seen.facts.talk
     verdicts = Verdicts(seen.host, "saved", "what it is told reaches its memory", spec.agent)
@@ -100,7 +92,7 @@ def check_saved(seen: Situation, journal: Arrivals | str | None, patience: Patie
 
 
 def _in_journal(
-    seen: Situation, turns: list[Turn], journal: Arrivals, verdicts: Verdicts, patience: Patience
+    seen: Situation, turns: list[Turn], journal: Arrivals, verdicts: Verdicts, patience: NothingSaved
 ) -> Check:
     talk, window = seen.facts.talk.turns, seen.spec.write_turn_window
     held = still_held(talk, window) if seen.effective.home.gateway else set()
@@ -114,14 +106,14 @@ def _in_journal(
     last_saved = max((turn.ended_at for turn in turns if turn.key not in lost), default=0.0)
     latest = [turn for turn in missing if turn.ended_at > last_saved]
     if len(latest) >= patience.turns or (
-        latest and seen.survey.at - min(turn.ended_at for turn in latest) >= patience.seconds
+        latest and seen.survey.at - min(turn.ended_at for turn in latest) >= patience.after.total_seconds()
     ):
         fix = f"Mend what `fleetmem verify --limit {seen.host}` finds, restart its gateway, then: {replay}"
         return verdicts.failed(f"nothing saved from its last {len(latest)} turns", evidence, fix)
     return verdicts.warned(f"{len(missing)} turns never arrived", evidence, replay)
 
 
-def _in_store(seen: Situation, turns: list[Turn], verdicts: Verdicts, patience: Patience) -> Check:
+def _in_store(seen: Situation, turns: list[Turn], verdicts: Verdicts, patience: NothingSaved) -> Check:
     """A turn need not be worth a memory, and extraction waits for a session's end: both limits must pass."""
     store = seen.facts.store
     assert store
@@ -133,6 +125,6 @@ def _in_store(seen: Situation, turns: list[Turn], verdicts: Verdicts, patience: 
         return verdicts.passed("its store keeps up", evidence)
     extracts = seen.spec.value_of(ENV, "RUNTIME_MEMORY_EXTRACT_ON_END") == "true"
     fix = "Check the model and key of runtime_memory.extract." if extracts else "Set runtime_memory.extract."
-    is_overdue = seen.survey.at - min(turn.ended_at for turn in latest) >= patience.seconds
+    is_overdue = seen.survey.at - min(turn.ended_at for turn in latest) >= patience.after.total_seconds()
     verdict = verdicts.failed if is_overdue else verdicts.warned
     return verdict(f"nothing saved from its last {len(latest)} turns", evidence, fix)

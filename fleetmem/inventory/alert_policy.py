@@ -77,6 +77,13 @@ class RecallLimits(Section):
     """A suite for `fleetmem probe`, which `run` then puts to the host every day."""
 
 
+class NothingSaved(Section):
+    turns: int = Field(3, ge=1)
+    """How many of an agent's latest turns may go unsaved."""
+    after: PositiveDuration = timedelta(hours=1)
+    """How long even one may."""
+
+
 class Disk(Section):
     free_mb: int = Field(500, ge=0)
     """Megabytes that must stay free, beyond twice the size of the bank."""
@@ -93,6 +100,8 @@ class Thresholds(Section):
     """When `writes_backlog` fires."""
     recall: RecallLimits = RecallLimits()
     """When `recall_failing` fires."""
+    nothing_saved: NothingSaved = NothingSaved()
+    """When the `saved` check fails, and `nothing_saved` fires."""
     disk: Disk = Disk()
     """When `disk_low` fires."""
     overdue: PositiveDuration = timedelta(hours=8)

@@ -13,6 +13,7 @@ from fleetmem.controller.profiled_hosts import declares_profiles
 from fleetmem.controller.transport import HostUnreachableError
 from fleetmem.controller.verify import verify_unmanaged
 from fleetmem.errors import FleetmemError
+from fleetmem.inventory.alert_policy import Thresholds
 from fleetmem.inventory.model import Host, Inventory
 from fleetmem.protocol.observation import Observation
 from fleetmem.protocol.report import NodeReport, NodeState
@@ -70,6 +71,9 @@ class Looker:
         except Exception as error:  # noqa: BLE001 - it becomes the evidence of host_down
             return unusable(blank, error)
 
+    def _limits(self, host: Host) -> Thresholds:
+        return self.fleet.inventory.policies.alerts.for_host(host.name, host.groups)
+
     def _unmanaged(self, look: Look) -> Look:
         checks = tuple(verify_unmanaged(self.fleet, look.host))
         if all(check.status is Status.UNKNOWN for check in checks):
@@ -79,7 +83,7 @@ class Looker:
 
     def _with_probes(self, look: Look) -> Look:
         host, report, last = look.host, look.seen.report, look.past.probed
-        suite = self.fleet.inventory.policies.alerts.for_host(host.name, host.groups).recall.probes
+        suite = self._limits(host).recall.probes
         if suite and not (report and report.state is NodeState.SERVING and not report.meter.outage):
             return look  # other alerts tell of that
         result = suite and probed(self.fleet, host, suite, last, look.asked_at)
@@ -89,7 +93,9 @@ class Looker:
         if look.host.spec and look.seen.report is None:
             return look  # its node's alert comes first, or it is left alone
         try:
-            checks = check_profiles(self.fleet.link(look.host), self.keyring, inject)
+            checks = check_profiles(
+                self.fleet.link(look.host), self.keyring, inject, self._limits(look.host).nothing_saved
+            )
         except FleetmemError as error:
             if isinstance(error, HostUnreachableError) and look.host.spec is None:
                 return replace(look, seen=Observation(host=look.host.name, unreachable=str(error)))
@@ -130,7 +136,7 @@ class Looker:
 
     def _with_events(self, look: Look, link: NodeLink, page: Events, report: NodeReport) -> Look:
         host, past, tally = look.host, look.past, look.tally
-        limits = self.fleet.inventory.policies.alerts.for_host(host.name, host.groups)
+        limits = self._limits(host)
         peers = self.peers.of(host.name, report.spec.sidecar.models_key)
         for left in reversed(range(_EVENT_PAGES)):
             past = with_events(past, page.journal_id, page.events, peers, limits, self.clock())
