@@ -121,12 +121,12 @@ def test_every_event_is_taken_in_before_a_host_is_judged(simulate, monkeypatch):
 
 
 def test_failed_checks_of_a_profile_are_alerts_and_not_seeing_them_resolves_none(simulate, monkeypatch):
-    def failing(link, keyring):
+    def failing(*_):
         texts = {"expected": "e", "actual": "a", "evidence": "v", "fix": "f"}
         names = ("profile", "budget", "saved")
         return [Check(host="atlas", agent="ops", check=name, status=Status.FAIL, **texts) for name in names]
 
-    def unreadable(link, keyring):
+    def unreadable(*_):
         raise CouldNotTellError("a record is damaged")
 
     sim = simulate()
