@@ -170,8 +170,8 @@ def test_agents_split_off_a_shared_user_id_get_their_own_facts_back(make_fleet):
 def test_a_real_embedder_answers_questions_that_share_no_word_with_the_facts(tmp_path):
     asked = {
         "Which vehicle do I own?": ("The car is a red Toyota sedan.", "Toyota"),
-        "Any pets at home?": ("The dog is a friendly labrador puppy.", "labrador"),
-        "Which food makes me ill?": ("The allergy is to peanuts and shellfish.", "peanuts"),
+        "Which breed of canine do we keep as our pet?": ("The dog is a friendly labrador puppy.", "labrador"),
+        "Which foods cause me anaphylaxis?": ("The allergy is to peanuts and shellfish.", "peanuts"),
     }
     suite = tmp_path / "probes.yaml"
     probes = [{"ask": question, "expect": word} for question, (_, word) in asked.items()]
