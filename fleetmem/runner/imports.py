@@ -11,7 +11,7 @@ from typing import Any
 from . import effects, sdk, stock
 from .activity import Activity, Source, note_fault
 from .bank import Bank
-from .effects import BASIC_INFO, STATED_AT, Row
+from .effects import BASIC_INFO, RAW, STATED_AT, Row
 from .embedding import Vector, embed
 from .errors import FaultError
 from .logs import describe
@@ -124,12 +124,14 @@ class Import:
         ids = [str(uuid.uuid4()) for _ in versions]
         for position, row in self._imported_earlier(memory, scope["agent_id"]).items():
             ids[position] = row["node_id"]
+        # In lite mode, 2.x searches raw text only.
+        raw = memory["form"] == "fact" and not self._bank.version.startswith("1.")
         status = sdk.find("models.memory:MemoryStatus")
         return [
             sdk.find("models.memory:MemoryNode")(
                 node_id=ids[n],
                 **scope,
-                layer=sdk.find("models.memory:MemoryLayer")(memory["layer"]),
+                layer=sdk.find("models.memory:MemoryLayer")(RAW if raw else memory["layer"]),
                 content=version["content"],
                 tags=list(version["tags"]),
                 custom={"basic_info_kv": version["fields"]} if version["fields"] else {},

@@ -22,6 +22,7 @@ from fleetmem.controller.link import NoNodeError
 from fleetmem.errors import BadInputError, FleetmemError
 from fleetmem.host import durable
 from fleetmem.protocol.imports import FACT, Form
+from fleetmem.protocol.spec import Mode
 from fleetmem.secrets.reference import parse_reference
 
 
@@ -112,6 +113,10 @@ def command(
             )
         if migration.held_before and Form.VERBATIM in migration.spool.kept_by_form():
             warn(f"{agent} has memories already, and only --reconcile weighs an export's facts against them.")
+        if migration.bank.sidecar.mode is Mode.LITE and Form.VERBATIM in migration.spool.kept_by_form():
+            warn(
+                f"{agent}: in lite mode 2.x finds only raw text. --reconcile stores an export's facts as that."
+            )
     estimates = {agent: migration.estimate() for agent, migration in migrations.items() if dry_run}
     if not dry_run:
         _carry_out(list(migrations.values()))

@@ -171,3 +171,11 @@ def test_imports_are_replayed_after_a_restore_and_a_deleted_one_stays_deleted(fl
         "imported_before": 1,
     }
     assert agent.facts() == ["The bicycle is yellow."]
+
+
+def test_a_host_in_lite_mode_recalls_an_import_with_no_llm_call(make_fleet, tmp_path):
+    fleet = make_fleet(mode="lite", hosts={"atlas": ["ops"]})
+    fleet.run("apply")
+    source = lines(tmp_path / "facts.jsonl", [("The van is red.", "2025-01-01")])
+    assert migrate(fleet, source, "jsonl", "ops")["stored"] == 1
+    assert "The van is red." in fleet.agent("ops").recall("The van is red.") and not llm_calls(fleet)
