@@ -231,6 +231,7 @@ def test_a_lack_of_linger_fails_although_the_login_keeps_the_node_up(fleet):
     fleet.run("verify", "--limit", "borea")
 
 
+@pytest.mark.long
 def test_a_restart_loop_fails_the_service_check(fleet):
     for _ in range(3):
         node = wait_until(lambda: fleet.main_pid("borea"), "a node")

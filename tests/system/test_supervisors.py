@@ -7,7 +7,7 @@ import pytest
 from tests.support.fleet import KEY, KEY_MARK
 from tests.support.real_fleet import make_environment, packages_of, real_fleet
 from tests.support.sshd import LightHost
-from tests.support.waiting import wait_until
+from tests.support.waiting import free_port, wait_until
 
 ODD_ROOT = "/srv/a b%n$HOME'\"\\x;"
 
@@ -60,6 +60,10 @@ def test_root_gets_system_units_whatever_the_root_folder_is_called(boxed):
     wait_until(box.path(f"{ODD_ROOT}/run/crashes").exists, "the crash to be noted")
     assert "Lisbon" in fleet.agent("ops").recall("city")
     box.restore_ssh()
+
+    fleet.inventory["hosts"]["atlas"]["port"] = free_port()
+    fleet.run("apply")
+    assert fleet.health() == 200
 
     fleet.inventory["hosts"]["atlas"]["supervisor"] = "process"
     fleet.run("apply")
