@@ -5,7 +5,7 @@ from functools import cached_property
 
 from fleetmem.audit.effective import Effective, effective_settings
 from fleetmem.audit.survey import Collection, HermesProfile, Namespace, Sidecar
-from fleetmem.checks.verdict import Check, Status
+from fleetmem.checks.subject import Verdicts
 from fleetmem.protocol.spec import SidecarSpec
 
 _HOUR = 3600
@@ -66,42 +66,8 @@ class Case:
             f"{seconds / _HOUR:.0f} h ago" if seconds <= RECENT else f"{seconds / (24 * _HOUR):.0f} days ago"
         )
 
-    def about(self, check: str, expected: str, agent: str | None = None) -> "Verdicts":
+    def about(self, check: str, expected: str, agent: str | None = None) -> Verdicts:
         return Verdicts(self.host, check, expected, agent)
-
-
-@dataclass(frozen=True)
-class Verdicts:
-    """The four ways in which one check can come out."""
-
-    host: str
-    check: str
-    expected: str
-    agent: str | None = None
-
-    def passed(self, actual: str, evidence: str) -> Check:
-        return self._as(Status.PASS, actual, evidence, "")
-
-    def warned(self, actual: str, evidence: str, fix: str) -> Check:
-        return self._as(Status.WARN, actual, evidence, fix)
-
-    def failed(self, actual: str, evidence: str, fix: str) -> Check:
-        return self._as(Status.FAIL, actual, evidence, fix)
-
-    def unknown(self, evidence: str, fix: str = "") -> Check:
-        return self._as(Status.UNKNOWN, "could not look", evidence, fix)
-
-    def _as(self, status: Status, actual: str, evidence: str, fix: str) -> Check:
-        return Check(
-            host=self.host,
-            agent=self.agent,
-            check=self.check,
-            status=status,
-            expected=self.expected,
-            actual=actual,
-            evidence=evidence,
-            fix=fix,
-        )
 
 
 def counted(number: int, one: str, many: str | None = None) -> str:

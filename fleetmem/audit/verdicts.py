@@ -1,8 +1,9 @@
 """Every check of a survey."""
 
 from fleetmem.audit import process_checks, store_checks, write_checks
-from fleetmem.audit.case import TAKE_OVER, Case, Verdicts
+from fleetmem.audit.case import TAKE_OVER, Case
 from fleetmem.audit.survey import Survey
+from fleetmem.checks.subject import Verdicts
 from fleetmem.checks.verdict import Check
 from fleetmem.protocol.spec import SidecarSpec
 

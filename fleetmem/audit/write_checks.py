@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from fleetmem.audit.case import TAKE_OVER, Case, Verdicts, counted
+from fleetmem.audit.case import TAKE_OVER, Case, counted
 from fleetmem.audit.survey import DEFAULT_AGENT, LossKind, Namespace
+from fleetmem.checks.subject import Verdicts
 from fleetmem.checks.verdict import Check
 
 _SMALLEST_CLUSTER = 4

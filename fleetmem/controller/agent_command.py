@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from fleetmem.controller.fleet import Fleet
+from fleetmem.controller.grants import Grants
 from fleetmem.controller.profile_survey import applied_profile
 from fleetmem.controller.ssh import SshTransport
 from fleetmem.errors import FleetmemError
@@ -34,10 +35,11 @@ class _SshSession(SshTransport):
         return [ssh, *(["-t"] if terminal else []), *options, shlex.join(words)]
 
 
-def launch_for(fleet: Fleet, agent: str, words: Sequence[str], *, terminal: bool) -> Launch:
+def launch_for(fleet: Fleet, agent: str, words: Sequence[str], grants: Grants, *, terminal: bool) -> Launch:
     """The keys travel through the runtime folder, and are on no command line."""
     link, applied = applied_profile(fleet, agent)
     spec = applied.spec
+    grants.require(link.host, spec.secrets.values())
     keys = keys_for(spec, fleet.secrets.resolve(spec.secrets.values()))
     found = link.errand("hermes_survey.prepare_run", home=spec.home, hermes=spec.hermes, keys=keys)
     installation = Installation.model_validate(found["installation"])

@@ -1,11 +1,8 @@
 """A policy's `overrides`: other values for a host or a group."""
 
-from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from fleetmem.inventory.document import read_document
-from fleetmem.inventory.problems import Problem, suggestion
 from fleetmem.inventory.section import Section
 
 SectionT = TypeVar("SectionT", bound=Section)
@@ -19,17 +16,6 @@ def overridden(
         if label in overrides:
             base = _merged(base, overrides[label])
     return base
-
-
-def stray_overrides(policy_file: Path, overrides: Collection[str], labels: Collection[str]) -> list[Problem]:
-    """A misspelt name would leave that host on the defaults, in silence."""
-    strays = [name for name in overrides if name not in labels]
-    if not strays:
-        return []
-    document = read_document(policy_file)
-    for name in strays:
-        document.report(("overrides", name), f"no host or group has this name. {suggestion(name, labels)}")
-    return document.problems
 
 
 def _merged(base: SectionT, over: SectionT) -> SectionT:

@@ -1,13 +1,15 @@
 """One look at one host: a single round trip that injects, and fetches the report, events and usage."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from fleetmem.alerts.past import Past, with_events
 from fleetmem.checks.host import check_host
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.controller.fleet import Fleet
+from fleetmem.controller.grants import Grants
 from fleetmem.controller.link import NodeLink
 from fleetmem.controller.profiled_hosts import declares_profiles
 from fleetmem.controller.transport import HostUnreachableError
@@ -54,6 +56,7 @@ class Looker:
     keyring: Keyring
     clock: Callable[[], float]
     peers: Peers
+    grants: Grants
 
     def look(self, host: Host, previous: Look | None, past: Past, paused: bool) -> Look:
         """Never raises: a reply that makes no sense is a finding about that host."""
@@ -70,6 +73,13 @@ class Looker:
             return self._with_profiles(look, inject=not paused) if has_profiles else look
         except Exception as error:  # noqa: BLE001 - it becomes the evidence of host_down
             return unusable(blank, error)
+
+    def _supply(self, host: Host, references: Sequence[str]) -> Supply:
+        try:
+            self.grants.require(host, references)
+        except FleetmemError as error:
+            return Supply(problem=str(error))
+        return self.keyring.supply(references)
 
     def _limits(self, host: Host) -> Thresholds:
         return self.fleet.inventory.policies.alerts.for_host(host.name, host.groups)
@@ -94,7 +104,10 @@ class Looker:
             return look  # its node's alert comes first, or it is left alone
         try:
             checks = check_profiles(
-                self.fleet.link(look.host), self.keyring, inject, self._limits(look.host).nothing_saved
+                self.fleet.link(look.host),
+                partial(self._supply, look.host),
+                inject,
+                self._limits(look.host).nothing_saved,
             )
         except FleetmemError as error:
             if isinstance(error, HostUnreachableError) and look.host.spec is None:
@@ -105,7 +118,7 @@ class Looker:
     def _managed(self, look: Look, previous: Look | None, inject: bool) -> Look:
         link, past, zone = self.fleet.link(look.host), look.past, self.fleet.inventory.policies.digest.zone
         ledger = look.ledger or Ledger(start_of_days(DAYS_SHOWN, look.asked_at, zone))
-        supply = self.keyring.supply(look.references) if inject and not past.left_alone else Supply()
+        supply = self._supply(look.host, look.references) if inject and not past.left_alone else Supply()
         asked: list[Request[Any]] = [self._events_after(past), GetUsage(since=ledger.since)]
         if supply.is_whole:
             asked.append(Inject(secrets=supply.values))
@@ -120,7 +133,7 @@ class Looker:
         try:
             # Only the node knows which spec was applied last, so the first look takes a second trip.
             if inject and (references != look.references or past.left_alone):
-                supply = self.keyring.supply(references)
+                supply = self._supply(look.host, references)
                 if supply.is_whole and link.call(Inject(secrets=supply.values)).changed:
                     seen = link.observe()
             if previous is None or _window_marks(report) != _window_marks(previous.seen.report):

@@ -1,13 +1,17 @@
 """A host's Hermes profiles: their keys and their checks, by what was last applied to each."""
 
+from collections.abc import Callable, Sequence
+
 from fleetmem.checks.verdict import Check
 from fleetmem.controller.link import NodeLink
 from fleetmem.errors import CouldNotTellError, FleetmemError
 from fleetmem.inventory.alert_policy import NothingSaved
-from fleetmem.watch.keyring import Keyring
+from fleetmem.watch.keyring import Supply
 
 
-def check_profiles(link: NodeLink, keyring: Keyring, inject: bool, patience: NothingSaved) -> list[Check]:
+def check_profiles(
+    link: NodeLink, supply_of: Callable[[Sequence[str]], Supply], inject: bool, patience: NothingSaved
+) -> list[Check]:
     """Raises FleetmemError if the host's profiles could not be looked at."""
     from fleetmem.controller.profile_survey import applied_profiles, judge, take_survey
     from fleetmem.hermes.situation import situations
@@ -19,7 +23,7 @@ def check_profiles(link: NodeLink, keyring: Keyring, inject: bool, patience: Not
     secrets: dict[str, str] = {}
     troubles: dict[str, FleetmemError] = {}
     for spec in specs:
-        supply = keyring.supply(list(spec.secrets.values()))
+        supply = supply_of(list(spec.secrets.values()))
         secrets |= supply.values
         if supply.problem:
             troubles[spec.agent] = (CouldNotTellError if supply.vault_outage else FleetmemError)(

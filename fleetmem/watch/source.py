@@ -5,16 +5,13 @@ from pathlib import Path
 
 from fleetmem.errors import BadInputError
 from fleetmem.inventory.load import load_inventory
-from fleetmem.inventory.model import Inventory
-from fleetmem.inventory.overrides import stray_overrides
-from fleetmem.inventory.problems import InvalidFilesError
 
 
 class InventorySource:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._fingerprint = self._read_fingerprint()
-        self.inventory = _load(path)
+        self.inventory = load_inventory(path)
         self.errors: str | None = None
 
     def reload(self) -> bool:
@@ -25,7 +22,7 @@ class InventorySource:
             return False
         self._fingerprint = fingerprint
         try:
-            inventory = _load(self._path)
+            inventory = load_inventory(self._path)
         except BadInputError as error:
             self.errors = str(error)
             return False
@@ -41,14 +38,3 @@ class InventorySource:
                 content = str(error).encode()
             digest.update(bytes(file) + b"\0" + content + b"\0")
         return digest.digest()
-
-
-def _load(path: Path) -> Inventory:
-    inventory = load_inventory(path)
-    labels = {label for host in inventory.hosts.values() for label in (host.name, *host.groups)}
-    folder, policies = path.parent / "policies", inventory.policies
-    problems = stray_overrides(folder / "alerts.yaml", policies.alerts.overrides, labels)
-    problems += stray_overrides(folder / "digest.yaml", policies.digest.overrides, labels)
-    if problems:
-        raise InvalidFilesError(problems)
-    return inventory

@@ -12,6 +12,7 @@ from fleetmem.alerts.past import Past, with_baseline_reset
 from fleetmem.alerts.rules.fleet import inventory_invalid
 from fleetmem.alerts.wording import counted
 from fleetmem.controller.fleet import Fleet
+from fleetmem.controller.grants import Grants
 from fleetmem.controller.transport import Progress, silent
 from fleetmem.controller.windows import run_windows
 from fleetmem.inventory.model import Inventory
@@ -129,7 +130,8 @@ class Watcher:
         pasts, pauses = self._state.pasts.all(), self._state.pauses_at(self._clock())
         for name, reset in self._state.baseline_resets.all().items():
             pasts[name] = with_baseline_reset(pasts.get(name, Past()), reset.at)
-        looker = Looker(self._fleet, self._keyring, self._clock, Peers(self.inventory, pasts))
+        grants = Grants(self.inventory, self._state.path.parent)
+        looker = Looker(self._fleet, self._keyring, self._clock, Peers(self.inventory, pasts), grants)
         begun = {}
         for host in watched_hosts(self.inventory):
             if (name := host.name) not in self._looks:

@@ -167,6 +167,7 @@ class Simulation:
     """`told` collects what the controller logs, which includes a line for each notice."""
 
     def __init__(self, folder, hosts=("atlas",), notify=(), start=START, clock=None, **policies):
+        from fleetmem.controller.grants import Grants
         from fleetmem.inventory.load import load_inventory
 
         self.now, self.folder, self.told = start, folder, []
@@ -191,7 +192,9 @@ class Simulation:
         (folder / "policies").mkdir()
         for name, keys in {"digest": {"timezone": "Europe/Berlin"}, **policies}.items():
             (folder / "policies" / f"{name}.yaml").write_text(json.dumps(keys))
-        specs = {name: host.spec for name, host in load_inventory(self.inventory_file).hosts.items()}
+        inventory = load_inventory(self.inventory_file)
+        Grants(inventory, self.state_folder).record(inventory.hosts.values(), ())  # as `apply` does
+        specs = {name: host.spec for name, host in inventory.hosts.items()}
         self.nodes = {name: SimulatedNode(spec, self.clock) for name, spec in specs.items()}
         self.state = None
         self.restart()

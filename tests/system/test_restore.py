@@ -66,7 +66,11 @@ def test_a_restore_can_stop_short_and_a_copy_restores_onto_a_new_host(make_fleet
     fleet.policies["backup"] = {"to": "copies"}
     fleet.run("apply")
     ops = fleet.agent("ops")
-    kept, early, late = "The piano keeper is Ann.", "The kettle colour is red.", "The safe code is seven."
+    kept, early, late = (
+        "The piano keeper is the school.",
+        "The kettle colour is red.",
+        "The safe code is seven.",
+    )
     ops.store(kept)
     (window,) = fleet.run("backup", "--json").json["windows"]
     ops.store(early)

@@ -15,6 +15,7 @@ from fleetmem.cli.profile_plans import (
     unready,
 )
 from fleetmem.cli.settings import current_settings
+from fleetmem.controller.grants import Grants
 from fleetmem.controller.plan import Action, HostPlan
 from fleetmem.controller.sidecars import apply_sidecars
 from fleetmem.errors import BadInputError
@@ -38,6 +39,9 @@ def command(limit: tuple[str, ...], start_empty: tuple[str, ...], as_json: bool)
     sidecars = apply_sidecars(fleet, nodes, current_settings().state_folder, emptied, progress) | left_alone
     profiles = apply_phase(fleet, past_sidecars(with_profiles, sidecars), emptied)
     results = {**sidecars, **errors_in(profiles)}
+    Grants(fleet.inventory, current_settings().state_folder).record(
+        fleet.inventory.select(limit), errors_in(results)
+    )
     done = [plan for plan in sidecars.values() if isinstance(plan, HostPlan)]
     if as_json:
         print_json(

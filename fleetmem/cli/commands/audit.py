@@ -2,9 +2,9 @@
 
 import click
 
-from fleetmem.audit.case import Verdicts
 from fleetmem.audit.survey import take_survey, transport_to
 from fleetmem.audit.verdicts import check_survey
+from fleetmem.checks.subject import Verdicts
 from fleetmem.cli.options import json_option
 from fleetmem.cli.verdicts import conclude
 from fleetmem.controller.transport import HostUnreachableError

@@ -8,7 +8,9 @@ import click
 
 from fleetmem.cli.fleet import load_fleet
 from fleetmem.cli.output import progress
+from fleetmem.cli.settings import current_settings
 from fleetmem.controller.agent_command import launch_for
+from fleetmem.controller.grants import Grants
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
@@ -22,7 +24,9 @@ def command(agent: str, words: tuple[str, ...]) -> None:
     words = words[1:] if words[:1] == ("--",) else words
     if not words:
         raise click.UsageError('Give a command, as in: fleetmem exec ops -- hermes -z "Hello"')
-    launch = launch_for(load_fleet(), agent, words, terminal=sys.stdin.isatty() and sys.stdout.isatty())
+    fleet = load_fleet()
+    grants = Grants(fleet.inventory, current_settings().state_folder)
+    launch = launch_for(fleet, agent, words, grants, terminal=sys.stdin.isatty() and sys.stdout.isatty())
     if launch.warning:
         progress(launch.warning)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):

@@ -11,8 +11,10 @@ from fleetmem.banks.repair_plan import RepairPlan, plan_embeddings, plan_graph, 
 from fleetmem.cli.fleet import finish, load_fleet
 from fleetmem.cli.options import dry_run_option, json_option, yes_option
 from fleetmem.cli.output import confirm, print_json, progress, say
+from fleetmem.cli.settings import current_settings
 from fleetmem.cli.windows import print_windows, window_json
 from fleetmem.controller.fleet import Fleet
+from fleetmem.controller.grants import Grants
 from fleetmem.controller.link import NodeLink
 from fleetmem.controller.windows import run_window
 from fleetmem.errors import FleetmemError
@@ -95,9 +97,9 @@ def _repair(
             print_json(result | {"dry_run": dry_run})
         return
     confirm(f"Repair the bank of {host.name}?", yes)
-    link.call(
-        Inject(secrets=fleet.secrets.resolve(plan.job.spec_after(report.spec).sidecar.injected_references))
-    )
+    references = plan.job.spec_after(report.spec).sidecar.injected_references
+    Grants(fleet.inventory, current_settings().state_folder).require(host, references)
+    link.call(Inject(secrets=fleet.secrets.resolve(references)))
     record = _watched(
         fleet, host, OpenWindow(window_id=new_window_id(), kind=WindowKind.REPAIR, repair=plan.job, keep=None)
     )

@@ -1,10 +1,12 @@
 """The controller's passes, over simulated nodes."""
 
 import threading
+from dataclasses import replace
 
 import pytest
 
 from fleetmem.checks.verdict import Check, Status
+from fleetmem.controller.grants import Grants
 from fleetmem.controller.link import NoNodeError
 from fleetmem.errors import CouldNotTellError
 from fleetmem.protocol.events import CapHit, RunnerExited, Usage, WriteParked
@@ -365,3 +367,18 @@ def test_a_host_that_leaves_the_inventory_takes_its_alerts_and_its_state_along(s
     sim.write_inventory()
     assert sim.passes() == ["resolved: host_down on pi"]
     assert sim.state.pasts.names() == ["atlas"]
+
+
+def test_a_host_gets_only_the_secrets_that_the_inventory_gives_it_or_gave_it_at_its_last_apply(simulate):
+    sim = simulate()
+    node, other = sim.nodes["atlas"], "env:VAULT_TOKEN"
+    sim.vault[other] = "the-controllers-own-token"
+    llm = node.spec.sidecar.llm.model_copy(update={"api_key": other})
+    node.spec = node.spec.model_copy(update={"sidecar": node.spec.sidecar.model_copy(update={"llm": llm})})
+
+    assert sim.passes() == ["firing: secrets_missing on atlas"]
+    assert other not in node.secrets and "does not give it" in sim.alert("secrets_missing").finding.evidence
+
+    inventory = sim.watcher.inventory
+    Grants(inventory, sim.state_folder).record([replace(inventory.hosts["atlas"], spec=node.spec)], ())
+    assert sim.passes() == ["resolved: secrets_missing on atlas"] and other in node.secrets
