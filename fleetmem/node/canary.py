@@ -68,7 +68,8 @@ class Canary:
         await self._write(gate, _OLD)
         reconciled = ((await self._write(gate, _NEW)).get("reconcile_tokens") or {}).get("total")
         query = {"query": f"{_SUBJECT} is what?", "user_id": CANARY_USER, "agent_ids": [_SCOPE["agent_id"]]}
-        found = await _post(gate, "search", query)
+        # Lite mode embeds the whole turn, so its score says little about the fact in it.
+        found = await _post(gate, "search", query | ({"min_score": 0} if mode is Mode.LITE else {}))
         hits = [hit for group in found.get("memories", {}).values() for hit in group]
         current = [str((hit.get("evolution_chain") or [hit])[0].get("content")).lower() for hit in hits]
         if not any(_NEW in text for text in current):

@@ -90,6 +90,7 @@ def command(
 def _describe(host: str, plan: RestorePlan) -> str:
     text = f"{host}: snapshot {plan.snapshot.id} of {iso_time(plan.snapshot.taken_at)} is whole."
     text += f" {plan.replay} writes to replay, {plan.left_out} left out."
+    text += f" It undoes the repairs {', '.join(plan.undoes)}." if plan.undoes else ""
     return text + (
         " It comes from another journal, whose later writes are not here." if plan.other_journal else ""
     )
