@@ -1,6 +1,9 @@
 """Another Hy-Memory version opens a bank, or fleetmem takes one over: always after a snapshot."""
 
+import re
+
 import pytest
+import yaml
 
 from fleetmem.demo.gateway import topic_facts
 from fleetmem.protocol.requests import GetSnapshots, GetWindows
@@ -65,11 +68,18 @@ def test_a_digested_bank_keeps_its_facts_and_schemas_from_1_2_21_to_2_0_6(fleet)
     fleet.run("verify")
 
 
-def test_a_stock_bank_is_taken_over_where_it_lies_and_given_back(make_fleet, stock):
+def test_a_stock_bank_is_adopted_taken_over_where_it_lies_and_given_back(make_fleet, stock):
     sidecar = stock("2.0.6")
     sidecar.add("My city is Lisbon.", "sam-ops", "ops")
-    fleet = make_fleet(hosts={"atlas": ["ops"]})
-    fleet.inventory["hosts"]["atlas"] |= {"data_dir": str(sidecar.data_dir), "port": sidecar.port}
+    fleet = make_fleet()
+    # What `adopt` printed, with the key filled in, and fleetmem's own files in the test's folder.
+    printed = fleet.run("adopt", "--port", sidecar.port).out
+    adopted = yaml.safe_load(re.sub(r"api_key: .*", "api_key: env:GATEWAY_KEY", printed))
+    (host,), (agent,) = adopted["hosts"].values(), adopted["agents"].values()
+    fleet.inventory = adopted | {
+        "hosts": {"atlas": host | {"supervisor": "process", "root": str(fleet.root())}},
+        "agents": {"ops": agent | {"host": "atlas"}},
+    }
 
     refused = fleet.run("apply", expect=1).err
     assert f"are held by pid {sidecar.pid}" in refused and f"kill {sidecar.pid}" in refused
