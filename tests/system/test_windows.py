@@ -9,13 +9,14 @@ import sys
 
 import pytest
 
-from fleetmem.controller.lifecycle import stop_node
 from fleetmem.demo import faults
 from fleetmem.demo.gateway import topic_facts
 from fleetmem.errors import FleetmemError
+from fleetmem.host.node import is_running
 from fleetmem.protocol.requests import GetSnapshots, GetWindows, OpenWindow, Shutdown
 from fleetmem.protocol.windows import new_window_id
 from tests.support.fleet import running_fleet
+from tests.support.waiting import wait_until
 
 # The real node, which kills itself once it has recorded the named step of a window.
 DOOMED_NODE = """
@@ -58,9 +59,15 @@ def last_window(fleet, host="atlas"):
     return fleet.link(host).call(GetWindows()).windows[0]
 
 
+def stop_node(fleet):
+    """It keeps its secrets, for the node that the test starts."""
+    fleet.link().call(Shutdown(restarting=True))
+    wait_until(lambda: not is_running(str(fleet.root())), "the node to end")
+
+
 @contextlib.contextmanager
 def node_that_dies_at(fleet, step, nth):
-    stop_node(fleet.link(), Shutdown(restarting=True))
+    stop_node(fleet)
     with subprocess.Popen([sys.executable, "-c", DOOMED_NODE, fleet.root(), step, str(nth)]) as node:
         fleet.drain()
         yield
@@ -147,7 +154,7 @@ def test_a_digest_is_judged_by_the_graph_and_not_by_its_reply(fleet):
 
 
 def test_a_stray_holder_of_kuzus_lock_is_named_and_left_alone(fleet):
-    stop_node(fleet.link(), Shutdown(restarting=True))
+    stop_node(fleet)
     command = [sys.executable, "-c", HOLD_LOCK, fleet.data_dir() / "data/kuzu_db"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as stray:
         stray.stdout.readline()
