@@ -14,6 +14,8 @@ import pytest
 from uv import find_uv_bin
 
 HY_VERSIONS = ("1.2.21", "2.0.6")
+# For slow tests: CI runs the newer version, and `make test-full` both.
+NEWEST_IN_CI = (pytest.param("1.2.21", marks=pytest.mark.long), "2.0.6")
 CONDA_VERSIONS = {"vault": "2.0.1", "ntfy": "2.21.0"}
 TOOLS = Path(__file__).parents[2] / ".tools"
 

@@ -21,13 +21,13 @@ from fleetmem.demo.gateway import ScriptedGateway, topic_facts
 from fleetmem.host import kuzu_lock
 from fleetmem.inventory.load import load_inventory
 from tests.support.stock import KEY, StockSidecar
-from tests.support.tools import HY_VERSIONS, hy_python, unavailable
+from tests.support.tools import NEWEST_IN_CI, hy_python, unavailable
 from tests.support.waiting import free_port, wait_until
 
 GARDEN = topic_facts("garden", 5)
 
 
-@pytest.fixture(scope="module", params=HY_VERSIONS)
+@pytest.fixture(scope="module", params=NEWEST_IN_CI)
 def version(request):
     return request.param
 

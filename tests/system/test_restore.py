@@ -9,7 +9,7 @@ import pytest
 from fleetmem.demo import faults
 from fleetmem.demo.gateway import topic_facts
 from tests.support.fleet import request
-from tests.support.tools import HY_VERSIONS
+from tests.support.tools import NEWEST_IN_CI
 
 
 def ruin(fleet, name):
@@ -19,7 +19,7 @@ def ruin(fleet, name):
     fleet.run("apply", expect=1)
 
 
-@pytest.mark.parametrize("version", HY_VERSIONS)
+@pytest.mark.parametrize("version", NEWEST_IN_CI)
 def test_a_ruined_store_is_restored_with_every_acknowledged_fact_and_no_deleted_one(make_fleet, version):
     fleet = make_fleet(version=version)
     fleet.run("apply")

@@ -4,9 +4,11 @@ import pytest
 
 from fleetmem.demo.faults import Thinks
 from fleetmem.demo.gateway import topic_facts
+from tests.support.tools import HY_VERSIONS
 
 
-@pytest.mark.parametrize("version", [pytest.param("1.2.21", marks=pytest.mark.long), "2.0.6"])
+@pytest.mark.long
+@pytest.mark.parametrize("version", HY_VERSIONS)
 def test_a_stock_sidecar_lives_a_whole_life_on_the_scripted_model(stock, gateway, version):
     sidecar = stock(version)
     garden, boat = topic_facts("garden", 4), topic_facts("boat", 5)

@@ -9,12 +9,13 @@ from fleetmem.demo.gateway import topic_facts
 from fleetmem.protocol.requests import GetWindows
 from tests.support.fleet import Agent, running_fleet
 from tests.support.stock import StockSidecar
+from tests.support.tools import NEWEST_IN_CI
 from tests.support.waiting import wait_until
 
 FACT, CONTRADICTION = "The boiler supplier is Northwind.", "The boiler supplier is Contoso."
 
 
-@pytest.fixture(scope="module", params=["2.0.6", pytest.param("1.2.21", marks=pytest.mark.long)])
+@pytest.fixture(scope="module", params=NEWEST_IN_CI)
 def version(request):
     return request.param
 

@@ -77,14 +77,14 @@ def node_that_dies_at(fleet, step, nth):
 @pytest.mark.parametrize(
     ("step", "nth"),
     [
-        ("drain", 1),
-        ("prepare", 1),
+        pytest.param("drain", 1, marks=pytest.mark.long),
+        pytest.param("prepare", 1, marks=pytest.mark.long),
         ("stop", 1),
-        ("snapshot", 1),
-        ("verify", 1),
+        pytest.param("snapshot", 1, marks=pytest.mark.long),
+        pytest.param("verify", 1, marks=pytest.mark.long),
         ("work", 1),
         ("start", 1),
-        ("verify", 2),
+        pytest.param("verify", 2, marks=pytest.mark.long),
     ],
 )
 def test_a_node_killed_at_any_step_of_a_digest_comes_back_whole(fleet, step, nth):

@@ -11,13 +11,13 @@ from fleetmem.protocol.requests import ListWrites
 from tests.support.fleet import LocalFleet, running_fleet
 from tests.support.minilm import running_minilm
 from tests.support.stock import StockSidecar
-from tests.support.tools import HY_VERSIONS
+from tests.support.tools import NEWEST_IN_CI
 from tests.support.waiting import free_port, wait_until
 
 GARDEN = topic_facts("garden", 5)
 
 
-@pytest.fixture(scope="module", params=HY_VERSIONS)
+@pytest.fixture(scope="module", params=NEWEST_IN_CI)
 def fleet(request, tmp_path_factory):
     """A stock sidecar's bank, after a start with other settings, taken over. Each test mends one fault more."""
     folder = tmp_path_factory.mktemp("repair")
