@@ -1,9 +1,9 @@
 """What agents notice of a digest: fleetmem's window, beside a script that stops, digests and starts.
 
 Both get a copy of one bank: 2,000 facts at 4,096 dimensions, in 20 users of 100 facts, written by the stock
-SDK. One user has a cluster to digest, and the model takes 20 s over it. Meanwhile that user writes once a
-second and searches four times a second, each request in its own thread, with no retry and the Hermes
-plugin's 5 s limit on a search. The gap is the longest time between two full answers.
+SDK. One user has a cluster to digest, and the model takes 20 s over it. Meanwhile that user writes and searches
+once a second, each request in its own thread, with no retry and the Hermes plugin's 5 s limit on a search.
+The gap is the longest time between two full answers, so it is never under a second.
 """
 
 import http.client
@@ -43,11 +43,10 @@ class Traffic:
 
     def _tick(self, pool, over):
         for number in itertools.count():
-            if over.wait(0.25):
+            if over.wait(1):
                 return
             pool.submit(self._search, number)
-            if number % 4 == 0:
-                pool.submit(self._write, number)
+            pool.submit(self._write, number)
 
     def _post(self, route, body, timeout):
         try:
