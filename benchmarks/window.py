@@ -80,7 +80,8 @@ def _fill(sidecar, facts):
         scope = SCOPE if batch < 5 else {"user_id": f"other{batch // 5}", "agent_id": "a"}
         contents = [f"Thing{batch}x{n} is value{batch}y{n}." for n in range(20)]
         assert sidecar.post("add_extracted", {"contents": contents, **scope})["success"]
-    sidecar.post("add_extracted", {"contents": topic_facts("garden", 6), **SCOPE})
+    # As a conversation: the stock 2.x digest goes round and round on a cluster that came without one.
+    sidecar.post("add", {"text": " ".join(topic_facts("garden", 6)), **SCOPE})
 
 
 def _compare(version, folder, gateway, facts):

@@ -57,6 +57,18 @@ def _noting_the_offer(original: Coroutine) -> Coroutine:
     return prepare_materials
 
 
+def _digested_once(original: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    """2.x never counts a fact that came without a conversation as digested, and pays for it 128 times a night."""
+
+    def is_fresh(fact: Any) -> bool:
+        marks = fact.custom or {}
+        if marks.get("source_raw_memory_ids") or fact.source_raw_memory_id:
+            return original(fact)
+        return original(fact) and not (marks.get("s2_evidence_count") or marks.get("s2_reviewed_count"))
+
+    return is_fresh
+
+
 def _remembering_tags(original: Coroutine) -> Coroutine:
     async def collect(writer: Any, store: Any, user_id: str, agent_id: str) -> list[str]:
         tags = known_tags.get((user_id, agent_id))
@@ -111,6 +123,8 @@ def adapt() -> None:
         _replace(name, _with(stage, its_stage))
     _replace("agent.reconciler:MemoryReconciler.reconcile", _reporting_fallback)
     _replace("pipelines.system2_agent:prepare_materials", _noting_the_offer)
+    if not sdk.version().startswith("1."):
+        _replace("pipelines.system2_agent:fact_has_unreviewed_sources", _digested_once)
     _replace("pipelines.writer:MemoryWriter._collect_existing_tags", _remembering_tags)
     _replace("pipelines.writer:MemoryWriter._get_recent_history", _with(without_vectors, True))
     _replace("client:HyMemoryClient._parse_input", _without_tool_messages)

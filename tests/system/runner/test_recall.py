@@ -126,3 +126,15 @@ def test_a_digest_on_2_goes_on_past_its_batch_limit(new_runner):
     for topic in ("garden", "kitchen", "boat"):
         runner.store(" ".join(topic_facts(topic, 4)))
     assert runner.digest()["schemas"] == 3
+
+
+def test_facts_that_came_without_a_conversation_are_digested_once(new_runner, gateway):
+    runner = new_runner().start()
+    body = {"contents": topic_facts("garden", 4), "user_id": USER, "agent_id": AGENT}
+    runner.commit(runner.attempt("add_extracted", body | {"memory_at": "2026-03-01T09:00:00+00:00"}))
+    gateway.inject(
+        faults.HttpStatus(500), "digest", when="The garden routine"
+    )  # ends a digest that goes round
+
+    assert (runner.digest()["schemas"], runner.digest(attempt_id="again")["outcome"]) == (1, "nothing_to_do")
+    assert len(gateway.calls_to("digest")) == 1
