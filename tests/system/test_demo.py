@@ -6,8 +6,11 @@ import urllib.request
 
 import psutil
 
+from fleetmem.demo.stage import hy_memory_python
+
 
 def test_the_demo_shows_both_alerts_serves_its_page_and_leaves_nothing_behind(tmp_path):
+    hy_memory_python()  # installed first, since uv leaves lock files of its own in TMPDIR
     command = [sys.executable, "-m", "fleetmem", "demo", "--serve"]
     env = os.environ | {"TMPDIR": str(tmp_path), "PYTHONUNBUFFERED": "1"}
     with subprocess.Popen(
