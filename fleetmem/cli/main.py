@@ -2,12 +2,15 @@
 
 import importlib
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from fleetmem import __version__
 from fleetmem.errors import FleetmemError
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 _COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
 
@@ -25,6 +28,13 @@ class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, _summary(name)) for name in self.list_commands(ctx)])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+        from click.shell_completion import CompletionItem
+
+        names = [name for name in self.list_commands(ctx) if name.startswith(incomplete)]
+        options = click.Command.shell_complete(self, ctx, incomplete)
+        return [*(CompletionItem(name, help=_summary(name)) for name in names), *options]
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -46,10 +56,14 @@ def _summary(name: str) -> str:
     "-i",
     "--inventory",
     metavar="FILE",
+    type=click.Path(readable=False),
     help="The inventory. [env: FLEETMEM_INVENTORY; default: ./inventory.yaml]",
 )
 @click.option(
-    "--state-dir", metavar="DIR", help="Where the controller keeps its state. [env: FLEETMEM_STATE_DIR]"
+    "--state-dir",
+    metavar="DIR",
+    type=click.Path(readable=False),
+    help="Where the controller keeps its state. [env: FLEETMEM_STATE_DIR]",
 )
 @click.version_option(__version__, prog_name="fleetmem")
 def main(inventory: str | None, state_dir: str | None) -> None:

@@ -2,6 +2,8 @@
 
 import click
 
+from fleetmem.cli.completion import complete_selection
+
 WANTS_JSON = "fleetmem.json"
 
 
@@ -18,6 +20,7 @@ limit_option = click.option(
     "--limit",
     multiple=True,
     metavar="HOSTS",
+    shell_complete=complete_selection,
     help="Only these hosts: names, groups or globs, with commas.",
 )
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask.")

@@ -5,6 +5,7 @@ import time
 import click
 
 from fleetmem.cli.alert_list import alert_json, print_alerts, staleness
+from fleetmem.cli.completion import complete_selection
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import iso_time, print_json, progress, say
 from fleetmem.cli.settings import current_settings
@@ -62,7 +63,7 @@ def test(as_json: bool) -> None:
 
 
 @command.command()
-@click.argument("hosts", nargs=-1, required=True)
+@click.argument("hosts", nargs=-1, required=True, shell_complete=complete_selection)
 def rebaseline(hosts: tuple[str, ...]) -> None:
     """Accept that writes have become faster: HOSTS learn their usual time anew."""
     settings = current_settings()

@@ -2,6 +2,7 @@
 
 import click
 
+from fleetmem.cli.completion import complete_agents
 from fleetmem.cli.fleet import errors_in, errors_json, finish, load_fleet
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import print_json, progress, say
@@ -24,7 +25,11 @@ from fleetmem.errors import BadInputError
 @click.command("apply")
 @limit_option
 @click.option(
-    "--start-empty", multiple=True, metavar="AGENT", help="Let this agent lose sight of its memories."
+    "--start-empty",
+    multiple=True,
+    metavar="AGENT",
+    shell_complete=complete_agents,
+    help="Let this agent lose sight of its memories.",
 )
 @json_option
 def command(limit: tuple[str, ...], start_empty: tuple[str, ...], as_json: bool) -> None:

@@ -13,6 +13,7 @@ from fleetmem.banks.bench_chart import draw_chart
 from fleetmem.banks.bench_configurations import Configuration
 from fleetmem.banks.bench_conversations import read_conversations
 from fleetmem.banks.bench_scores import MEASURES, Score, score
+from fleetmem.cli.completion import complete_hosts
 from fleetmem.cli.fleet import load_fleet
 from fleetmem.cli.options import dry_run_option, json_option, yes_option
 from fleetmem.cli.output import confirm, print_json, print_table, progress, say
@@ -25,7 +26,12 @@ _CHARACTERS_PER_TOKEN = 4
 
 
 @click.command("bench")
-@click.option("--host", "host_name", help="Whose prompts, conversations and gateway. By default, the first.")
+@click.option(
+    "--host",
+    "host_name",
+    shell_complete=complete_hosts,
+    help="Whose prompts, conversations and gateway. By default, the first.",
+)
 @click.option("--model", "models", multiple=True, help="A model at the host's gateway. By default, its own.")
 @click.option(
     "--thinking", type=click.Choice(list(_SWITCHES)), multiple=True, help="By default, both on and off."

@@ -6,6 +6,7 @@ import sys
 
 import click
 
+from fleetmem.cli.completion import complete_agents
 from fleetmem.cli.fleet import load_fleet
 from fleetmem.cli.output import progress
 from fleetmem.cli.settings import current_settings
@@ -14,7 +15,7 @@ from fleetmem.controller.grants import Grants
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
-@click.argument("agent")
+@click.argument("agent", shell_complete=complete_agents)
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
 def command(agent: str, words: tuple[str, ...]) -> None:
     """Run a command on the agent's host, with its Hermes home and its keys in the environment.

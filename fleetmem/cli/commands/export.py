@@ -12,6 +12,7 @@ import click
 
 from fleetmem.banks.agent_bank import AgentBank
 from fleetmem.banks.export import Line, lines_of
+from fleetmem.cli.completion import complete_agents
 from fleetmem.cli.fleet import load_fleet
 from fleetmem.cli.options import json_option
 from fleetmem.cli.output import print_json, progress
@@ -20,7 +21,7 @@ from fleetmem.host import durable
 
 
 @click.command("export")
-@click.argument("agent")
+@click.argument("agent", shell_complete=complete_agents)
 @click.option(
     "-o",
     "--output",

@@ -4,13 +4,14 @@ import time
 
 import click
 
+from fleetmem.cli.completion import complete_hosts
 from fleetmem.cli.fleet import load_fleet
 from fleetmem.cli.options import json_option
 from fleetmem.cli.output import print_json, progress, say
 
 
 @click.command("logs")
-@click.argument("host_name", metavar="HOST")
+@click.argument("host_name", metavar="HOST", shell_complete=complete_hosts)
 @click.option(
     "-n", "--lines", type=click.IntRange(min=1), default=100, show_default=True, help="How many lines."
 )

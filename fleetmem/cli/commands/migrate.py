@@ -14,6 +14,7 @@ from fleetmem.banks.migration import Migration, follow
 from fleetmem.banks.selection import Filter
 from fleetmem.banks.sources.rows import Kind, Reading, Row
 from fleetmem.banks.sources.source import read_source
+from fleetmem.cli.completion import complete_agents
 from fleetmem.cli.fleet import finish, load_fleet
 from fleetmem.cli.migration_report import Report
 from fleetmem.cli.options import dry_run_option, json_option
@@ -38,12 +39,17 @@ def _moment(text: str) -> float:
 
 
 @click.command("migrate")
-@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=click.Path(readable=False))
 @click.option(
     "--from", "kind", type=click.Choice([k.value for k in Kind]), required=True, help="What SOURCE is."
 )
 @click.option(
-    "--agent", "agents", multiple=True, required=True, help="Whose memories: one, or one for each SOURCE."
+    "--agent",
+    "agents",
+    multiple=True,
+    required=True,
+    shell_complete=complete_agents,
+    help="Whose memories: one, or one for each SOURCE.",
 )
 @click.option("--scope", "scopes", multiple=True, help="Keep rows of this scope, whatever their importance.")
 @click.option(

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import click
 
+from fleetmem.cli.completion import complete_selection
 from fleetmem.cli.lasting import for_option
 from fleetmem.cli.output import iso_time, say
 from fleetmem.cli.settings import current_settings
@@ -13,7 +14,7 @@ from fleetmem.watch.state import Pause, State
 
 
 @click.command()
-@click.argument("hosts", nargs=-1, required=True)
+@click.argument("hosts", nargs=-1, required=True, shell_complete=complete_selection)
 @for_option
 @click.option("--reason", default="", help="Why, for `status` to show.")
 def command(hosts: tuple[str, ...], lasting: timedelta, reason: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from fleetmem.banks.repair_plan import RepairPlan, plan_embeddings, plan_graph, plan_namespace
+from fleetmem.cli.completion import complete_hosts
 from fleetmem.cli.fleet import finish, load_fleet
 from fleetmem.cli.options import dry_run_option, json_option, yes_option
 from fleetmem.cli.output import confirm, print_json, progress, say
@@ -41,7 +42,7 @@ def _repair_command(function: Callable[..., None]) -> click.Command:
         yes_option,
         dry_run_option,
         no_digest,
-        click.argument("host_name", metavar="HOST"),
+        click.argument("host_name", metavar="HOST", shell_complete=complete_hosts),
     ):
         function = decorate(function)
     return command.command(function.__name__)(function)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from fleetmem.cli.completion import complete_hosts
 from fleetmem.cli.fleet import finish, load_fleet
 from fleetmem.cli.options import dry_run_option, json_option, yes_option
 from fleetmem.cli.output import confirm, iso_time, print_json, progress, say
@@ -20,7 +21,7 @@ def _moment(text: str) -> float:
 
 
 @click.command("restore")
-@click.argument("host_name", metavar="HOST")
+@click.argument("host_name", metavar="HOST", shell_complete=complete_hosts)
 @click.option("--snapshot", metavar="ID", help="This snapshot, instead of the newest.")
 @click.option(
     "--from",

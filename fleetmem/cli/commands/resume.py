@@ -4,6 +4,7 @@ import time
 
 import click
 
+from fleetmem.cli.completion import complete_selection
 from fleetmem.cli.output import say
 from fleetmem.cli.settings import current_settings
 from fleetmem.inventory.load import load_inventory
@@ -11,7 +12,7 @@ from fleetmem.watch.state import State
 
 
 @click.command()
-@click.argument("hosts", nargs=-1, required=True)
+@click.argument("hosts", nargs=-1, required=True, shell_complete=complete_selection)
 def command(hosts: tuple[str, ...]) -> None:
     """End the pause of HOSTS. A digest that it held back starts if `catch_up` still allows."""
     settings = current_settings()

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from fleetmem.cli.completion import complete_agents
 from fleetmem.cli.fleet import errors_in, errors_json, finish, load_fleet
 from fleetmem.cli.options import dry_run_option, json_option, limit_option, yes_option
 from fleetmem.cli.output import confirm, iso_time, print_json, print_table, say
@@ -43,7 +44,7 @@ def list_writes(limit: tuple[str, ...], states: tuple[str, ...], everything: boo
 
 @command.command("retry")
 @click.argument("write_id", metavar="ID")
-@click.option("--agent", metavar="AGENT", help="File it under this agent.")
+@click.option("--agent", metavar="AGENT", shell_complete=complete_agents, help="File it under this agent.")
 @click.option("--as-new", is_flag=True, help="Date it now, so that it may replace a newer fact.")
 @limit_option
 @json_option
@@ -73,7 +74,7 @@ def drop(write_id: str, limit: tuple[str, ...], dry_run: bool, yes: bool, as_jso
 
 
 @command.command("replay")
-@click.argument("agent")
+@click.argument("agent", shell_complete=complete_agents)
 @click.option(
     "--since",
     metavar="TIME",
