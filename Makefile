@@ -1,11 +1,12 @@
 # Each target does its own set-up, in .venv and .tools. It needs only Python 3.11 or later.
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
+NEWEST := .tools/newest-python
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode \
 	--constraints constraints.txt --build-constraints constraints.txt
 SYSTEM_TESTS := $(BIN)/pytest tests/system -n 2 --dist loadfile --durations 15
 
-.PHONY: help demo test test-full lint unit bench docs pins
+.PHONY: help demo test test-full lint unit unit-newest bench docs pins
 .NOTPARALLEL:
 
 help: ## list these targets
@@ -14,10 +15,10 @@ help: ## list these targets
 demo: .venv/.installed ## run the whole job on this machine, with a scripted model
 	$(BIN)/fleetmem demo
 
-test: lint unit ## lint, unit tests, then system tests against real services
+test: lint unit unit-newest ## lint, unit tests, then system tests against real services
 	$(SYSTEM_TESTS) -m "not long"
 
-test-full: lint unit ## the same, with the long runs
+test-full: lint unit unit-newest ## the same, with the long runs
 	$(SYSTEM_TESTS)
 
 lint: .venv/.installed-dev ## style, types and the direction of imports
@@ -28,6 +29,10 @@ lint: .venv/.installed-dev ## style, types and the direction of imports
 
 unit: .venv/.installed-dev ## the tests that start no process
 	$(BIN)/pytest tests/unit -q
+
+unit-newest: $(NEWEST)/.installed ## the same, on the newest Python that the dependencies allow
+	$(NEWEST)/bin/python -V
+	$(NEWEST)/bin/pytest tests/unit -q
 
 bench: .venv/.installed-dev ## speed and memory, each beside its baseline
 	$(BIN)/python -m benchmarks
@@ -47,9 +52,15 @@ $(BIN)/uv:
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/uv
-	$(INSTALL) --editable .
+	$(INSTALL) --python $(BIN)/python --editable .
 	@touch $@
 
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --python $(BIN)/python --editable '.[dev]'
 	@touch $@ .venv/.installed
+
+$(NEWEST)/.installed: pyproject.toml constraints.txt tests/support/tools.py | .venv/.installed-dev
+	python=$$($(BIN)/python -c 'from tests.support.tools import program; print(program("python"))') \
+		&& $(BIN)/uv venv --quiet --clear --python "$$python" $(NEWEST)
+	$(INSTALL) --python $(NEWEST)/bin/python --editable '.[dev]'
+	@touch $@

@@ -16,7 +16,7 @@ from uv import find_uv_bin
 HY_VERSIONS = ("1.2.21", "2.0.6")
 # For slow tests: CI runs the newer version, and `make test-full` both.
 NEWEST_IN_CI = (pytest.param("1.2.21", marks=pytest.mark.long), "2.0.6")
-CONDA_VERSIONS = {"vault": "2.0.1", "ntfy": "2.21.0"}
+CONDA_VERSIONS = {"vault": "2.0.1", "ntfy": "2.21.0", "python": "3.15.1"}
 TOOLS = Path(__file__).parents[2] / ".tools"
 
 
@@ -40,7 +40,7 @@ def hy_python(version):
 
 
 def program(name):
-    """`vault` or `ntfy`, from conda-forge."""
+    """`vault`, `ntfy` or the newest `python`, from conda-forge."""
     package = f"{name}=={CONDA_VERSIONS[name]}"
 
     def build(folder):
