@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from fleetmem.controller.fleet import has_node
+from fleetmem.controller.grants import named_for
 from fleetmem.controller.release import fingerprint
 from fleetmem.errors import BadInputError
 from fleetmem.host import systemd
@@ -61,8 +61,14 @@ def unit_text(inventory: Inventory, state_folder: Path, env_file: Path | None, *
 
 
 def needed_variables(inventory: Inventory) -> set[str]:
-    vault, specs = inventory.vault, [host.spec for host in inventory.hosts.values() if has_node(host)]
-    references = [*inventory.notify, *(r for spec in specs if spec for r in spec.sidecar.injected_references)]
+    vault, alerts = inventory.vault, inventory.policies.alerts
+    hosts = [host for host in inventory.hosts.values() if host.managed]
+    references = [
+        *inventory.notify,
+        *alerts.alertmanager,
+        *filter(None, [alerts.heartbeat.watch, alerts.heartbeat.digest]),
+        *(reference for host in hosts for reference in named_for(inventory, host)),
+    ]
     if any(reference.startswith("vault:") for reference in references):
         references += [] if vault.address else ["env:VAULT_ADDR"]
         if vault.approle:

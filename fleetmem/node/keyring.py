@@ -11,6 +11,7 @@ from fleetmem.host.layout import expand
 from fleetmem.host.runtime_folder import runtime_folder
 from fleetmem.protocol.spec import HOST_FILE_PREFIX, NO_KEY
 
+FORMAT = 1
 logger = logging.getLogger(__name__)
 
 
@@ -22,12 +23,25 @@ def runtime_file(root: Path) -> Path | None:
     return None
 
 
+def _resting_secrets(file: Path) -> dict[str, str]:
+    """A file that cannot be used must not keep the gate shut: the controller gives the secrets again."""
+    try:
+        content = json.loads(file.read_bytes())
+        if content["format"] == FORMAT:
+            return dict(content["secrets"])
+        why = "is from a newer fleetmem"
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        why = f"cannot be read ({type(error).__name__})"
+    logger.error("%s %s, so this node waits for its secrets again", file, why)
+    return {}
+
+
 class Keyring:
     def __init__(self, file: Path | None) -> None:
         self._file = file
-        self._injected: dict[str, str] = (
-            json.loads(file.read_text())["secrets"] if file and file.exists() else {}
-        )
+        self._injected: dict[str, str] = _resting_secrets(file) if file else {}
 
     def get(self, reference: str) -> str | None:
         if reference == NO_KEY:
@@ -52,7 +66,7 @@ class Keyring:
         self._injected |= secrets
         if self._file:
             self._file.parent.mkdir(mode=0o700, exist_ok=True)
-            durable.write_file(self._file, json.dumps({"format": 1, "secrets": self._injected}))
+            durable.write_file(self._file, json.dumps({"format": FORMAT, "secrets": self._injected}))
         return True
 
     def erase(self) -> None:
