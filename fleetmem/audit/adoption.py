@@ -86,7 +86,9 @@ def _adopt_host(adoption: Adoption, case: Case, survey: Survey, target: str | No
         host["managed"] = False
         notes = [f"managed: false, because {obstacle}. fleetmem will check it, and never change it."]
     else:
-        notes = [f"Before `fleetmem apply`, stop {sidecar.keeper.name} on that host:"]
+        notes = [
+            f"After `fleetmem apply --prepare` and before `fleetmem apply`, stop {sidecar.keeper.name} there:"
+        ]
         notes += [f"  {command}" for command in sidecar.keeper.stop]
         if not survey.has_systemd:
             host["supervisor"] = "process"

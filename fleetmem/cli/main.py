@@ -1,5 +1,6 @@
 """The `fleetmem` group. It imports a command only to run it, so that --help stays quick."""
 
+import gc
 import importlib
 import os
 from typing import TYPE_CHECKING, Any
@@ -22,8 +23,24 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = importlib.import_module(f"fleetmem.cli.commands.{cmd_name}").command
+        gc.disable()  # what a command imports lives until the end, so collecting among it is wasted time
+        try:
+            command: click.Command = importlib.import_module(f"fleetmem.cli.commands.{cmd_name}").command
+        finally:
+            gc.freeze()
+            gc.enable()
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        names = self.list_commands(ctx)
+        if args[0] not in names and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            for near in get_close_matches(args[0], names, 1):
+                ctx.fail(f"No such command {args[0]!r}. Did you mean {near!r}?")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -44,6 +61,10 @@ class _Commands(click.Group):
 
             report_error(ctx, error)
             ctx.exit(error.exit_code)
+        except KeyboardInterrupt as interrupt:
+            from fleetmem.cli.long_work import end_interrupted
+
+            end_interrupted(ctx, interrupt)
 
 
 def _summary(name: str) -> str:

@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+from datetime import datetime
+
 import click
 
 from fleetmem.cli.completion import complete_selection
@@ -10,6 +12,14 @@ WANTS_JSON = "fleetmem.json"
 def _note_json(ctx: click.Context, _: click.Parameter, value: bool) -> bool:
     ctx.meta[WANTS_JSON] = value
     return value
+
+
+def moment(text: str) -> float:
+    """An ISO 8601 time, which is this machine's unless it names a zone."""
+    try:
+        return datetime.fromisoformat(text).astimezone().timestamp()
+    except (ValueError, OverflowError):
+        raise ValueError(f"{text!r} is not a time such as 2026-03-01 or 2026-03-01T14:30+01:00") from None
 
 
 json_option = click.option(

@@ -1,7 +1,9 @@
 """How commands print: results on stdout, progress and errors on stderr."""
 
 import json
+import os
 import sys
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -11,13 +13,31 @@ import click
 from fleetmem.cli.options import WANTS_JSON
 from fleetmem.errors import BadInputError, FleetmemError
 
+_last_spoke = time.monotonic()
+
 
 def print_json(result: Mapping[str, Any]) -> None:
     click.echo(json.dumps(result, indent=2))
 
 
 def progress(line: str) -> None:
-    click.echo(plain(line), err=True)
+    say_midway(line, err=True)
+
+
+def say_midway(line: str, *, err: bool = False) -> None:
+    """For work that must not stop half done because its reader, such as `head`, has left."""
+    global _last_spoke
+    _last_spoke = time.monotonic()
+    try:
+        click.echo(plain(line), err=err)
+    except BrokenPipeError:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), (sys.stderr if err else sys.stdout).fileno())
+
+
+def quiet_for() -> float:
+    """Seconds since the last line of progress."""
+    return time.monotonic() - _last_spoke
 
 
 def say(line: str) -> None:
@@ -35,7 +55,10 @@ def confirm(question: str, yes: bool) -> None:
         return
     if not sys.stdin.isatty():
         raise BadInputError(f"{question} There is no terminal to ask on: add --yes. Nothing was changed.")
-    click.confirm(question, abort=True, err=True)
+    try:
+        click.confirm(question, abort=True, err=True)
+    except click.Abort:
+        raise FleetmemError("Nothing was changed.") from None
 
 
 def plain(text: str) -> str:

@@ -14,6 +14,7 @@ import platformdirs
 from fleetmem.controller.release import fingerprint
 from fleetmem.errors import FleetmemError
 from fleetmem.host import durable, programs
+from fleetmem.host.environments import WHEELS_ONLY
 from fleetmem.host.errand import ErrandError
 
 _PATIENCE = 1800.0
@@ -71,7 +72,14 @@ def _pack(requirements: Sequence[str], platform: Platform, bundle: Path) -> None
         # uv builds what is published only as source, and refuses the result if it does not suit the target.
         install = [
             *(find_uv_bin(), "pip", "install", "--quiet", "--python", sys.executable, "--target", packages),
-            *("--python-version", platform.python, "--python-platform", platform.tag, *requirements),
+            *(
+                "--python-version",
+                platform.python,
+                "--python-platform",
+                platform.tag,
+                *WHEELS_ONLY,
+                *requirements,
+            ),
         ]
         programs.run(f"get {requirements[0]} for {platform.tag}", install, _PATIENCE)
         with tarfile.open(

@@ -1,6 +1,7 @@
 """Copies of snapshots on the controller: fetched after a window, and sent back for a restore."""
 
 import base64
+import shutil
 from pathlib import Path
 
 from fleetmem.controller.link import NodeLink
@@ -30,6 +31,13 @@ def fetch(link: NodeLink, snapshot_id: str, folder: Path, keep: Retention | None
             shelf.prune(keep)
     except OSError as error:
         raise SnapshotError(str(error)) from error
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(
+            f"{link.host.name}: snapshot {snapshot.id} is on the host, and was not copied here."
+        )
+        raise
+    finally:
+        shutil.rmtree(draft.parent, ignore_errors=True)  # gone already, if it was sealed
 
 
 def find(folder: Path, host: str, snapshot_id: str | None, until: float | None) -> tuple[Snapshot, Path]:

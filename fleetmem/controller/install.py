@@ -113,7 +113,9 @@ class _Site:
                 raise
             except FleetmemError as error:
                 self._has_index = False
-                cause = str(error).splitlines()[-1].strip().removeprefix("Caused by: ")
+                cause = (
+                    str(error).splitlines()[-1].strip().removeprefix("Caused by: ").removeprefix("cause: ")
+                )
                 self._progress(
                     f"it cannot install from an index ({cause}), so the controller supplies wheels"
                 )

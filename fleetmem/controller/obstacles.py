@@ -6,6 +6,10 @@ from fleetmem.controller.link import NodeLink
 from fleetmem.protocol.observation import Observation, Process
 from fleetmem.protocol.spec import HostSpec
 
+_PREPARE_FIRST = (
+    "\n    Writes are refused from then until `apply` ends, so first let `fleetmem apply --prepare` install."
+)
+
 
 def in_the_way(link: NodeLink, spec: HostSpec, seen: Observation, *, of_bank: bool) -> list[str]:
     """What holds the port, unless that is this host's own node or socket; with `of_bank`, the bank too."""
@@ -16,7 +20,12 @@ def in_the_way(link: NodeLink, spec: HostSpec, seen: Observation, *, of_bank: bo
         return []
     own = [report.node_pid, report.runner_pid] if report else []
     found = link.errand("obstacles.find", port=port, data_dir=spec.data_dir, own=own)
-    return [_sentence(holder, spec) for holder in found if of_bank or "port" in holder["holds"]]
+    first = _PREPARE_FIRST if seen.applied is None else ""
+    return [
+        _sentence(holder, spec) + (first if "bank" in holder["holds"] else "")
+        for holder in found
+        if of_bank or "port" in holder["holds"]
+    ]
 
 
 def leftover_jobs(link: NodeLink, spec: HostSpec) -> list[str]:

@@ -9,7 +9,7 @@ from fleetmem.checks.verdict import Check, Status
 from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.go_ahead import await_idle
 from fleetmem.controller.install import Interpreters, install, prune
-from fleetmem.controller.lifecycle import replace_node, start_node
+from fleetmem.controller.lifecycle import replace_node, require_supervisor, start_node
 from fleetmem.controller.link import NodeLink
 from fleetmem.controller.obstacles import in_the_way
 from fleetmem.controller.orphans import left_behind
@@ -55,6 +55,15 @@ def roll_out(fleet: Fleet, plan: HostPlan, start_empty: Collection[str], progres
         _Rollout(link, plan, secrets, start_empty, progress).run()
 
 
+def prepare(fleet: Fleet, plan: HostPlan, progress: Progress) -> None:
+    """The slow steps of a rollout, none of which touches what runs."""
+    if plan.action not in (Action.NOTHING, Action.INJECT):
+        link = fleet.link(plan.host)
+        require_supervisor(link, progress)
+        secrets = fleet.secrets.resolve(plan.spec.sidecar.injected_references)
+        _Rollout(link, plan, secrets, (), progress).prepare()
+
+
 @dataclass(frozen=True)
 class _Rollout:
     link: NodeLink
@@ -68,8 +77,7 @@ class _Rollout:
         # Only a change can be taken back. A node that is merely started stays up, whatever its bank shows.
         way_back = way_back_from(plan.seen) if plan.is_change else None
         try:
-            interpreters = install(self.link, plan.spec, self.progress)
-            findings = self._preflight(interpreters.node)
+            interpreters, findings = self.prepare()
         except FleetmemError as error:
             if way_back is None or isinstance(error, CouldNotTellError):
                 raise
@@ -89,6 +97,10 @@ class _Rollout:
         if way_back:
             before = [way_back.applied.runner_python, *([way_back.launch.python] if way_back.launch else [])]
             prune(self.link, [interpreters.node, interpreters.runner, *before])
+
+    def prepare(self) -> tuple[Interpreters, Findings | None]:
+        interpreters = install(self.link, self.plan.spec, self.progress)
+        return interpreters, self._preflight(interpreters.node)
 
     def _preflight(self, python: str) -> Findings | None:
         report = self.plan.seen.report

@@ -57,6 +57,19 @@ def apply_sidecars(
     return results
 
 
+def prepare_sidecars(fleet: Fleet, hosts: Sequence[Host], state_folder: Path, progress: Progress) -> Results:
+    """Each host's plan, once the host has all that carrying it out will need."""
+    from fleetmem.controller.rollout import prepare
+
+    def prepared(host: Host) -> HostPlan:
+        plan = plan_host(fleet, host, Placements(state_folder).read())
+        prepare(fleet, plan, lambda line: progress(f"{host.name}: {line}"))
+        return plan
+
+    with sole_apply(state_folder):
+        return fleet.each(hosts, caught(prepared), _INSTALLS_AT_ONCE)
+
+
 @dataclass(frozen=True)
 class _Run:
     fleet: Fleet
@@ -75,12 +88,39 @@ class _Run:
         # One that was interrupted may be running a bad change, which no other host should get before it is judged.
         in_use = sorted((p for p in plans if p.seen.installation), key=lambda p: p.seen.way_back is None)
         for plan in in_use:
-            results[plan.host.name] = result = attempt(plan.host)
+            try:
+                results[plan.host.name] = result = attempt(plan.host)
+            except KeyboardInterrupt as interrupt:
+                for name, earlier in results.items():
+                    interrupt.add_note(f"{name}: {'done.' if isinstance(earlier, HostPlan) else earlier}")
+                interrupt.add_note(f"{plan.host.name}: {self._settle(plan)}")
+                raise
             if isinstance(result, BadChangeError | CutOffError):
                 stopped = type(result)(f"left as it was, since the rollout stopped at {plan.host.name}.")
                 return dict.fromkeys(by_name, stopped) | results
         new = [plan.host for plan in plans if plan.seen.installation is None]
-        return results | self.fleet.each(new, attempt, _INSTALLS_AT_ONCE)
+        try:
+            return results | self.fleet.each(new, attempt, _INSTALLS_AT_ONCE)
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note(f"{', '.join(host.name for host in new)}: new, and may not be serving yet.")
+            raise
+
+    def _settle(self, plan: HostPlan) -> str:
+        """After Ctrl-C, takes a host in mid-change to one end or the other, as the next `apply` would."""
+        host = plan.host
+        try:
+            seen = self.fleet.link(host).observe()
+            if seen.unreachable and seen.installation is None:
+                return f"its state is not known: {seen.unreachable}"
+            if seen.way_back is None:
+                return "no change to it is half made."
+            self.progress(f"{host.name}: in mid-change, so it is finished first. Ctrl-C again leaves it so.")
+            self._apply(plan_host(self.fleet, host, Placements(self.state_folder).read(), self.start_empty))
+        except FleetmemError as error:
+            return str(error)
+        except KeyboardInterrupt:
+            return "it may be in mid-change. The next `apply` verifies it, and puts it back if need be."
+        return "changed, and verified."
 
     def _apply(self, plan: HostPlan) -> HostPlan:
         from fleetmem.controller.go_ahead import await_idle, require_go_ahead

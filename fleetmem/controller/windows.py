@@ -1,5 +1,6 @@
 """Opens windows, taking turns with every other controller, and waits for their ends."""
 
+import contextlib
 import random
 import time
 from collections.abc import Sequence
@@ -46,10 +47,20 @@ def run_windows(
 
 def run_window(fleet: Fleet, host: Host, request: OpenWindow, progress: Progress) -> WindowRecord:
     link = fleet.link(host)
-    _take_turn(fleet, link, request, progress)
-    progress(f"{host.name}: {request.kind} window opens")
-    link.call(request)
-    return _await_end(link, request.window_id)
+    ending = f"and ends by itself. To see how: fleetmem history --limit {host.name}"
+    state = "had not opened."
+    try:
+        _take_turn(fleet, link, request, progress)
+        state = f"may have opened, {ending}"
+        progress(f"{host.name}: {request.kind} window opens")
+        link.call(request)
+        state = f"is open, {ending}"
+        return _await_end(link, request.window_id)
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(f"{host.name}: its {request.kind} window {state}")
+        with contextlib.suppress(FleetmemError):  # a claim also lapses by itself, only later
+            link.call(YieldTurn(window_id=request.window_id))
+        raise
 
 
 def _take_turn(fleet: Fleet, link: NodeLink, request: OpenWindow, progress: Progress) -> None:

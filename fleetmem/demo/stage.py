@@ -102,6 +102,9 @@ def set_stage(python: str) -> Iterator[Stage]:
         stage = Stage(folder, gateway, agents, key)
         try:
             yield stage
+        except KeyboardInterrupt:
+            click.echo("\nTaking the demo's fleet down.", err=True)
+            raise
         finally:
             gateway.latency.clear()
             gateway.heal()

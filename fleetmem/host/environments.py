@@ -15,7 +15,13 @@ from fleetmem.host.errand import ErrandError, tell
 from fleetmem.host.layout import Layout, expand
 
 RUNNER_IMPORTS = ("chromadb", "kuzu", "openai")
+# Without this, uv would try to compile Kuzu on a Python that is too new for its wheels, and say nothing meanwhile.
+WHEELS_ONLY = ("--only-binary", "kuzu")
 _BUILD_PATIENCE = 1800.0
+_NO_KUZU = (
+    "Kuzu has no wheel for this Python or this processor. Hy-Memory runs on 64-bit Python 3.11 to 3.14: install "
+    "fleetmem with one of those, or set the host's `python` to an environment that you built with one."
+)
 _READY = ".ready"
 _PACKAGES = "fleetmem-packages.pth"
 
@@ -46,8 +52,22 @@ def from_index(
     """Returns the interpreter. The index is the one that uv's own settings on this host name."""
     with _building(Layout(root), name, imports, python) as folder:
         if folder:
-            install = [uv, "pip", "install", "--quiet", "--python", _python(folder), *requirements]
-            programs.run(f"install {requirements[0]}", install, _BUILD_PATIENCE, "", _impatient())
+            install = [
+                uv,
+                "pip",
+                "install",
+                "--quiet",
+                *WHEELS_ONLY,
+                "--python",
+                _python(folder),
+                *requirements,
+            ]
+            try:
+                programs.run(f"install {requirements[0]}", install, _BUILD_PATIENCE, "", _impatient())
+            except ErrandError as error:
+                if "Wheels are required for `kuzu`" in str(error):
+                    raise ErrandError(f"could not install {requirements[0]}. {_NO_KUZU}") from error
+                raise
     return str(_python(Layout(root).environments / name))
 
 

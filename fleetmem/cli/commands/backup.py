@@ -6,6 +6,7 @@ import click
 
 from fleetmem.checks.subject import mebibytes
 from fleetmem.cli.fleet import errors_json, finish, load_fleet
+from fleetmem.cli.long_work import under_way
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import iso_time, print_json, print_table, progress
 from fleetmem.cli.windows import conclude
@@ -29,7 +30,9 @@ def command(listing: str | None, limit: tuple[str, ...], to: Path | None, as_jso
     """Take a snapshot of each host's bank, in turn. `backup list` shows those that the hosts keep."""
     fleet = load_fleet()
     if not listing:
-        conclude(run_windows(fleet, fleet.nodes(limit), WindowKind.BACKUP, progress, to), as_json)
+        with under_way("A host whose turn had not come has no new snapshot. None is left half made."):
+            windows = run_windows(fleet, fleet.nodes(limit), WindowKind.BACKUP, progress, to)
+        conclude(windows, as_json)
     results = fleet.each(fleet.nodes(limit), caught(lambda host: fleet.link(host).call(GetSnapshots())))
     snapshots = [
         {

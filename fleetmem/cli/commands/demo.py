@@ -6,6 +6,7 @@ import time
 
 import click
 
+from fleetmem.cli.long_work import under_way
 from fleetmem.demo.stage import hy_memory_python, set_stage
 from fleetmem.demo.tour import tour
 
@@ -20,7 +21,8 @@ def command(serve: bool) -> None:
     The first run installs Hy-Memory. After that it needs no network, and it leaves nothing else behind.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the fleet is taken down
-    python = hy_memory_python()
+    with under_way("Nothing had been started."):
+        python = hy_memory_python()
     started = time.monotonic()
     with set_stage(python) as stage:
         tour(stage)

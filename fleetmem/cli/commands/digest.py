@@ -3,6 +3,7 @@
 import click
 
 from fleetmem.cli.fleet import load_fleet
+from fleetmem.cli.long_work import under_way
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import progress
 from fleetmem.cli.windows import conclude
@@ -16,4 +17,6 @@ from fleetmem.protocol.windows import WindowKind
 def command(limit: tuple[str, ...], as_json: bool) -> None:
     """Snapshot and digest each host in turn. Agents go on writing and searching meanwhile."""
     fleet = load_fleet()
-    conclude(run_windows(fleet, fleet.nodes(limit), WindowKind.DIGEST, progress), as_json)
+    with under_way("No window is cut short, and a host whose turn had not come was not touched."):
+        results = run_windows(fleet, fleet.nodes(limit), WindowKind.DIGEST, progress)
+    conclude(results, as_json)

@@ -3,6 +3,7 @@
 import click
 
 from fleetmem.cli.fleet import errors_in, errors_json, finish, load_fleet
+from fleetmem.cli.long_work import under_way
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import print_json, say
 from fleetmem.cli.settings import current_settings
@@ -18,7 +19,8 @@ from fleetmem.errors import FleetmemError
 def command(limit: tuple[str, ...], as_json: bool) -> None:
     """Deliver what is queued, and stop the sidecars. Their data stays, and `apply` starts them again."""
     fleet = load_fleet()
-    results = fleet.each(fleet.nodes(limit), caught(lambda host: take_down(fleet.link(host))))
+    with under_way("Some nodes may have stopped, and no write is lost. `fleetmem down` stops the rest."):
+        results = fleet.each(fleet.nodes(limit), caught(lambda host: take_down(fleet.link(host))))
     stopped = {host: drained for host, drained in results.items() if not isinstance(drained, FleetmemError)}
     Placements(current_settings().state_folder).mark_downed(stopped)
     if as_json:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -16,8 +15,9 @@ from fleetmem.banks.sources.rows import Kind, Reading, Row
 from fleetmem.banks.sources.source import read_source
 from fleetmem.cli.completion import complete_agents
 from fleetmem.cli.fleet import finish, load_fleet
+from fleetmem.cli.long_work import under_way
 from fleetmem.cli.migration_report import Report
-from fleetmem.cli.options import dry_run_option, json_option
+from fleetmem.cli.options import dry_run_option, json_option, moment
 from fleetmem.cli.output import progress
 from fleetmem.controller.link import NoNodeError
 from fleetmem.errors import BadInputError, FleetmemError
@@ -32,10 +32,6 @@ def _zone(name: str) -> ZoneInfo:
         return ZoneInfo(name)
     except (KeyError, OSError):
         raise ValueError(f"{name} is not a time zone such as Europe/Berlin") from None
-
-
-def _moment(text: str) -> float:
-    return datetime.fromisoformat(text).astimezone().timestamp()
 
 
 @click.command("migrate")
@@ -59,7 +55,7 @@ def _moment(text: str) -> float:
 @click.option(
     "--timezone", type=_zone, metavar="ZONE", help="Of times that name none. Default: this machine's."
 )
-@click.option("--date", type=_moment, metavar="TIME", help="For rows with no date. Default: their file's.")
+@click.option("--date", type=moment, metavar="TIME", help="For rows with no date. Default: their file's.")
 @click.option(
     "--api-key", metavar="REFERENCE", help="Hindsight's key, as env:NAME, file:PATH or vault:PATH#KEY."
 )
@@ -102,28 +98,31 @@ def command(
     key = fleet.secrets.resolve([api_key])[api_key] if api_key else None
     reading = Reading(time.time(), timezone, key, warn)
     wanted = Filter(tuple(map(str.casefold, scopes)), min_importance, projects).or_default_of(Kind(kind))
-    for source, agent in zip(sources, agents * len(sources), strict=False):
-        rows = _adjusted(read_source(source, Kind(kind), reading), date, reconcile)
-        migrations[agent].spool.add(rows, wanted, reading.now)
-    for agent, migration in migrations.items():
-        migration.spool.sift()
-        try:
-            migration.compare(again=again)
-        except NoNodeError:
-            if not dry_run:
-                raise
-            warn(f"{agent}: no node runs on its host, so nothing was compared with its bank.")
-        if date is None and migration.spool.undated:
-            warn(
-                f"{agent}: {migration.spool.undated} memories have no date and take their file's. --date sets one."
-            )
-        if migration.held_before and Form.VERBATIM in migration.spool.kept_by_form():
-            warn(f"{agent} has memories already, and only --reconcile weighs an export's facts against them.")
-        if migration.bank.sidecar.mode is Mode.LITE and Form.VERBATIM in migration.spool.kept_by_form():
-            warn(
-                f"{agent}: in lite mode 2.x finds only raw text. --reconcile stores an export's facts as that."
-            )
-    estimates = {agent: migration.estimate() for agent, migration in migrations.items() if dry_run}
+    with under_way("Nothing was imported."):
+        for source, agent in zip(sources, agents * len(sources), strict=False):
+            rows = _adjusted(read_source(source, Kind(kind), reading), date, reconcile)
+            migrations[agent].spool.add(rows, wanted, reading.now)
+        for agent, migration in migrations.items():
+            migration.spool.sift()
+            try:
+                migration.compare(again=again)
+            except NoNodeError:
+                if not dry_run:
+                    raise
+                warn(f"{agent}: no node runs on its host, so nothing was compared with its bank.")
+            if date is None and migration.spool.undated:
+                warn(
+                    f"{agent}: {migration.spool.undated} memories have no date and take their file's. --date sets one."
+                )
+            if migration.held_before and Form.VERBATIM in migration.spool.kept_by_form():
+                warn(
+                    f"{agent} has memories already, and only --reconcile weighs an export's facts against them."
+                )
+            if migration.bank.sidecar.mode is Mode.LITE and Form.VERBATIM in migration.spool.kept_by_form():
+                warn(
+                    f"{agent}: in lite mode 2.x finds only raw text. --reconcile stores an export's facts as that."
+                )
+        estimates = {agent: migration.estimate() for agent, migration in migrations.items() if dry_run}
     if not dry_run:
         _carry_out(list(migrations.values()))
     report = Report(list(migrations.values()), estimates, warnings)
@@ -170,12 +169,16 @@ def _adjusted(
 
 
 def _carry_out(migrations: Sequence[Migration]) -> None:
-    for migration in migrations:
-        migration.send()
-        progress(f"{migration.bank.name}: {migration.spool.kept} memories are in the journal")
-    follow(migrations, progress)
-    for migration in migrations:
-        migration.settle()
+    with under_way("Some memories may be in the journal. The same command sends the rest, and none twice."):
+        for migration in migrations:
+            migration.send()
+            progress(f"{migration.bank.name}: {migration.spool.kept} memories are in the journal")
+    with under_way(
+        "All are in the journal, and the node goes on storing them. The same command follows them."
+    ):
+        follow(migrations, progress)
+        for migration in migrations:
+            migration.settle()
 
 
 def _draft(migration: Migration, path: Path) -> None:

@@ -10,8 +10,9 @@ import click
 from fleetmem.banks.repair_plan import RepairPlan, plan_embeddings, plan_graph, plan_namespace
 from fleetmem.cli.completion import complete_hosts
 from fleetmem.cli.fleet import finish, load_fleet
+from fleetmem.cli.long_work import under_way
 from fleetmem.cli.options import dry_run_option, json_option, yes_option
-from fleetmem.cli.output import confirm, print_json, progress, say
+from fleetmem.cli.output import confirm, print_json, progress, say_midway
 from fleetmem.cli.settings import current_settings
 from fleetmem.cli.windows import print_windows, window_json
 from fleetmem.controller.fleet import Fleet
@@ -84,14 +85,15 @@ def _repair(
     host = fleet.node_named(host_name)
     assert host.spec
     link = fleet.link(host)
-    report = _report_after_any_repair(link)
+    with under_way("This command had changed nothing."):
+        report = _report_after_any_repair(link)
     if report.bank.error and not report.bank.awaits_writer:
         raise FleetmemError(
             f"{host.name}: {report.bank.error}. No repair mends that: fleetmem restore {host.name}"
         )
     plan = planner(report, host.spec)
     for step in plan.steps or ["there is nothing to mend"]:
-        (progress if as_json else say)(f"{host.name}: {step}")
+        say_midway(f"{host.name}: {step}", err=as_json)
     result: dict[str, Any] = {"ok": True, "host": host.name, "repair": plan.job.kind, "steps": plan.steps}
     if dry_run or not plan.steps:
         if as_json:
@@ -101,13 +103,14 @@ def _repair(
     references = plan.job.spec_after(report.spec).sidecar.injected_references
     Grants(fleet.inventory, current_settings().state_folder).require(host, references)
     link.call(Inject(secrets=fleet.secrets.resolve(references)))
-    record = _watched(
-        fleet, host, OpenWindow(window_id=new_window_id(), kind=WindowKind.REPAIR, repair=plan.job, keep=None)
-    )
+    request = OpenWindow(window_id=new_window_id(), kind=WindowKind.REPAIR, repair=plan.job, keep=None)
+    with under_way(_left_to_do(host, plan)):
+        record = _watched(fleet, host, request)
     result |= record.model_dump(include={"ok", "reason", "snapshot", "mended"})
-    (progress if as_json else say)(f"{host.name}: {_ending(record)}")
+    say_midway(f"{host.name}: {_ending(record)}", err=as_json)
     if record.ok and record.mended and record.mended.graph_rebuilt and not no_digest:
-        digest = _digest(fleet, host)
+        with under_way("The bank is repaired. Its schemas return with a digest."):
+            digest = _digest(fleet, host)
         result |= {"ok": digest.ok, "digest": window_json(host.name, digest)}
         if not as_json:
             print_windows({host.name: digest})
@@ -118,6 +121,13 @@ def _repair(
     if as_json:
         print_json(result)
     finish({}, failed=not result["ok"])
+
+
+def _left_to_do(host: Host, plan: RepairPlan) -> str:
+    whole = "The node finishes a repair that it has begun, or else keeps the bank as it was."
+    if plan.job.renamed:
+        return f"{whole} Then give the agents their new ids: fleetmem apply --limit {host.name}"
+    return f"{whole} If it makes the graph anew, schemas return with: fleetmem digest --limit {host.name}"
 
 
 def _report_after_any_repair(link: NodeLink) -> NodeReport:

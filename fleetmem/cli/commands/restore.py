@@ -1,23 +1,19 @@
 """Put a snapshot back, and replay the writes made since."""
 
-from datetime import datetime
 from pathlib import Path
 
 import click
 
 from fleetmem.cli.completion import complete_hosts
 from fleetmem.cli.fleet import finish, load_fleet
-from fleetmem.cli.options import dry_run_option, json_option, yes_option
+from fleetmem.cli.long_work import under_way
+from fleetmem.cli.options import dry_run_option, json_option, moment, yes_option
 from fleetmem.cli.output import confirm, iso_time, print_json, progress, say
 from fleetmem.controller import copies
 from fleetmem.controller.replay import await_replay
 from fleetmem.controller.windows import run_window
 from fleetmem.protocol.requests import OpenWindow, PlanRestore, RestorePlan
 from fleetmem.protocol.windows import WindowKind, new_window_id
-
-
-def _moment(text: str) -> float:
-    return datetime.fromisoformat(text).astimezone().timestamp()
 
 
 @click.command("restore")
@@ -29,9 +25,7 @@ def _moment(text: str) -> float:
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="A copy on this machine, as `backup --to` makes.",
 )
-@click.option(
-    "--until", type=_moment, metavar="TIME", help="Replay only what came before this ISO 8601 time."
-)
+@click.option("--until", type=moment, metavar="TIME", help="Replay only what came before this ISO 8601 time.")
 @click.option("--no-replay", is_flag=True, help="Go back to the snapshot, and replay nothing.")
 @dry_run_option
 @yes_option
@@ -50,8 +44,9 @@ def command(
     fleet = load_fleet()
     host = fleet.node_named(host_name)
     link = fleet.link(host)
-    copy, stores = copies.find(folder, host.name, snapshot, until) if folder else (None, None)
-    plan = link.call(PlanRestore(snapshot=snapshot, elsewhere=copy, replay=not no_replay, until=until))
+    with under_way("Nothing was changed."):
+        copy, stores = copies.find(folder, host.name, snapshot, until) if folder else (None, None)
+        plan = link.call(PlanRestore(snapshot=snapshot, elsewhere=copy, replay=not no_replay, until=until))
     progress(_describe(host.name, plan))
     result = {
         "ok": True,
@@ -66,7 +61,8 @@ def command(
         return
     confirm(f"Replace the bank of {host.name}?", yes)
     if copy and stores:
-        copies.send(link, copy, stores)
+        with under_way("The bank is as it was."):
+            copies.send(link, copy, stores)
     request = OpenWindow(
         window_id=new_window_id(),
         kind=WindowKind.RESTORE,
@@ -74,9 +70,15 @@ def command(
         replay=not no_replay,
         until=until,
     )
-    record = run_window(fleet, host, request, progress)
+    with under_way(
+        "The node finishes a restore that it has begun, with its replay, or else keeps the old bank."
+    ):
+        record = run_window(fleet, host, request, progress)
     if record.ok:
-        await_replay(link, progress)
+        with under_way(
+            f"The snapshot is back, and the node goes on with the replay. The old bank is in {record.replaced_bank}"
+        ):
+            await_replay(link, progress)
     if as_json:
         print_json(result | record.model_dump(include={"ok", "reason", "replayed", "replaced_bank"}))
     elif record.ok:

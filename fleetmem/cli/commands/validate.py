@@ -10,6 +10,7 @@ from fleetmem.cli.settings import current_settings
 from fleetmem.inventory.advice import warnings_for
 from fleetmem.inventory.load import load_inventory
 from fleetmem.inventory.problems import InvalidFilesError
+from fleetmem.wording import counted
 
 
 @click.command("validate")
@@ -33,8 +34,4 @@ def command(as_json: bool) -> None:
         return
     for warning in warnings:
         progress(f"{path}: warning: {warning}")
-    say(f"{path} is valid: {_count(len(hosts), 'host')}, {_count(len(agents), 'agent')}.")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    say(f"{path} is valid: {counted(len(hosts), 'host')}, {counted(len(agents), 'agent')}.")

@@ -3,6 +3,7 @@
 import click
 
 from fleetmem.cli.fleet import load_fleet
+from fleetmem.cli.long_work import under_way
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.verdicts import conclude
 from fleetmem.controller.verify import verify_hosts
@@ -17,4 +18,6 @@ from fleetmem.controller.verify import verify_hosts
 def command(limit: tuple[str, ...], deep: bool, as_json: bool) -> None:
     """Compare what each host really does with the inventory. Without --deep, it spends and changes nothing."""
     fleet = load_fleet()
-    conclude(verify_hosts(fleet, fleet.inventory.select(limit), deep=deep), as_json)
+    with under_way():
+        checks = verify_hosts(fleet, fleet.inventory.select(limit), deep=deep)
+    conclude(checks, as_json)

@@ -1,14 +1,13 @@
 """List the journal's writes; retry or drop a parked one; replay lost turns."""
 
 from collections.abc import Iterable
-from datetime import datetime
 from typing import Any
 
 import click
 
 from fleetmem.cli.completion import complete_agents
 from fleetmem.cli.fleet import errors_in, errors_json, finish, load_fleet
-from fleetmem.cli.options import dry_run_option, json_option, limit_option, yes_option
+from fleetmem.cli.options import dry_run_option, json_option, limit_option, moment, yes_option
 from fleetmem.cli.output import confirm, iso_time, print_json, print_table, say
 from fleetmem.controller.fleet import Fleet, caught
 from fleetmem.controller.link import NodeLink
@@ -78,7 +77,7 @@ def drop(write_id: str, limit: tuple[str, ...], dry_run: bool, yes: bool, as_jso
 @click.option(
     "--since",
     metavar="TIME",
-    type=lambda text: datetime.fromisoformat(text).astimezone().timestamp(),
+    type=moment,
     help="An ISO 8601 time to go back to, even before fleetmem wired the profile.",
 )
 @dry_run_option
