@@ -115,6 +115,7 @@ class LocalFleet:
         self.file = self.folder / "inventory.yaml"
         self.state = self.folder / "state"
         self.env = {"HOME": str(self.folder / "home"), "PATH": os.environ["PATH"], "GATEWAY_KEY": KEY}
+        self.program = [sys.executable, "-m", "fleetmem"]
         self.outputs = []
         self.policies = {}
         self._roots = set()
@@ -172,9 +173,7 @@ class LocalFleet:
         """A command that runs in the background, and is killed with the fleet."""
         self.save()
         command = [
-            sys.executable,
-            "-m",
-            "fleetmem",
+            *self.program,
             "-i",
             self.file,
             "--state-dir",
@@ -192,7 +191,8 @@ class LocalFleet:
         result = Result(process.returncode, out, err)
         self.outputs.append(result.text)
         assert "Traceback" not in err, err
-        assert expect in (None, result.code), f"{process.args[7:]} exited {result.code}:\n{result.text}"
+        arguments = process.args[len(self.program) + 4 :]
+        assert expect in (None, result.code), f"{arguments} exited {result.code}:\n{result.text}"
         return result
 
     def run(self, *arguments, expect=0):

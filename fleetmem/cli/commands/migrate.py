@@ -169,13 +169,12 @@ def _adjusted(
 
 
 def _carry_out(migrations: Sequence[Migration]) -> None:
-    with under_way("Some memories may be in the journal. The same command sends the rest, and none twice."):
+    with under_way(
+        "The node stores what is in the journal. The same command sends any rest, and nothing twice."
+    ):
         for migration in migrations:
             migration.send()
             progress(f"{migration.bank.name}: {migration.spool.kept} memories are in the journal")
-    with under_way(
-        "All are in the journal, and the node goes on storing them. The same command follows them."
-    ):
         follow(migrations, progress)
         for migration in migrations:
             migration.settle()

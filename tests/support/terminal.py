@@ -1,0 +1,23 @@
+"""What a terminal does to a command: it gives it a process group, and Ctrl-C signals all of that."""
+
+import os
+import signal
+
+# A test run in the background inherits an ignored SIGINT, which Python would leave ignored.
+IN_FOREGROUND = {
+    "start_new_session": True,
+    "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+}
+
+
+def read_until(process, words):
+    """Byte by byte, so that the rest is still there for `communicate`."""
+    said = b""
+    while words.encode() not in said:
+        byte = os.read(process.stderr.fileno(), 1)
+        assert byte, f"it ended without saying {words!r}:\n{said.decode()}"
+        said += byte
+
+
+def press_ctrl_c(process):
+    os.killpg(process.pid, signal.SIGINT)
