@@ -1,16 +1,15 @@
 """The options that come before any command, with their fallbacks in the environment."""
 
 import hashlib
+import os
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import click
-import platformdirs
-from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="FLEETMEM_", env_ignore_empty=True)
-
+@dataclass(frozen=True)
+class Settings:
     inventory: Path = Path("inventory.yaml")
     state_dir: Path | None = None
 
@@ -23,10 +22,19 @@ class Settings(BaseSettings):
         """By default each inventory has its own, so that two fleets never share alerts or schedules."""
         if self.state_dir is not None:
             return self.state_dir.expanduser()
+        import platformdirs
+
         fleet = hashlib.sha256(bytes(self.inventory_file.resolve())).hexdigest()[:12]
         return platformdirs.user_state_path("fleetmem") / fleet
 
 
 def current_settings() -> Settings:
-    given = click.get_current_context().find_root().params
-    return Settings(**{name: value for name, value in given.items() if value is not None})
+    options = click.get_current_context().find_root().params
+    names = [field.name for field in fields(Settings)]
+    given = {name: Path(options[name]) for name in names if options.get(name) is not None}
+    fallbacks = {f"fleetmem_{name}" for name in names if name not in given}
+    if fallbacks & {variable.lower() for variable in os.environ}:
+        from fleetmem.cli.environment import Environment  # pydantic-settings is slow to import
+
+        given = Environment().model_dump(exclude_none=True) | given
+    return Settings(**given)

@@ -1,5 +1,6 @@
 """What `apply` would do to a host, and whether it may."""
 
+import threading
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -21,6 +22,7 @@ from fleetmem.protocol.spec import HostSpec
 __all__ = ["Action", "HostPlan", "differences", "plan_host"]
 
 _NODE_KEYS = ("fleetmem", "supervisor", "units")
+_naming = threading.Lock()  # or each host's thread would hash the release before the first has cached it
 
 
 class Action(StrEnum):
@@ -74,7 +76,9 @@ def plan_host(
     spec, link = host.spec, fleet.link(host)
     secrets = fleet.secrets.resolve(spec.sidecar.injected_references)
     seen, replies = link.observe_with(Inject(secrets=secrets, dry_run=True))
-    of_node = node_changes(host, seen, release.release_name(shipped=host.ssh is not None))
+    with _naming:
+        own_release = release.release_name(shipped=host.ssh is not None)
+    of_node = node_changes(host, seen, own_release)
     edits, report = differences(seen.applied, spec), seen.report
     refused, notes = [], notes_on(seen, spec)
     new_bank = seen.applied is None or seen.applied.data_dir != spec.data_dir

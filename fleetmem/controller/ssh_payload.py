@@ -2,6 +2,7 @@
 
 import functools
 import json
+import threading
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,9 +15,13 @@ from fleetmem.host.ssh_loader import MARK
 # Means the same to sh, fish and csh. -I and -S keep the host's own packages out, and start faster.
 REMOTE_COMMAND = "python3 -I -S -B -c 'import sys;exec(sys.stdin.buffer.readline())'"
 
+_packing = threading.Lock()  # or each host's thread would find the cache empty, and pack its own
+
 
 def payload(name: str, arguments: Mapping[str, Any]) -> bytes:
-    return _program() + json.dumps([name, dict(arguments)]).encode()
+    with _packing:
+        program = _program()
+    return program + json.dumps([name, dict(arguments)]).encode()
 
 
 @functools.cache

@@ -29,11 +29,13 @@ def describe(pid: int) -> dict[str, Any]:
 
 def port_holder(port: int, likely: int | None = None) -> dict[str, Any] | None:
     """Who listens on a loopback port. Naming the `likely` pid saves a search of all processes."""
-    sockets = {f"socket:[{inode}]" for inode in _listening_inodes(port)}
+    sockets, of_likely = set(), _open_files(likely) if likely is not None else set()
+    for inode in _listening_inodes(port):
+        sockets.add(f"socket:[{inode}]")
+        if likely is not None and sockets & of_likely:
+            return describe(likely)
     if not sockets:
         return None
-    if likely is not None and sockets & _open_files(likely):
-        return describe(likely)
     pid = next(holders(sockets), None)
     return {"pid": None, "command": "another user's process"} if pid is None else describe(pid)
 
@@ -46,11 +48,13 @@ def holders(names: set[str]) -> Iterator[int]:
 
 def _listening_inodes(port: int) -> Iterator[str]:
     for table in filter(Path.exists, (Path("/proc/net/tcp"), Path("/proc/net/tcp6"))):
-        for line in table.read_text().splitlines()[1:]:
-            fields = line.split()
-            address, hex_port = fields[1].split(":")
-            if fields[3] == _LISTENING and int(hex_port, 16) == port and address in _COVERS_LOOPBACK:
-                yield fields[9]
+        # In small reads: listeners come first, and for the rest the kernel walks all its table of connections.
+        with table.open("rb", buffering=256) as lines:
+            next(lines)
+            for fields in (line.decode().split() for line in lines):
+                address, hex_port = fields[1].split(":")
+                if fields[3] == _LISTENING and int(hex_port, 16) == port and address in _COVERS_LOOPBACK:
+                    yield fields[9]
 
 
 def _open_files(pid: int) -> set[str]:

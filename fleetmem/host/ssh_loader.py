@@ -5,6 +5,7 @@ of the package's modules, and the errand as JSON. Answers are lines that start w
 a login shell prints can be taken for one. It runs for every errand, so it imports as little as it can.
 """
 
+import gc
 import json
 import os
 import sys
@@ -60,6 +61,7 @@ def serve() -> None:
         send("failed", str(error))
     except Exception as error:  # noqa: BLE001 - the controller reports it
         send("failed", f"the errand {name} broke, which is a bug in fleetmem: {_whereabouts(error)}")
+    gc.freeze()  # or the interpreter spends its exit collecting
 
 
 def _whereabouts(error: Exception) -> str:

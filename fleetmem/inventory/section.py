@@ -3,8 +3,9 @@
 import types
 from typing import Annotated, Any, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler
 
+from fleetmem.inventory.descriptions import descriptions
 from fleetmem.inventory.problems import KeyPath
 
 
@@ -19,9 +20,17 @@ class Section(BaseModel):
         extra="forbid",
         allow_inf_nan=False,
         hide_input_in_errors=True,
-        use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        schema = handler(core_schema)
+        properties = handler.resolve_ref_schema(schema)["properties"]
+        for name, description in descriptions(cls).items():
+            if field := cls.model_fields.get(name):
+                properties[field.alias or name]["description"] = description
+        return schema
 
 
 def bare_type(annotation: Any) -> Any:
