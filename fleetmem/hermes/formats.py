@@ -11,9 +11,11 @@ import yaml
 from dotenv.parser import parse_stream
 
 from fleetmem.hermes.spec import CONFIG, ENV, Keys
+from fleetmem.inventory.expansion import UNBOUNDED, line_of_excess
 
 ABSENT: Any = type("Absent", (), {"__repr__": lambda _: "unset"})()
 Edits = Mapping[Keys, Any]  # ABSENT removes a key
+_BAD_SCALAR = (ValueError, LookupError, AttributeError)  # how both YAML libraries answer `!!bool x`
 
 
 class UnusableFileError(Exception):
@@ -25,17 +27,21 @@ def parse(file: str, text: str) -> dict[str, Any]:
     if file == ENV:
         return {line.key: line.value for line in parse_stream(io.StringIO(text)) if line.key}
     try:
-        if file == CONFIG:
-            data = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        else:
-            data = json.loads(text.strip() or "null")
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        data = _loaded_yaml(text) if file == CONFIG else json.loads(text.strip() or "null")
+    except (yaml.YAMLError, *_BAD_SCALAR, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         line = mark.line + 1 if mark else getattr(error, "lineno", 1)
         raise UnusableFileError(f"line {line} cannot be parsed") from None
     if not isinstance(data, dict | None):
         raise UnusableFileError("it is not a mapping")
     return data or {}
+
+
+def _loaded_yaml(text: str) -> Any:
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    if line := line_of_excess(yaml.parse(text, loader)):
+        raise UnusableFileError(f"line {line} {UNBOUNDED}")
+    return yaml.load(text, loader)
 
 
 def value_at(data: Any, keys: Keys) -> Any:
@@ -132,7 +138,7 @@ def _edited_yaml(text: str, edits: Edits) -> str:
     editor.indent(mapping=len(step[1]) if step else 2, sequence=offset + 2, offset=offset)
     try:
         data = editor.load(text)
-    except YAMLError as error:
+    except (YAMLError, *_BAD_SCALAR) as error:
         why = (
             "a key is given twice"
             if isinstance(error, DuplicateKeyError)

@@ -39,7 +39,7 @@ def _read(folder: Path) -> dict[str, Any]:
     limit = setting("memory", "memory_char_limit") or ""
     return {
         "provider": setting("memory", "provider"),
-        "memory_char_limit": int(limit) if limit.isdecimal() else None,
+        "memory_char_limit": int(limit) if re.fullmatch(r"[0-9]{1,18}", limit) else None,
         "multiplexes": (setting("gateway", "multiplex_profiles") or "").lower() in ("true", "yes", "on"),
         "has_plugin": (folder / "plugins" / "hy-memory").exists(),
         "user_id": variables.get("HY_MEMORY_USER_ID") or None,
@@ -64,7 +64,12 @@ def _local_port(url: str | None) -> int | None:
 def _scalar(config: str, section: str, key: str) -> str | None:
     """A one-word value in a top-level section, in block or flow style. A host has no YAML library."""
     body = re.search(rf"(?m)^{section}:(.*(?:\n(?:[ \t#].*)?$)*)", re.sub(r"(?m)(^|[ \t])#.*", "", config))
-    value = body and re.search(rf"""(?:^|[\s{{,]){key}:[ \t]*["']?([\w.-]+)""", body[1])
+    if not body:
+        return None
+    # In block style, only the section's own keys count, and they are indented as its first is.
+    block = re.match(r"\s*(?:&\S+\s*)?\n( +)[^\s{]", body[1])
+    before = f"(?m)^{block[1]}" if block else r"(?:^|[\s{,])"
+    value = re.search(rf"""{before}{key}:[ \t]*(?:&\S+[ \t]+)?["']?([\w.-]+)""", body[1])
     return value[1] if value and value[1] != "null" else None
 
 

@@ -9,6 +9,7 @@ from fleetmem.host import durable
 from fleetmem.host.errand import ErrandError
 from fleetmem.host.layout import expand
 from fleetmem.host.runtime_folder import runtime_folder
+from fleetmem.host.secret_file import read_secret
 
 _ASSIGNMENT = re.compile(r'^(\w+)="((?:[^"\\]|\\.)*)"$', re.MULTILINE | re.DOTALL)
 
@@ -28,7 +29,7 @@ def held(home: str) -> dict[str, str]:
 def compare(home: str, values: dict[str, str], host_files: dict[str, str]) -> dict[str, Any]:
     """Names only: no value leaves the host."""
     file, present = keys_file(home), held(home)
-    from_files = {name: _read(path) for name, path in host_files.items()}
+    from_files = {name: read_secret(path) for name, path in host_files.items()}
     return {
         "file": file and str(file),
         "written_at": file.stat().st_mtime if file and file.exists() else None,
@@ -55,9 +56,9 @@ def deliver(home: str, values: dict[str, str], host_files: dict[str, str]) -> st
 def with_host_files(values: dict[str, str], host_files: dict[str, str]) -> dict[str, str]:
     keys = dict(values)
     for name, path in host_files.items():
-        if (value := _read(path)) is None:
+        if (value := read_secret(path)) is None:
             raise ErrandError(
-                f"cannot read host-file:{path}: it is missing, empty or not this user's to read."
+                f"cannot read host-file:{path}: it is missing, empty, not UTF-8 or not this user's to read."
             )
         keys[name] = value
     return keys
@@ -66,10 +67,3 @@ def with_host_files(values: dict[str, str], host_files: dict[str, str]) -> dict[
 def erase(home: str) -> None:
     if file := keys_file(home):
         file.unlink(missing_ok=True)
-
-
-def _read(path: str) -> str | None:
-    try:
-        return expand(path).read_text().rstrip("\r\n") or None
-    except (OSError, UnicodeError):  # both callers report it
-        return None

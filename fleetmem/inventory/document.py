@@ -10,6 +10,7 @@ from typing import Any
 
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
+from fleetmem.inventory.expansion import DEEPEST
 from fleetmem.inventory.problems import InvalidFilesError, KeyPath, Problem, dotted
 from fleetmem.inventory.syntax import compose_file
 
@@ -17,8 +18,6 @@ _STANDARD = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {
     _STANDARD + name for name in ("str", "int", "float", "bool", "null", "timestamp", "map", "seq", "value")
 }
-_MOST_VALUES = 200_000
-_DEEPEST = 30
 _CURLY_QUOTES = tuple("\u201c\u201d\u201e\u2018\u2019")
 
 
@@ -64,10 +63,11 @@ def read_document(path: Path) -> Document:
 class _Builder:
     def __init__(self, document: Document) -> None:
         self._document = document
-        self._values = 0
 
     def value(self, node: Node, path: KeyPath, depth: int) -> Any:
-        self._count(node, path, depth)
+        if depth > DEEPEST:
+            message = f"this is nested more than {DEEPEST} deep. Check its brackets."
+            raise InvalidFilesError([Problem(self._document.file, _line(node), dotted(path[:2]), message)])
         if node.tag not in _PLAIN_TAGS:
             self._document.reject(path, "YAML tags are not read. Remove the tag, or quote the value.")
         if isinstance(node, ScalarNode):
@@ -76,14 +76,14 @@ class _Builder:
             self._document.lines.update({(*path, n): _line(item) for n, item in enumerate(node.value)})
             return [self.value(item, (*path, n), depth + 1) for n, item in enumerate(node.value)]
         mapping = {}
-        for key, (key_node, value_node) in self._entries(node, path, depth).items():
+        for key, (key_node, value_node) in self._entries(node, path).items():
             if path or not key.startswith("x-"):
                 self._document.lines[(*path, key)] = _line(key_node)
                 mapping[key] = self.value(value_node, (*path, key), depth + 1)
         return mapping
 
     def _scalar(self, node: ScalarNode, path: KeyPath) -> str | None:
-        text: str = node.value
+        text = self._text(node, path)
         if node.tag == _STANDARD + "null":
             if not text:
                 self._document.blanks.append(path)
@@ -92,37 +92,39 @@ class _Builder:
             self._document.reject(path, 'curly quotes are not quotes to YAML. Use straight ones (").')
         return text.removesuffix("\n") if node.style in ("|", ">") else text
 
-    def _entries(self, node: Node, path: KeyPath, depth: int) -> dict[str, tuple[Node, Node]]:
+    def _text(self, node: ScalarNode, path: KeyPath) -> str:
+        """JSON spells an emoji as two escapes, which ruamel leaves apart."""
+        text: str = node.value
+        if node.style != '"':
+            return text
+        joined = text.encode("utf-16", "surrogatepass").decode("utf-16", "ignore")
+        if "\0" in text or len(joined.encode("utf-16")) != len(text.encode("utf-16", "surrogatepass")):
+            self._document.reject(path, "has an escape for NUL or for half of a character. Remove it.")
+        return joined
+
+    def _entries(self, node: Node, path: KeyPath) -> dict[str, tuple[Node, Node]]:
         """A mapping's own keys, over those that `<<` brings in."""
         own: dict[str, tuple[Node, Node]] = {}
         for key_node, value_node in node.value:
-            self._count(key_node, path, depth)
             if not isinstance(key_node, ScalarNode):
                 message = "a key must be a name. Templates such as {{ this }} are not filled in."
                 self._document.reject(path, message)
-            elif key_node.value in own:
-                first, second = _line(own[key_node.value][0]), _line(key_node)
+            elif (key := self._text(key_node, path)) in own:
+                first, second = _line(own[key][0]), _line(key_node)
                 message = f"given twice, on lines {first} and {second}. Remove or rename one."
-                self._document.report((*path, key_node.value), message, second)
+                self._document.report((*path, key), message, second)
             else:
-                own[key_node.value] = key_node, value_node
+                own[key] = key_node, value_node
         if "<<" not in own:
             return own
         merge_key, merged = own.pop("<<")
         inherited: dict[str, tuple[Node, Node]] = {}
         for source in merged.value if isinstance(merged, SequenceNode) else [merged]:
-            self._count(source, path, depth)
             if isinstance(source, MappingNode):
-                inherited = self._entries(source, path, depth + 1) | inherited
+                inherited = self._entries(source, path) | inherited
             else:
                 self._document.report(path, "<< merges only mappings. Write <<: *anchor.", _line(merge_key))
         return inherited | own
-
-    def _count(self, node: Node, path: KeyPath, depth: int) -> None:
-        self._values += 1
-        if self._values > _MOST_VALUES or depth > _DEEPEST:
-            message = "this expands without bound. Remove the aliases that hold or multiply each other."
-            raise InvalidFilesError([Problem(self._document.file, _line(node), dotted(path[:2]), message)])
 
 
 def _line(node: Node) -> int:

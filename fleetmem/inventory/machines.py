@@ -41,6 +41,10 @@ def data_dir_of(host: HostKeys) -> str:
 def check_machines(keys: InventoryKeys, document: Document) -> None:
     machines: dict[str, list[str]] = defaultdict(list)
     for name, host in keys.hosts.items():
+        builds_environment = host.managed and host.sidecar is not None and (host.ssh or not host.python)
+        if builds_environment and ":" in host.root and not document.doubts(("hosts", name, "python")):
+            message = "Python makes no environment in a path with a colon. Choose another root."
+            document.reject(("hosts", name, "root"), message)
         if host.sidecar is not None and not document.doubts(
             ("hosts", name, "ssh"), ("hosts", name, "sidecar")
         ):

@@ -1,5 +1,6 @@
 """The tables of keys in docs/inventory.md. `python -m fleetmem.inventory.reference PAGE` rewrites them."""
 
+import copy
 import json
 import sys
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from typing import get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from fleetmem.inventory.descriptions import descriptions
 from fleetmem.inventory.duration import format_duration
 from fleetmem.inventory.keys import InventoryKeys
 from fleetmem.inventory.policies import policy_models
@@ -36,9 +38,12 @@ def described_keys(
     """Every key, depth first. A section that may stand in two places is listed at the first."""
     listed = set() if listed is None else listed
     listed.add(model)
+    meanings = descriptions(model)
     for name, field in model.model_fields.items():
         key, held = prefix + name, bare_type(field.annotation)
-        yield key, field
+        described = copy.copy(field)
+        described.description = meanings.get(name)
+        yield key, described
         if get_origin(held) is dict:
             key, held = f"{key}.NAME", bare_type(get_args(held)[1])
         elif get_origin(held) in (list, tuple):

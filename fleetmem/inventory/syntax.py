@@ -8,13 +8,16 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import Node, ScalarNode
 from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.tokens import ScalarToken
 
+from fleetmem.inventory.expansion import UNBOUNDED, line_of_excess
 from fleetmem.inventory.problems import InvalidFilesError, Problem
 
 _LARGEST_FILE = 2 * 1024 * 1024
-# What a copy from a web page or a chat leaves behind.
+_SPECIAL_SPACE = r"[\u00a0\u2000-\u200b\u202f\u3000]"
+# What a copy from a web page or a chat leaves behind. Between two words, a special space is only text.
 _PASTE_MARKS = {
-    r"^[^#\n]*[\u00a0\u2000-\u200b\u202f\u3000]": (
+    rf"^[^#\n]*(?:(?<![^\s:,\[{{-]){_SPECIAL_SPACE}|{_SPECIAL_SPACE}(?![^\s#:,\]}}]))": (
         "this line has a no-break or other special space. Retype it with plain spaces."
     ),
     r"^```": "this is a Markdown code fence. Remove it, and the one that closes it.",
@@ -30,7 +33,14 @@ def compose_file(path: Path) -> Node | None:
     yaml = YAML(typ="safe", pure=True)
     yaml.composer.warn_double_anchors = False
     try:
-        documents = [node for node in yaml.compose_all(_without_idle_tabs(text)) if not _is_blank(node)]
+        spaced = _without_idle_tabs(text)
+        if (
+            "&" in text
+            and "*" in text
+            and (line := line_of_excess(YAML(typ="safe", pure=True).parse(spaced)))
+        ):
+            raise _invalid(path, line, f"this {UNBOUNDED}.")
+        documents = [node for node in yaml.compose_all(spaced) if not _is_blank(node)]
     except MarkedYAMLError as error:
         raise _invalid(path, *_explain(error, text.split("\n"))) from None
     except ReaderError as error:
@@ -66,8 +76,20 @@ def _read_text(path: Path) -> str:
 def _without_idle_tabs(text: str) -> str:
     """YAML allows a tab after a colon, before a comment and at a line's end, but ruamel does not."""
     text = re.sub(r"(?m)(?<![ \t])[ \t]+$", "", text)
-    text = re.sub(r"(?m)^( *[\w.-]+:)\t[ \t]*", r"\1 ", text)
-    return re.sub(r"(?<![ \t]) *\t[ \t]*#", " #", text)
+    if "\t" not in text:
+        return text
+    idle = r"(?m)^ *[\w.-]+:\t[ \t]*|(?<![ \t]) *\t[ \t]*#"
+    spaced = re.sub(idle, lambda found: found[0].replace("\t", " "), text)
+    # In quotes and in a block, a tab is text.
+    pieces, done = [], 0
+    for token in YAML(typ="safe", pure=True).scan(spaced):
+        if isinstance(token, ScalarToken) and token.style:
+            start, end = token.start_mark.index, token.end_mark.index
+            if token.style in "|>":
+                start += len(spaced[start:end].partition("\n")[0])
+            pieces += [spaced[done:start], text[start:end]]
+            done = end
+    return "".join(pieces) + spaced[done:]
 
 
 def _is_blank(node: Node) -> bool:

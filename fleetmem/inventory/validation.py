@@ -55,7 +55,9 @@ def read_as(
     remaining = copy.deepcopy(data)
     while True:
         try:
-            return model.model_validate(remaining, context={"base_dir": base_dir})
+            read = model.model_validate(remaining, context={"base_dir": base_dir})
+            _reject_thousands(remaining, read, (), document)
+            return read
         except ValidationError as failure:
             errors = failure.errors(include_url=False)
         # Unknown keys go first: a misspelt key explains why the right one is missing.
@@ -67,6 +69,19 @@ def read_as(
         remaining = {**(stand_ins or {}), **remaining}
         if remaining == before:
             return None
+
+
+def _reject_thousands(given: Any, read: Any, path: KeyPath, document: Document) -> None:
+    """pydantic takes 2.000 for the whole number 2, and much of the world writes two thousand so."""
+    if isinstance(given, dict) and isinstance(read, BaseModel | dict):
+        for key, value in given.items():
+            held = read.get(key) if isinstance(read, dict) else getattr(read, key, None)
+            _reject_thousands(value, held, (*path, key), document)
+    elif isinstance(given, list) and isinstance(read, list | tuple):
+        for number, (value, held) in enumerate(zip(given, read, strict=False)):
+            _reject_thousands(value, held, (*path, number), document)
+    elif type(read) is int and re.fullmatch(r"[1-9][0-9]{0,2}\.000", str(given)):
+        document.reject(path, f"{quoted(given)} could be {read} or {read * 1000}. Use digits only.")
 
 
 def _report(model: type[BaseModel], error: ErrorDetails, data: dict[str, Any], document: Document) -> KeyPath:

@@ -52,6 +52,8 @@ def _host_path(text: str) -> str:
         raise ValueError("a path on a host cannot be relative. Start it with / or ~/.")
     if ".." in text.split("/"):
         raise ValueError("a path on a host cannot hold `..`. Write it out in full.")
+    if any(len(name.encode()) > 255 for name in text.split("/")):
+        raise ValueError("a name in this path is too long for a file system. Use up to 255 bytes.")
     return posixpath.normpath(re.sub("^/+", "/", text))
 
 
@@ -61,14 +63,19 @@ def _controller_path(value: object, info: ValidationInfo) -> object:
     return (info.context or {}).get("base_dir", Path()) / os.path.expanduser(_line(value))
 
 
-def _url(text: str) -> str:
+def is_http_url(text: str) -> bool:
     try:
         url = urlsplit(text)
-        is_http = url.scheme in ("http", "https") and url.hostname and url.port != 0 and " " not in text
+        has_host = bool((url.hostname or "").encode("idna")) and url.port != 0 and "\\" not in url.netloc
     except ValueError:
-        is_http = False
-    if not is_http:
+        return False
+    return has_host and url.scheme in ("http", "https") and len(text.split()) == 1
+
+
+def _url(text: str) -> str:
+    if not is_http_url(text):
         raise ValueError("not an HTTP URL. Write it like https://host.example:8443/path.")
+    url = urlsplit(text)
     if "@" in url.netloc or "?" in text or "#" in text:
         raise ValueError(
             "a URL cannot hold credentials or a query, where a literal secret could hide. "

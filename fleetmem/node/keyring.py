@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from fleetmem.host import durable
-from fleetmem.host.layout import expand
 from fleetmem.host.runtime_folder import runtime_folder
+from fleetmem.host.secret_file import read_secret
 from fleetmem.protocol.spec import HOST_FILE_PREFIX, NO_KEY
 
 FORMAT = 1
@@ -48,10 +48,7 @@ class Keyring:
             return NO_KEY
         if not reference.startswith(HOST_FILE_PREFIX):
             return self._injected.get(reference)
-        try:
-            return expand(reference.removeprefix(HOST_FILE_PREFIX)).read_text().rstrip("\r\n") or None
-        except (OSError, UnicodeError):  # `missing` reports it
-            return None
+        return read_secret(reference.removeprefix(HOST_FILE_PREFIX))
 
     def missing(self, references: Iterable[str]) -> tuple[str, ...]:
         return tuple(reference for reference in references if self.get(reference) is None)

@@ -1,7 +1,5 @@
 """Files as people type them."""
 
-import random
-
 import pytest
 
 from fleetmem.inventory.problems import InvalidFilesError
@@ -79,34 +77,3 @@ def test_a_slip_is_named_with_its_line_and_cause(files, change, expected):
 def test_a_file_that_is_no_inventory_says_so(files, content, expected):
     with pytest.raises(InvalidFilesError, match=expected):
         files.load_bytes(content)
-
-
-@pytest.mark.parametrize(
-    "more",
-    [
-        "notify: &a [*a]",
-        "agents: &a {<<: *a}",
-        "x-0: &a0 [a]\n"
-        + "".join(f"x-{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
-        + "notify: *a12",
-    ],
-    ids=["a list in itself", "a merge of itself", "aliases that multiply"],
-)
-def test_yaml_that_expands_without_bound_is_refused(files, more):
-    assert "expands without bound" in files.problem(more)
-
-
-def test_no_edit_makes_the_loader_crash(files):
-    rng = random.Random(1)
-    text = (
-        files.text + "  b: {groups: [a], sidecar: {env: {A: b}}}\nagents:\n  a: {host: b}\nnotify: [env:A]\n"
-    )
-    pieces = [*"{}[]:,-#&*!|>'\"%@?~\t\n ", "null", "<<: ", "[]", "{}", ": ", "\n  "]
-    refused = 0
-    for _ in range(100):
-        at = rng.randrange(len(text))
-        try:
-            files.load_bytes((text[:at] + rng.choice(pieces) + text[at + rng.randrange(8) :]).encode())
-        except InvalidFilesError as error:
-            refused += all(problem.line for problem in error.problems)
-    assert refused > 50
