@@ -1,15 +1,17 @@
 """Memories on their way into a bank from elsewhere, and out of it."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from fleetmem.protocol import plain_json
 from fleetmem.protocol.requests import Request
 from fleetmem.protocol.wire import Wire
 
 FACT = "l2_fact"
 RAW = "l1_raw"
+LATEST = 253_370_764_800.0  # the year 9999: near its end, a change of time zone overflows
 # The layers that lie in Chroma. Schemas lie in the graph, and a digest makes them again from the facts.
 LAYERS = ("l0_basic_info", RAW, FACT, "l3_summary", "l4_identity", "l5_knowledge", "l7_intention")
 
@@ -38,6 +40,19 @@ class Imported(Version):
     owner: str | None = None
     valid_until: float | None = None
     history: tuple[Version, ...] = ()  # newest first
+
+    @model_validator(mode="after")
+    def _can_be_stored(self) -> Self:
+        """Else it would fail in the runner, again and again, with its user's other writes waiting behind it."""
+        if self.layer not in LAYERS:
+            raise ValueError("its layer is not one of Hy-Memory's")
+        versions: tuple[Version, ...] = (self, *self.history)
+        for version in versions:
+            if not (0 <= version.at < LATEST and 0 <= (self.valid_until or 0) < LATEST):
+                raise ValueError("it has a time out of range")
+            if (held := version.fields) and (plain_json.is_too_deep(held) or not plain_json.is_plain(held)):
+                raise ValueError("`fields` is nested too deeply, or holds NaN or what is not text")
+        return self
 
 
 class Accepted(Wire):

@@ -4,17 +4,22 @@ import json
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any, NoReturn
+from typing import Any
 
+from pydantic import ValidationError
+
+from fleetmem.node.gate.read_options import with_typed_options
 from fleetmem.node.journal.entries import NewWrite
+from fleetmem.protocol import plain_json
 from fleetmem.protocol.spec import CANARY_USER, HostSpec
 from fleetmem.protocol.writes import WriteKind
 
 LARGEST_REQUEST = 8 * 2**20
-DEEPEST_NESTING = 32
 LONGEST_ID = 512
 _LONGEST_WAIT = 3600.0
 _WORDS_KEPT = 8000
+_MOST_ERASED_SCOPES = 1000
+_FURTHEST_AHEAD = 366 * 86400
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost\.?|\[::1\])(:\d+)?", re.IGNORECASE)
 _TEXT_KEYS = {
     WriteKind.ADD: ("data", "messages", "text"),
@@ -36,20 +41,16 @@ def refuse_web_pages(headers: Mapping[str, str]) -> None:
 
 
 def parse_body(raw: bytes) -> dict[str, Any]:
-    too_deep = RefusedError(f"the JSON is nested more than {DEEPEST_NESTING} deep")
+    too_deep = RefusedError(f"the JSON is nested more than {plain_json.DEEPEST_NESTING} deep")
     try:
-        body = json.loads(raw.decode("utf-8-sig") or "{}", parse_constant=_not_json)
+        body = plain_json.loads(raw.decode("utf-8-sig") or "{}")
     except RecursionError:
         raise too_deep from None
     except ValueError:
         raise RefusedError("invalid JSON body") from None
     if not isinstance(body, dict):
         raise RefusedError("the body must be a JSON object")
-    level: list[Any] = [body]
-    for _ in range(DEEPEST_NESTING):
-        children = (child for item in level for child in (item.values() if isinstance(item, dict) else item))
-        level = [child for child in children if isinstance(child, dict | list)]
-    if level:
+    if plain_json.is_too_deep(body):
         raise too_deep
     if re.search(rb"\\u[dD][89a-fA-F]", raw):
         # A client that cuts text by UTF-16 units leaves half an emoji, which no store can hold.
@@ -67,6 +68,8 @@ def admit_add(kind: WriteKind, body: Mapping[str, Any], spec: HostSpec, now: flo
     if text is None:
         raise RefusedError("{}, {}, or {} is required".format(*_TEXT_KEYS[kind]))
     said = _users_words(kind, text)
+    if kind is WriteKind.ADD_EXTRACTED and not said.strip():
+        raise RefusedError("a fact that is not blank is required")
     user_id, agent_id, session_id = _user(body), identifier(body, "agent_id"), identifier(body, "session_id")
     if not isinstance(body.get("metadata") or {}, dict):
         raise RefusedError("metadata must be an object")
@@ -103,7 +106,12 @@ def admit_delete_all(body: Mapping[str, Any]) -> NewWrite:
     user_id = _user(body)
     # Hy-Memory ignores the singular keys here, and would erase all of the user's agents.
     scope = {key: found for key in ("agent_ids", "session_ids") if (found := identifiers(body, key))}
+    for key in ("agent_ids", "session_ids"):
+        if key not in scope and body.get(key) not in (None, []):
+            raise RefusedError(f"{key} holds no id. To erase all, leave it out")
     agents = scope.get("agent_ids", [])
+    if max(len(agents), 1) * len(scope.get("session_ids", [""])) > _MOST_ERASED_SCOPES:
+        raise RefusedError(f"name at most {_MOST_ERASED_SCOPES} pairs of an agent and a session at a time")
     agent_id = agents[0] if len(agents) == 1 else None
     return NewWrite(
         kind=WriteKind.DELETE_ALL, body={"user_id": user_id, **scope}, user_id=user_id, agent_id=agent_id
@@ -121,7 +129,27 @@ def admit_search(body: Mapping[str, Any]) -> dict[str, Any]:
     # A client names its session on every call, and still wants to recall the earlier ones.
     if not body.get("session_ids"):
         scope.pop("session_ids", None)
-    return {**body, **scope}
+    blank = [key for key in ("agent_ids", "session_ids") if not body.get(key)]  # Hy-Memory fails on a 0
+    return _typed({key: value for key, value in body.items() if key not in blank}) | scope
+
+
+def admit_listing(body: Mapping[str, Any]) -> dict[str, Any]:
+    for key in ("user_id", "agent_id"):
+        identifier(body, key)
+    return _typed(body)
+
+
+def admit_metrics(query: Mapping[str, str]) -> None:
+    if not re.fullmatch(r"-?[0-9]{0,8}", query.get("minutes", "")):
+        raise RefusedError("minutes must be a whole number of at most 8 digits")
+
+
+def _typed(body: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        return with_typed_options(body)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise RefusedError(f"{problem['loc'][0]}: {problem['msg']}") from None
 
 
 def identifier(body: Mapping[str, Any], key: str) -> str | None:
@@ -176,10 +204,12 @@ def _made_at(body: Mapping[str, Any], now: float) -> str:
     if not body.get("memory_at"):
         return datetime.fromtimestamp(now, UTC).isoformat()
     try:
-        return datetime.fromisoformat(body["memory_at"]).astimezone(UTC).isoformat()
+        made_at = datetime.fromisoformat(body["memory_at"]).astimezone(UTC)
     except (TypeError, ValueError, OverflowError):
         raise RefusedError("memory_at must be an ISO 8601 time") from None
-
-
-def _not_json(constant: str) -> NoReturn:
-    raise ValueError(constant)
+    # Hy-Memory stores the year 1, and then fails every listing. A fact from the future overrules all corrections.
+    if made_at.year < 1000 or made_at.timestamp() > now + _FURTHEST_AHEAD:
+        raise RefusedError(
+            "memory_at is before the year 1000, or over a year ahead. Without it, the time is now"
+        )
+    return made_at.isoformat()

@@ -1,12 +1,15 @@
 """The gate's routes."""
 
 import asyncio
+import json
+import logging
 import socket
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from fleetmem.node.gate import admission
@@ -20,6 +23,22 @@ from fleetmem.protocol.writes import WriteKind
 
 CANARY_HEADER = "X-Fleetmem-Canary"
 _WAIT_FOR_STORE = 110.0  # the Hermes plugin gives a write 120 s
+_UNREADABLE = (HttpProcessingError, web.RequestPayloadError, ConnectionError)
+
+
+def _without_the_request(record: logging.LogRecord) -> bool:
+    """aiohttp logs a request that it cannot parse with a traceback, which quotes its headers or its text."""
+    if record.exc_info and isinstance(error := record.exc_info[1], _UNREADABLE):
+        record.msg, record.args, record.exc_info = (
+            "a request could not be read (%s)",
+            (type(error).__name__,),
+            None,
+        )
+    return True
+
+
+logger = logging.getLogger(__name__)
+logger.addFilter(_without_the_request)
 
 
 class Gate:
@@ -45,7 +64,7 @@ class Gate:
             ("POST", "/api/v1/{_:list|user_profile}", self._read),
         ):
             app.router.add_route(method, path + "{slash:/?}", handler)
-        self._server = web.AppRunner(app, access_log=None, shutdown_timeout=HOLD + 1)
+        self._server = web.AppRunner(app, logger=logger, access_log=None, shutdown_timeout=HOLD + 1)
 
     async def start(self, listener: socket.socket) -> None:
         await self._server.setup()
@@ -92,12 +111,11 @@ class Gate:
         return _relay(await self._recall.search(admission.admit_search(await _body(request))))
 
     async def _read(self, request: web.Request) -> web.Response:
-        if request.method == "POST":
-            await _body(request)
+        admission.admit_metrics(request.query)
+        body = admission.admit_listing(await _body(request)) if request.method == "POST" else None
         try:
-            return _relay(
-                await self._recall.read(request.method, request.raw_path, await request.read() or None)
-            )
+            sent = None if body is None else json.dumps(body).encode()
+            return _relay(await self._recall.read(request.method, request.rel_url.raw_path_qs, sent))
         except TimeoutError:
             raise RefusedError("the sidecar is not serving; `fleetmem status` says why", 503) from None
 
@@ -106,11 +124,15 @@ class Gate:
 async def _refusals(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         admission.refuse_web_pages(request.headers)
+        if not request.raw_path.isascii():
+            raise RefusedError("the address holds a character that is not ASCII. Percent-encode it")
         return await handler(request)
     except RefusedError as refusal:
         status, message = refusal.status, str(refusal)
     except web.HTTPRequestEntityTooLarge:
         status, message = 413, f"the request is larger than {LARGEST_REQUEST // 2**20} MiB"
+    except (HttpProcessingError, web.RequestPayloadError):
+        status, message = 400, "the body cannot be read. Check its Content-Encoding and its length"
     except (web.HTTPNotFound, web.HTTPMethodNotAllowed):
         status, message = 404, "not_found"
     return web.json_response({"success": False, "error": message}, status=status)

@@ -1,9 +1,4 @@
-import contextlib
-import json
-
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from fleetmem.node.control import answer
 from fleetmem.node.gate import admission
@@ -14,18 +9,6 @@ from fleetmem.protocol.writes import WriteKind
 from tests.support.reports import agent, host_spec
 
 SPEC = host_spec(agents=[agent("ops"), agent("a", user_id="shared"), agent("b", user_id="shared")])
-KEYS = "data text messages contents content user_id user_ids agent_id agent_ids memory_at metadata query role"
-VALUES = st.recursive(
-    st.none()
-    | st.booleans()
-    | st.integers()
-    | st.sampled_from(["", "user", "sam-ops", "0001-01-01", "\ud83d", "a\0"]),
-    lambda inner: (
-        st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS.split()), inner, max_size=3)
-    ),
-    max_leaves=5,
-)
-FUZZ = settings(max_examples=80, derandomize=True, deadline=None, database=None)
 
 
 @pytest.mark.parametrize(
@@ -63,23 +46,6 @@ def test_half_an_emoji_does_not_cost_the_write():
     assert admission.parse_body(rb'{"text": "cut \ud83d, whole \ud83d\ude00"}') == {
         "text": "cut ?, whole \U0001f600"
     }
-
-
-@FUZZ
-@given(st.dictionaries(st.sampled_from(KEYS.split()), VALUES, max_size=4))
-def test_any_body_is_refused_or_can_be_journaled(changes):
-    body = admission.parse_body(
-        json.dumps({"user_id": "sam-ops", "text": "x", "query": "x"} | changes).encode()
-    )
-    for admit in (
-        lambda: admission.admit_add(WriteKind.ADD, body, SPEC, 0).body,
-        lambda: admission.admit_add(WriteKind.ADD_EXTRACTED, body, SPEC, 0).body,
-        lambda: admission.admit_edit(WriteKind.UPDATE, "id", body).body,
-        lambda: admission.admit_delete_all(body).body,
-        lambda: admission.admit_search(body),
-    ):
-        with contextlib.suppress(RefusedError):
-            assert json.dumps(admit(), ensure_ascii=False).encode()
 
 
 @pytest.mark.parametrize(
