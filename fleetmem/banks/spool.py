@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+from pydantic import ValidationError
+
 from fleetmem.banks.selection import Filter, import_key, sameness, wording
-from fleetmem.banks.sources.rows import Reason, Row
+from fleetmem.banks.sources.rows import BadRowError, Reason, Row
 from fleetmem.protocol.imports import BankRow, Fate, Form, Imported, ImportFate
 
 _PAGE_ROWS = 512
@@ -87,19 +89,29 @@ class Spool:
             dropped, detail, memory = row.dropped, row.detail, None
             if not dropped and (objection := wanted.objection(row)):
                 dropped, detail = Reason.FILTERED, objection
-            if not dropped and len(memory := _wire(row, at)) > _PAGE_BYTES:
-                dropped, detail = Reason.BAD_ROW, "it is too long, with its history"
+            try:
+                memory = None if dropped else _wire(row, at)
+            except BadRowError as error:
+                dropped, detail = Reason.BAD_ROW, str(error)
             seq = self._db.execute(
                 "INSERT INTO rows VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
                 (
-                    *(self._sources, row.place, row.id, row.replaces, at, row.at is not None, row.form),
+                    *(
+                        self._sources,
+                        _escaped(row.place),
+                        row.id,
+                        row.replaces,
+                        at,
+                        row.at is not None,
+                        row.form,
+                    ),
                     *(
                         sameness(row),
                         wording(row.content),
                         import_key(row),
                         " ".join(row.content[:80].split()),
                     ),
-                    *(memory, dropped, detail),
+                    *(memory, dropped, _escaped(detail)),
                 ),
             ).lastrowid
             repeats = [(seq, self._sources, original) for original in row.repeats]
@@ -200,5 +212,16 @@ class Spool:
 
 def _wire(row: Row, at: float) -> str:
     names = ("content", "form", "layer", "owner", "valid_until", "tags", "fields", "history")
-    memory = Imported(key=import_key(row), at=at, **{name: getattr(row, name) for name in names})
-    return json.dumps(memory.model_dump(mode="json"))  # as long as it will be in a request
+    try:
+        memory = Imported(key=import_key(row), at=at, **{name: getattr(row, name) for name in names})
+    except ValidationError as error:
+        raise BadRowError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+    text = json.dumps(memory.model_dump(mode="json"))  # as long as it will be in a request
+    if len(text) > _PAGE_BYTES:
+        raise BadRowError("it is too long, with its history")
+    return text
+
+
+def _escaped(text: str) -> str:
+    """A file's name, or a key in it, may hold bytes that are not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()

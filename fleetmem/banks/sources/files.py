@@ -3,7 +3,7 @@
 import codecs
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -13,6 +13,8 @@ from fleetmem.banks.sources.rows import Kind, Record
 from fleetmem.errors import BadInputError
 
 _SQLITE = b"SQLite format 3\0"
+_DEEPEST = 500
+_STEPS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 _NAMES = {
     Kind.MNEMOSYNE: "a Mnemosyne bank",
     Kind.HINDSIGHT: "Hindsight's list of memories",
@@ -77,6 +79,8 @@ def open_database(path: Path) -> Iterator[sqlite3.Connection]:
             yield db
     except sqlite3.Error as error:
         raise BadInputError(f"{path} cannot be read: {error}.") from error
+    except UnicodeDecodeError:
+        raise BadInputError(f"{path} cannot be read: its schema is damaged.") from None
 
 
 def tables_of(db: sqlite3.Connection) -> set[str]:
@@ -84,6 +88,8 @@ def tables_of(db: sqlite3.Connection) -> set[str]:
 
 
 def require_kind(path: Path, kind: Kind) -> None:
+    if kind not in (Kind.HERMES, Kind.JSONL) and not is_database(path):
+        _refuse_deep_nesting(path)
     found = _identify(path)
     if isinstance(found, Kind) and found is not kind:
         raise BadInputError(f"{path} is {_NAMES[found]}, not {_NAMES[kind]}. Use --from {found}.")
@@ -95,6 +101,17 @@ def require_kind(path: Path, kind: Kind) -> None:
     }
     if found is not kind and kind not in fits.get(found, ()):
         raise BadInputError(f"{path} is {found}, not {_NAMES[kind]}.")
+
+
+def _refuse_deep_nesting(path: Path) -> None:
+    """ijson keeps a name for each level, and so needs memory by the square of the depth."""
+    depth = 0
+    # A file that is not JSON is told so by whatever reads it next.
+    with open_text(path) as text, suppress(ijson.JSONError, UnicodeError):
+        for event, _ in ijson.basic_parse(_Utf8(text), use_float=True, multiple_values=True):
+            depth += _STEPS.get(event, 0)
+            if depth > _DEEPEST:
+                raise BadInputError(f"{path} is nested more than {_DEEPEST} deep. Export it again.")
 
 
 def _opening(path: Path) -> bytes:
@@ -110,10 +127,11 @@ def _opening(path: Path) -> bytes:
 def _identify(path: Path) -> Kind | str:
     if is_database(path):
         with open_database(path) as db:
-            if "working_memory" in tables_of(db):
+            if "working_memory" in (tables := tables_of(db)):
                 return Kind.MNEMOSYNE
             columns = {row["name"] for row in db.execute("PRAGMA table_info(memories)")}
-        return Kind.RUNTIME_MEMORY if {"category", "archived"} <= columns else "another program's database"
+        is_bank = "memories" in tables and {"category", "archived"} <= columns  # a view might never end
+        return Kind.RUNTIME_MEMORY if is_bank else "another program's database"
     with open_text(path) as text:
         opening = text.read(4096).strip()
         if "\0" in opening:
@@ -124,6 +142,8 @@ def _identify(path: Path) -> Kind | str:
         keys = 0
         try:
             for prefix, event, value in ijson.parse(_Utf8(text), buf_size=256):
+                if prefix.count(".") > _DEEPEST:
+                    break
                 if event == "map_key":
                     keys += 1
                     if kind := _SIGNS.get(f"{prefix}.{value}".lstrip(".")):

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from fleetmem.banks.sources.files import json_items
 from fleetmem.banks.sources.rows import Fields, Reading, Reason, Record, Row, read_row
@@ -17,8 +17,10 @@ from fleetmem.errors import BadInputError, CouldNotTellError
 
 _PAGE = 200
 _PATIENCE = 60.0
+_LARGEST_PAGE = 64 * 2**20
+_MOST_MEMORIES = 10_000_000
 _BANK = re.compile(r"(.*/v1/[^/]+/banks/[^/]+)(?:/memories/list)?/?")
-_DATE_NOTE = re.compile(r"\s*\(mentioned_at=[^()]*\)$")
+_DATE_NOTE = re.compile(r"\(mentioned_at=[^()]*\)$")
 
 
 class _NoRedirect(urllib.request.HTTPRedirectHandler):
@@ -43,34 +45,49 @@ def read_saved(name: str, paths: Iterable[Path], reading: Reading) -> Iterator[R
 
 
 def read_live(url: str, reading: Reading) -> Iterator[Row]:
-    parts = urlsplit(url)
-    if parts.username or parts.password or parts.query:
-        raise BadInputError("Hindsight's URL may hold no password and no query. Give a key with --api-key.")
-    if not (bank := _BANK.fullmatch(url)):
-        raise BadInputError(f"{url} names no bank. Give one as in {url.rstrip('/')}/v1/default/banks/hermes.")
-    offset, first_total, previous = 0, None, None
+    listing = _listing_of(url)
+    if reading.api_key and not (reading.api_key.isascii() and reading.api_key.isprintable()):
+        raise BadInputError(
+            "Hindsight's key holds a line break or a character that is not ASCII. Correct it."
+        )
+    offset, first_total, seen = 0, None, set()
     while True:
-        page = _fetch(f"{bank[1]}/memories/list?limit={_PAGE}&offset={offset}", reading.api_key)
-        items, total = page["items"], page["total"]
+        page = _fetch(f"{listing}?limit={_PAGE}&offset={offset}", reading.api_key)
+        items, total, first_total = page["items"], page["total"], first_total or page["total"]
         # A new memory only repeats a row on the next page. A removed one would hide a row.
-        if (
-            total < (first_total := first_total or total)
-            or items == previous
-            or (not items and offset < total)
-        ):
+        if total < first_total or (mark := hash(repr(items))) in seen or (not items and offset < total):
             raise CouldNotTellError(f"{url} did not list all of its {first_total} memories. Try again.")
+        if total > min(2 * first_total + 5 * _PAGE, _MOST_MEMORIES):
+            raise CouldNotTellError(
+                f"{url} lists memories without end. Stop what writes to it, and try again."
+            )
         for number, item in enumerate(items, start=offset + 1):
             yield read_row(f"item {number}", item, reading, _memory)
-        offset, previous = offset + len(items), items
-        if offset >= total:
+        seen.add(mark)
+        if (offset := offset + len(items)) >= total:
             return
+
+
+def _listing_of(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.port == 0 or not (parts.hostname or "").encode("idna"):
+            raise ValueError
+    except ValueError:
+        raise BadInputError("The source is not a URL like http://HOST/v1/default/banks/BANK.") from None
+    if parts.username or parts.password or parts.query or parts.fragment:
+        raise BadInputError("Hindsight's URL may hold no password and no query. Give a key with --api-key.")
+    if not (bank := _BANK.fullmatch(parts.path)):
+        raise BadInputError(f"{url} names no bank. Give one as in {url.rstrip('/')}/v1/default/banks/hermes.")
+    path = quote(bank[1], safe="/%:@!$&'()*+,;=", errors="surrogateescape")
+    return f"{parts.scheme}://{parts.netloc}{path}/memories/list"
 
 
 def _fetch(url: str, api_key: str | None) -> dict[str, Any]:
     request = urllib.request.Request(url, headers={"Authorization": f"Bearer {api_key}"} if api_key else {})
     try:
         with urllib.request.build_opener(_NoRedirect).open(request, timeout=_PATIENCE) as reply:
-            page = json.load(reply, object_pairs_hook=Record.of)
+            page = json.loads(reply.read(_LARGEST_PAGE), object_pairs_hook=Record.of)
     except urllib.error.HTTPError as error:
         advice = {
             401: " Give its key with --api-key.",
@@ -83,7 +100,7 @@ def _fetch(url: str, api_key: str | None) -> dict[str, Any]:
         raise CouldNotTellError(
             f"{url} did not answer ({getattr(error, 'reason', None) or error})."
         ) from None
-    except ValueError:
+    except (ValueError, RecursionError):
         page = None
     if not (
         isinstance(page, dict) and isinstance(page.get("items"), list) and type(page.get("total")) is int
@@ -96,7 +113,7 @@ def _memory(place: str, fields: Fields) -> Row:
     return Row(
         place=place,
         id=fields.name("id"),
-        content=_DATE_NOTE.sub("", text := fields.content("text")) or text,
+        content=_DATE_NOTE.sub("", text := fields.content("text")).rstrip() or text,
         # `date` may be that of an event which the memory tells of, even one still to come.
         at=fields.date("mentioned_at", UTC) or fields.date("date", UTC),
         dropped=Reason.INVALIDATED if fields.word("state") == "invalidated" else None,

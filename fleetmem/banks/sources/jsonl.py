@@ -9,7 +9,7 @@ from pathlib import Path
 from fleetmem.banks.sources.files import open_text
 from fleetmem.banks.sources.rows import BadRowError, Fields, Reading, Reason, Record, Row, read_row
 from fleetmem.errors import BadInputError
-from fleetmem.protocol.imports import FACT, LAYERS, Form, Version
+from fleetmem.protocol.imports import FACT, LATEST, LAYERS, Form, Version
 
 FORMAT = 1
 _KEYS = ("content", "created_at", "valid_until", "scope", "importance", "layer", "history", "format")
@@ -50,13 +50,14 @@ def _memory(place: str, fields: Fields) -> Row:
     exported = "layer" in fields.record or "history" in fields.record
     if exported and (found := fields.record.get("format", FORMAT)) not in (FORMAT, str(FORMAT)):
         raise BadInputError(f"{place} has format {found!a}, and this fleetmem reads {FORMAT}. Upgrade it.")
+    valid_until = fields.time("valid_until")
     row = Row(
         place=place,
         content=fields.content("content"),
         at=fields.date("created_at"),
         scope=fields.word("scope"),
         importance=fields.fraction("importance"),
-        valid_until=fields.time("valid_until"),
+        valid_until=None if (valid_until or 0) >= LATEST else valid_until,  # 9999-12-31 stands for never
         dropped=Reason.EXPIRED if fields.has_passed("valid_until") else None,
     )
     if not exported:

@@ -181,6 +181,8 @@ def read_row(place: str, record: object, reading: Reading, parse: Callable[[str,
         return parse(place, Fields(record, reading))
     except BadRowError as error:
         return Row(place=place, dropped=Reason.BAD_ROW, detail=str(error))
+    except RecursionError:
+        return Row(place=place, dropped=Reason.BAD_ROW, detail="it is nested too deeply")
 
 
 def _is_unicode(text: str) -> bool:
