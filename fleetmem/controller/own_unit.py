@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -89,7 +90,9 @@ def _variables_in(env_file: Path | None) -> list[str]:
     except OSError as error:
         raise BadInputError(f"{env_file}: {error.strerror}.") from error
     if mode & 0o077:
-        raise BadInputError(f"{env_file} can be read by other users. Run: chmod 600 {env_file}")
+        raise BadInputError(
+            f"{env_file} can be read by other users. Run: chmod 600 {shlex.quote(str(env_file))}"
+        )
     if exported := re.search(r"(?m)^\s*export\s+(\w+)=", text):
         raise BadInputError(f"{env_file}: systemd ignores `export {exported[1]}=`. Remove the word export.")
     return re.findall(r"(?m)^\s*(\w+)=\S", text)

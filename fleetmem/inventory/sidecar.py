@@ -28,6 +28,8 @@ def sidecar_spec(keys: InventoryKeys, host: str, document: Document) -> SidecarS
     if own is None:
         return None
     given = overlay(keys.sidecar.model_dump(exclude_unset=True), own.model_dump(exclude_unset=True))
+    if not given and _blame_lack_of_settings(keys, host, document):
+        return None
     merged = overlay(SidecarKeys().model_dump(), given)
     llm, embedder = merged["llm"], merged["embedder"]
     env = {name: value for name, value in merged["env"].items() if value is not None}
@@ -55,6 +57,19 @@ def sidecar_spec(keys: InventoryKeys, host: str, document: Document) -> SidecarS
         return None
     embedder |= {key: embedder[key] or llm[key] for key in ("base_url", "api_key")}
     return SidecarSpec.model_validate(merged | {"env": env, "intentions": merged["recall"]["intentions"]})
+
+
+def _blame_lack_of_settings(keys: InventoryKeys, host: str, document: Document) -> bool:
+    """Where the only settings are another host's own, as `adopt` prints them, one problem says it all."""
+    others = (name for name, other in keys.hosts.items() if other.sidecar and other.sidecar.model_fields_set)
+    if document.doubts(("sidecar",), ("hosts", host, "sidecar")) or not (owner := next(others, None)):
+        return False
+    document.report(
+        ("hosts", host),
+        f"has no sidecar settings. Give it its own `sidecar`, or move that of {owner} to the top level, "
+        "where it holds for every host.",
+    )
+    return True
 
 
 def _at(data: Any, path: KeyPath) -> Any:

@@ -85,3 +85,12 @@ def test_an_edited_inventory_loads_or_is_refused_with_a_line(files, content):
         assert files.load_bytes(content).hosts
     except InvalidFilesError as error:
         assert all(problem.line for problem in error.problems) and str(error).encode()
+
+
+def test_a_host_added_beside_one_that_holds_all_the_settings_is_told_so_once(files):
+    head, _, settings = FLEET.partition("hosts:")[0].partition("sidecar:")
+    own = settings.replace("\n", "\n    ")
+    with pytest.raises(InvalidFilesError) as caught:
+        files.load_bytes(f"{head}hosts:\n  atlas:\n    sidecar:{own}\n  borea: {{ssh: b}}\n".encode())
+    [problem] = caught.value.problems
+    assert problem.key == "hosts.borea" and "move that of atlas to the top level" in problem.message
