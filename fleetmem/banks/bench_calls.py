@@ -10,8 +10,8 @@ import openai
 
 from fleetmem.banks.bench_configurations import Configuration
 from fleetmem.banks.bench_trial import FailedCall, Trial, read_trial
-from fleetmem.node.meter.answers import refusal
 from fleetmem.node.meter.quirks import Quirks, learn, with_thinking
+from fleetmem.node.meter.refusals import refusal
 from fleetmem.protocol.spec import NO_KEY
 
 Results = dict[Configuration, list[Trial | FailedCall]]
@@ -50,7 +50,7 @@ class _Caller:
             try:
                 return await self._send(body)
             except openai.APIStatusError as error:
-                failure = FailedCall(refusal(error.status_code, {"error": error.body}, None, 0).reason)
+                failure = FailedCall(refusal(error.status_code, {"error": error.body}, {}, 0).reason)
                 mended = error.status_code in (400, 422) and learn(self._quirks, body, str(error.body))
                 if not mended:
                     break

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from fleetmem.node.meter.answers import Answer, Tokens, read_answer, tokens_of
+from fleetmem.node.meter.answers import Answer, Tokens, join_parts, read_answer, tokens_of
 from fleetmem.runner.answers import FACT_LISTS, read_extraction
 from fleetmem.runner.errors import FaultError
 
@@ -33,6 +33,7 @@ class FailedCall:
 
 
 def read_trial(reply: Mapping[str, Any], seconds: float) -> Trial | FailedCall:
+    join_parts(reply)
     try:
         message = reply["choices"][0]["message"]
         content = str(message.get("content") or "")
@@ -40,6 +41,8 @@ def read_trial(reply: Mapping[str, Any], seconds: float) -> Trial | FailedCall:
         return FailedCall("the reply is not a chat completion")
     tokens = _tokens(reply, message, content)
     answer = read_answer(reply, "extract")
+    if answer is Answer.BROKEN:
+        return FailedCall(f"the answer was {answer.value}")
     if answer is not Answer.WHOLE:
         return Trial(Quality.CUT if answer is Answer.CUT else Quality.INVALID, 0, tokens, seconds)
     try:

@@ -14,7 +14,11 @@ FACT_MAPS = ("basic_info", "profile")
 IDLE_OPS = {"NOOP", "NONE", "SKIP"}  # not in the prompt, but models say so for a duplicate
 
 _DECODER = json.JSONDecoder(strict=False)
-_THINKING = re.compile(r"\A\s*<(think|thinking|reasoning)>(.*?</\1>|.*)|\A[^{\[]*</think>", re.DOTALL)
+# Some models leave out the opening tag. A closing one that starts or ends a line is in no JSON string.
+_THINKING = re.compile(
+    r"\A(?:\s*<(think|thinking|reasoning)>(?:.*?</\1>|.*)|[^{\[]*</think>|.*?(?:^</think>|</think>[ \t\r]*$))",
+    re.DOTALL | re.MULTILINE,
+)
 _OPENING = re.compile(r"[{\[]")
 _MEANT_AS_JSON = re.compile(r"""\{\s*(["']|\w+\s*:|\Z)|\[\s*(\{|\Z)""")
 

@@ -4,16 +4,17 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any
 
 JSON_STAGES = frozenset({"extract", "reconcile", "digest", "sweep"})
-_LONGEST_PAUSE = 3600.0
-_THINKING = re.compile(r"\A.*</think(?:ing)?>", re.DOTALL)
+# Some models leave out the opening tag. A closing one that starts or ends a line is in no JSON string.
+_THINKING = re.compile(
+    r"\A(?:.*?(?:^</think(?:ing)?>|</think(?:ing)?>[ \t\r]*$)|(?:\s*<think.*?|[^{\[]*)</think(?:ing)?>)",
+    re.DOTALL | re.MULTILINE,
+)
 _BRACKETS_AND_STRINGS = re.compile(r'"(?:[^"\\]|\\.)*(?:"|\\?\Z)|[\[\]{}]', re.DOTALL)
 _OPENER = re.compile(r"[\[{]")
-_CODE = re.compile(r"[a-z_]{1,40}")
 
 
 class Blame(Enum):
@@ -28,6 +29,7 @@ class Failure:
     blame: Blame
     reason: str  # never the gateway's own words, which can quote a key or a memory
     retry_after: float | None = None
+    too_large: bool = False
 
 
 class Answer(Enum):
@@ -36,7 +38,25 @@ class Answer(Enum):
     EMPTY = "empty"
     NOT_JSON = "not JSON"
     FILTERED = "stopped by a content filter"
+    REFUSED = "refused by the model"
     ABSENT = "missing, with no tokens counted"
+    BROKEN = "broken off by the gateway"
+
+    @property
+    def blame(self) -> Blame:
+        return Blame.UNCLEAR if self in (Answer.ABSENT, Answer.BROKEN) else Blame.ANSWER
+
+
+# By `finish_reason`. Gateways add words of their own to OpenAI's, or pass on those of the model's maker.
+_ENDINGS = {
+    word: answer
+    for answer, words in {
+        Answer.CUT: "length max_tokens max_output_tokens model_length model_context_window_exceeded",
+        Answer.FILTERED: "content_filter content_filtered sensitive safety recitation prohibited_content refusal",
+        Answer.BROKEN: "error network_error insufficient_system_resource abort aborted",
+    }.items()
+    for word in words.split()
+}
 
 
 @dataclass(frozen=True)
@@ -53,18 +73,37 @@ def tokens_of(reply: Mapping[str, Any]) -> Tokens:
     return Tokens(*(count if isinstance(count, int) else 0 for count in counts))
 
 
+def join_parts(reply: Mapping[str, Any]) -> bool:
+    """Turn content that came as a list of parts into the text that Hy-Memory expects. Whether there was any."""
+    message = _mapping(_choice(reply).get("message"))
+    if not isinstance(message, dict) or not isinstance(parts := message.get("content"), list):
+        return False
+    texts = (part.get("text") for part in map(_mapping, parts) if part.get("type") in ("text", "output_text"))
+    message["content"] = "".join(text for text in texts if isinstance(text, str))
+    return True
+
+
 def read_answer(reply: Mapping[str, Any], stage: str) -> Answer:
-    choices = reply.get("choices")
-    choice = _mapping(choices[0] if isinstance(choices, list) and choices else None)
-    content = _mapping(choice.get("message")).get("content")
+    choice = _choice(reply)
+    message = _mapping(choice.get("message"))
+    content = message.get("content")
     text = _THINKING.sub("", content).strip() if isinstance(content, str) else ""
-    if choice.get("finish_reason") in ("length", "max_tokens") or text.startswith("<think"):
+    if choice.get("error"):
+        return Answer.BROKEN
+    if ending := _ENDINGS.get(str(choice.get("finish_reason")).lower()):
+        return ending
+    if text.startswith("<think"):
         return Answer.CUT
-    if choice.get("finish_reason") == "content_filter":
-        return Answer.FILTERED
+    if not text and message.get("refusal"):
+        return Answer.REFUSED
     if not text:
         return Answer.EMPTY if tokens_of(reply) != Tokens() else Answer.ABSENT
     return _read_json(text) if stage in JSON_STAGES else Answer.WHOLE
+
+
+def _choice(reply: Mapping[str, Any]) -> Mapping[str, Any]:
+    choices = reply.get("choices")
+    return _mapping(choices[0] if isinstance(choices, list) and choices else None)
 
 
 def _read_json(text: str) -> Answer:
@@ -93,33 +132,19 @@ def _end_of_value(text: str, start: int) -> int | None:
 
 
 def embedding_widths(reply: Mapping[str, Any]) -> list[int]:
-    data = reply.get("data")
-    vectors = [_mapping(item).get("embedding") for item in data] if isinstance(data, list) else []
     # Base64 holds three bytes in four characters, and a float takes four bytes.
-    return [
-        len(v.rstrip("=")) * 3 // 16 if isinstance(v, str) else len(v) if isinstance(v, list) else 0
-        for v in vectors
-    ]
+    return [len(v.rstrip("=")) * 3 // 16 if isinstance(v, str) else len(v) for v in _vectors(reply)]
 
 
-def refusal(status: int, reply: Mapping[str, Any], retry_after: str | None, now: float) -> Failure:
-    code = _mapping(reply.get("error")).get("code")
-    reason = f"the gateway answered {status}" + (f" ({code})" if _CODE.fullmatch(str(code)) else "")
-    if status in (400, 413, 422):
-        return Failure(Blame.REJECTED, reason)
-    pause = _seconds_to_wait(retry_after, now)
-    return Failure(Blame.UNCLEAR if status >= 500 and pause is None else Blame.OUTAGE, reason, pause)
+def has_blank_vector(reply: Mapping[str, Any]) -> bool:
+    """Chroma stores a vector of zeros, and no search finds it."""
+    return not all(v.strip("A=") if isinstance(v, str) else any(v) for v in _vectors(reply))
 
 
-def _seconds_to_wait(header: str | None, now: float) -> float | None:
-    if header is None:
-        return None
-    try:
-        numeric = re.fullmatch(r"\s*\d+(\.\d+)?\s*", header)
-        seconds = float(header) if numeric else parsedate_to_datetime(header).timestamp() - now
-    except ValueError:  # neither of the header's two forms: the usual backoff applies
-        return None
-    return min(max(seconds, 0.0), _LONGEST_PAUSE)
+def _vectors(reply: Mapping[str, Any]) -> list[str | list[Any]]:
+    data = reply.get("data")
+    found = [_mapping(item).get("embedding") for item in data] if isinstance(data, list) else []
+    return [vector if isinstance(vector, str | list) else [] for vector in found]
 
 
 def _mapping(value: Any) -> Mapping[str, Any]:

@@ -9,8 +9,9 @@ from typing import Any, Literal
 
 import aiohttp
 
-from fleetmem.node.meter.answers import Blame, Failure, refusal
+from fleetmem.node.meter.answers import Blame, Failure, join_parts
 from fleetmem.node.meter.quirks import Quirks, learn
+from fleetmem.node.meter.refusals import refusal, status_within
 from fleetmem.protocol.report import Outage
 from fleetmem.protocol.spec import NO_KEY
 
@@ -76,15 +77,17 @@ class Endpoint:
             posted = await self._post(sent)
             if isinstance(posted, Failure):
                 return posted
-            status, raw, retry_after = posted
+            status, raw, headers = posted
             reply = _parsed(raw)
             if status == 200 and reply and not reply.get("error"):
                 known_limit = replace(quirks, cap_limit=self._quirks.cap_limit, limit_is_the_prompts=False)
                 self._quirks = known_limit if quirks.limit_is_the_prompts else quirks
+                raw = json.dumps(reply).encode() if join_parts(reply) else raw
                 return Reply(reply, raw, sent.get(quirks.cap_field))
+            status = (status_within(reply) or status) if status == 200 else status
             if status == 200:
                 return Failure(Blame.UNCLEAR, "the gateway answered 200 with an error, or with no JSON")
-            failure = refusal(status, reply, retry_after, time.time())
+            failure = refusal(status, reply, headers, time.time())
             mended = (
                 learn(quirks, sent, raw.decode(errors="replace")) if failure.blame is Blame.REJECTED else None
             )
@@ -93,7 +96,7 @@ class Endpoint:
             quirks = mended
         return failure
 
-    async def _post(self, request: Mapping[str, Any]) -> tuple[int, bytes, str | None] | Failure:
+    async def _post(self, request: Mapping[str, Any]) -> tuple[int, bytes, Mapping[str, str]] | Failure:
         key = self._key()
         if key is None or not key.isprintable():
             return Failure(Blame.OUTAGE, "the gateway's key is missing, or holds a control character")
@@ -105,7 +108,7 @@ class Endpoint:
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(total=self._timeout, sock_connect=10),
             ) as response:
-                return response.status, await response.read(), response.headers.get("Retry-After")
+                return response.status, await response.read(), response.headers
         except aiohttp.ClientSSLError as error:
             return Failure(Blame.OUTAGE, f"the gateway's TLS was refused ({type(error).__name__})")
         except aiohttp.ClientConnectorError as error:

@@ -13,16 +13,19 @@ from fleetmem.node.meter.answers import (
     Failure,
     Tokens,
     embedding_widths,
+    has_blank_vector,
     read_answer,
     tokens_of,
 )
 from fleetmem.node.meter.endpoint import Endpoint, Reply
+from fleetmem.node.meter.fitting import send_fitted
 from fleetmem.node.meter.quirks import with_thinking
 from fleetmem.node.meter.trace import Purpose, Trace
 from fleetmem.protocol.events import CapHit
 from fleetmem.protocol.spec import SidecarSpec
 
 EMBED = "embed"
+_PROBED = ["probe"]
 _CHAT_TIMEOUT = 600.0
 _EMBED_TIMEOUT = 60.0
 # A failed write is simply tried again; a failed digest would wait for the next night.
@@ -71,13 +74,20 @@ class Models:
 
     async def embed(self, request: Mapping[str, Any], trace: Trace | None) -> Reply | Failure:
         before = self.embedder.outage
-        result = await self._send(self.embedder, request, None, trace)
+        result = await send_fitted(lambda part: self._send(self.embedder, part, None, trace), request)
         if isinstance(result, Failure):
             return result
         self._observer.counted(trace.agent if trace else None, EMBED, tokens_of(result.json))
         widths, texts = embedding_widths(result.json), request.get("input")
         if len(widths) != (len(texts) if isinstance(texts, list) else 1) or 0 in widths:
-            return Failure(Blame.UNCLEAR, "the embedder did not return a vector for every text")
+            failure = Failure(Blame.UNCLEAR, "the embedder did not return a vector for every text")
+            self.embedder.note_outage(failure, before)
+            return failure
+        # A text with no known word in it may fairly get zeros.
+        if has_blank_vector(result.json) and (texts == _PROBED or await self.probe(EMBED)):
+            failure = Failure(Blame.OUTAGE, "the embedder returns vectors of zeros")
+            self.embedder.note_outage(failure, before)
+            return failure
         dims = self.spec.embedder.dims
         width = next((width for width in widths if width != dims), dims)
         self._observer.saw(EMBED, str(request.get("model")), _named(result), width)
@@ -95,7 +105,7 @@ class Models:
         if stage == EMBED:
             endpoint = self.embedder
             result = await self.embed(
-                {"model": embedder.model, "input": ["probe"], "dimensions": embedder.dims}, None
+                {"model": embedder.model, "input": _PROBED, "dimensions": embedder.dims}, None
             )
         else:
             endpoint = self.llm
@@ -142,8 +152,7 @@ class Models:
                         return Failure(Blame.ANSWER, reason)
                     cap = min(cap * 2, self.spec.llm.max_output_tokens)
                 elif asked_again:
-                    blame = Blame.UNCLEAR if answer is Answer.ABSENT else Blame.ANSWER
-                    return Failure(blame, f"the {stage} answer was {answer.value}")
+                    return Failure(answer.blame, f"the {stage} answer was {answer.value}")
                 else:
                     asked_again = True
         finally:

@@ -8,7 +8,9 @@ from typing import Any
 _SMALLEST_CAP = 256
 _CAP_WORDS = re.compile(
     r"max_?(completion_?|output_?|new_?)?tokens|(completion|output) tokens|context (length|window)"
+    r"|request too large"
 )
+_PROMPT_WORDS = re.compile(r"context|request too large|\b(inputs?|prompt)`? (tokens|length)")
 _UNSUPPORTED = re.compile(r"unsupported|not supported|unrecognized|unknown (parameter|field)|instead")
 
 
@@ -42,7 +44,7 @@ def learn(quirks: Quirks, sent: Mapping[str, Any], complaint: str) -> Quirks | N
     if cap is None or not _CAP_WORDS.search(complaint):
         return None
     named = (int(number.replace(",", "")) for number in re.findall(r"\d{1,3}(?:,\d{3})+|\d{1,9}", complaint))
-    about_context = "context" in complaint
+    about_context = bool(_PROMPT_WORDS.search(complaint))
     # Below 1,000, a number in the complaint is more likely its status code than a limit.
     limit = cap // 2 if about_context else max((n for n in named if 1000 <= n < cap), default=cap // 2)
     return (

@@ -1,7 +1,8 @@
 import pytest
 
-from fleetmem.node.meter.answers import Answer, Blame, embedding_widths, read_answer, refusal
+from fleetmem.node.meter.answers import Answer, Blame, embedding_widths, read_answer
 from fleetmem.node.meter.quirks import Quirks, learn
+from fleetmem.node.meter.refusals import refusal
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,8 @@ def test_a_vectors_width_is_read_in_both_encodings():
     ],
 )
 def test_a_refusal_is_blamed_without_quoting_the_gateway(status, header, blame, pause):
-    failure = refusal(status, {"error": {"message": "bad key sk-abc", "code": "sk-abc"}}, header, now=10)
+    headers = {"retry-after": header} if header else {}
+    failure = refusal(status, {"error": {"message": "bad key sk-abc", "code": "sk-abc"}}, headers, now=10)
     assert (failure.blame, failure.retry_after) == (blame, pause) and "sk-abc" not in failure.reason
 
 

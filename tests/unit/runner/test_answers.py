@@ -108,3 +108,9 @@ def test_an_empty_list_inside_a_cut_answer_is_not_an_honest_nothing():
 def test_the_plain_form_survives_being_split_at_backticks():
     answer = [{"content": "Use ```json fences```."}]
     assert json.loads(plainly(answer).split("```json")[1].split("```")[0]) == answer
+
+
+def test_a_draft_in_thinking_that_has_no_opening_tag_is_not_the_answer():
+    final = {"memory": [{"content": "Sam strips the </think> tag."}]}
+    draft = 'Perhaps {"memory": [{"content": "A draft."}]}, or not.\n</think>\n\n'
+    assert read_extraction(draft + json.dumps(final)) == read_extraction(json.dumps(final)) == final
