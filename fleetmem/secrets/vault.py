@@ -30,13 +30,15 @@ class VaultReader:
 
     def read(self, reference: Reference) -> str:
         try:
-            return _value(self._secret_with_live_token(reference.place), reference.key)
+            secret = self._secret_with_live_token(reference.place)
         except _DeniedError as denied:
             if not self._login.is_alive():
                 raise UnreadableError("Vault's token is wrong or has expired. Give a new one.") from None
             raise UnreadableError(
                 f"Vault denied {denied}. Check the mount's name, and that the token's policy may read it."
             ) from None
+        self._login.renew_if_due()
+        return _value(secret, reference.key)
 
     def _secret_with_live_token(self, path: str) -> dict[str, Any]:
         try:

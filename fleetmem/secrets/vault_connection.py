@@ -4,11 +4,12 @@ import os
 import re
 import time
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urljoin, urlsplit
 
 import hvac
 import requests
 from hvac import exceptions
+from requests.adapters import HTTPAdapter, Retry
 
 from fleetmem.secrets.errors import UnreadableError, VaultUnavailableError
 from fleetmem.secrets.vault_access import VaultAccess
@@ -17,6 +18,18 @@ REFUSALS = (exceptions.Forbidden, exceptions.Unauthorized, exceptions.InvalidPat
 _DEFAULT_TIMEOUT_SECONDS = 10.0
 _SLOW_FAILURE_SECONDS = 1.0
 _HOLD_OFF_SECONDS = 20.0
+# A standby that has not yet heard of a new token says 412. Not 503: a sealed Vault stays sealed.
+_RETRIES = Retry(
+    total=3,
+    connect=0,
+    read=False,
+    other=0,
+    status_forcelist=(412, 429, 500, 502, 504),
+    allowed_methods=None,
+    backoff_factor=0.25,
+    raise_on_status=False,
+    respect_retry_after_header=False,
+)
 
 
 class VaultConnection:
@@ -30,7 +43,11 @@ class VaultConnection:
             verify=_trust(access),
             cert=(certificate, key) if certificate and key else None,
             timeout=self._timeout,
+            proxies=_proxies(self.address),
         )
+        for scheme in ("http://", "https://"):
+            self._adapter.session.mount(scheme, HTTPAdapter(max_retries=_RETRIES))
+        self._adapter.session.hooks["response"].append(_refuse_downgrade)
         self._outage = ""
         self._held_off_until = 0.0
 
@@ -58,6 +75,8 @@ class VaultConnection:
         # The errors' own words are left out: requests quotes headers in some, and the token is one.
         if isinstance(error, exceptions.VaultDown):
             return "is sealed or out of service. Unseal it, or see `vault status`."
+        if isinstance(error, exceptions.RateLimitExceeded):
+            return "limits the rate of requests. Raise its quota for this client."
         if isinstance(error, requests.exceptions.SSLError):
             return (
                 "failed the TLS check. Give its CA as vault.ca_file or VAULT_CACERT, and check the address."
@@ -69,6 +88,22 @@ class VaultConnection:
         if _speaks_tls(error):
             return "expects TLS. Start the address with https://."
         return f"could not be asked ({type(error).__name__}). Check the address, and see Vault's log."
+
+
+def _refuse_downgrade(response: requests.Response, **_: Any) -> None:
+    """A standby redirects to the leader, and requests would take the token wherever that is."""
+    target = urljoin(response.url, response.headers["Location"]) if response.is_redirect else response.url
+    if response.url.startswith("https:") and urlsplit(target).scheme != "https":
+        raise VaultUnavailableError(
+            f"Vault at {urlsplit(response.url).netloc} redirects to an address without TLS, where the token "
+            "is not sent. Start the leader's api_addr with https://."
+        )
+
+
+def _proxies(address: str) -> dict[str, str] | None:
+    """Vault's own client never asks a proxy for this machine. requests would, and show it the token."""
+    local = re.match(r"https?://(localhost|127(?:\.\d+){3}|\[::1\])(?:[:/]|$)", address)
+    return {"no_proxy": local[1].strip("[]")} if local else None
 
 
 def _speaks_tls(error: Exception) -> bool:

@@ -4,10 +4,12 @@ import math
 import os
 import time
 from pathlib import Path
+from typing import Any
 
 from fleetmem.secrets.errors import UnreadableError
 from fleetmem.secrets.local import read_file, read_local
 from fleetmem.secrets.reference import Source, parse_reference
+from fleetmem.secrets.refused_logins import RefusedLogins
 from fleetmem.secrets.vault_access import AppRole, VaultAccess
 from fleetmem.secrets.vault_connection import REFUSALS, VaultConnection
 
@@ -19,20 +21,25 @@ class VaultLogin:
         self._base_dir = base_dir
         self._token: str | None = None
         self._renew_at = math.inf
-        self._refused: set[tuple[str, str]] = set()
+        self._refused = RefusedLogins(connection.address)
 
     def token(self) -> str:
         if self._access.approle is None:
             given = self._given_token()  # read every time, since Vault Agent rewrites its file
             if given != self._token:
-                self._token, self._renew_at = given, 0.0  # its lease is unknown: renew it at its next use
-                return given
-        if self._token is None:
-            assert self._access.approle is not None
-            return self._log_in(self._access.approle)
-        if time.monotonic() >= self._renew_at:
-            self._renew()
-        return self._token
+                self._token, self._renew_at = given, 0.0  # its lease is unknown until it is renewed
+            return given
+        return self._token or self._log_in(self._access.approle)
+
+    def renew_if_due(self) -> None:
+        """After a read, so that a token with few uses spends them on secrets first."""
+        if time.monotonic() < self._renew_at:
+            return
+        try:
+            lease = self._connection.request("post", "auth/token/renew-self", self._token).get("auth") or {}
+        except REFUSALS:
+            lease = {}  # not renewable, or dead; the next read tells which
+        self._renew_halfway(lease.get("lease_duration", 0))
 
     def replace_dead_token(self) -> bool:
         """After a refusal: whether the token was to blame, and there is now a new one."""
@@ -80,30 +87,28 @@ class VaultLogin:
     def _log_in(self, role: AppRole) -> str:
         role_id = self._credential("role_id", role.role_id)
         secret_id = self._credential("secret_id", role.secret_id)
-        refusal = UnreadableError(
-            f"Vault refused the AppRole login at auth/{role.mount}. It is not tried again, since five "
-            f"failures lock the role. Check {role.role_id}, and put a new secret_id in {role.secret_id}."
+        mark = self._refused.mark_of(role.mount, role_id, secret_id)
+        if not self._refused.is_recent(mark):
+            try:
+                body = {"role_id": role_id, "secret_id": secret_id}
+                reply = self._connection.request("post", f"auth/{role.mount}/login", None, body)
+            except REFUSALS:
+                self._refused.note(mark)
+            else:
+                return self._take(reply.get("auth") or {}, role)
+        raise UnreadableError(
+            f"Vault refused the AppRole login at auth/{role.mount}. Check {role.role_id}, and put a new, "
+            f"unwrapped secret_id in {role.secret_id}. {self._refused.advice(mark)}"
         )
-        if (role_id, secret_id) in self._refused:
-            raise refusal
-        try:
-            body = {"role_id": role_id, "secret_id": secret_id}
-            lease = self._connection.request("post", f"auth/{role.mount}/login", None, body)["auth"]
-        except REFUSALS:
-            self._refused.add((role_id, secret_id))
-            raise refusal from None
-        token: str = lease["client_token"]
-        self._token = token
+
+    def _take(self, lease: dict[str, Any], role: AppRole) -> str:
+        if not lease.get("client_token"):
+            raise UnreadableError(
+                f"the login at auth/{role.mount} gave no token. Exempt the role from MFA and response wrapping."
+            )
+        self._token = token = str(lease["client_token"])
         self._renew_halfway(lease["lease_duration"])
         return token
-
-    def _renew(self) -> None:
-        try:
-            lease = self._connection.request("post", "auth/token/renew-self", self._token)["auth"]
-        except REFUSALS:
-            self._renew_at = math.inf  # not renewable, or dead; the read that follows tells which
-        else:
-            self._renew_halfway(lease["lease_duration"])
 
     def _renew_halfway(self, lease_seconds: float) -> None:
         self._renew_at = time.monotonic() + lease_seconds / 2 if lease_seconds else math.inf

@@ -1,15 +1,22 @@
 """Secrets from a real Vault, read with credentials that may do nothing else."""
 
+import json
 import os
 import socket
+import ssl
+import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import hvac
 import pytest
 
 from fleetmem.secrets.resolver import SecretMissingError, SecretResolver, VaultUnavailableError
 from fleetmem.secrets.vault_access import AppRole, VaultAccess
+from tests.support.tools import apt_program
 from tests.support.vault import running_vault
 from tests.support.waiting import free_port, wait_until
 
@@ -45,6 +52,7 @@ def _no_ambient_vault(monkeypatch, tmp_path):
     for name in [name for name in os.environ if name.startswith("VAULT_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
 
 
 def reader_token(vault, **options):
@@ -152,11 +160,10 @@ def test_the_token_file_is_read_anew_each_time(vault, tmp_path):
         vault.client.auth.token.revoke(token)
 
 
-def test_a_token_in_use_is_renewed(vault, resolver, monkeypatch):
+def test_a_token_is_renewed_even_by_a_command_that_reads_one_secret(vault, resolver, monkeypatch):
     token = reader_token(vault, ttl="1h")
     monkeypatch.setenv("VAULT_TOKEN", token)
-    for _ in range(2):
-        resolver.resolve([GATEWAY])
+    resolver.resolve([GATEWAY])
     assert "last_renewal" in vault.client.auth.token.lookup(token)["data"]
 
 
@@ -187,6 +194,111 @@ def test_a_wrong_secret_id_is_tried_once_so_the_role_is_not_locked(vault, tmp_pa
     assert "hunter2" not in message
     (tmp_path / "secret-id").write_text(right)
     assert resolver.resolve([GATEWAY]) == {GATEWAY: AWKWARD}
+
+
+def test_commands_run_one_after_another_do_not_lock_the_role_either(vault, tmp_path):
+    approle_resolver(vault, tmp_path)
+    access = VaultAccess(vault.address, approle=AppRole("file:role-id", "file:secret-id"))
+    right = (tmp_path / "secret-id").read_text()
+    (tmp_path / "secret-id").write_text("hunter2")
+    for _ in range(8):
+        assert "refused the AppRole login" in failure(SecretResolver(access, tmp_path))
+    (tmp_path / "secret-id").write_text(right)
+    assert SecretResolver(access, tmp_path).resolve([GATEWAY]) == {GATEWAY: AWKWARD}
+
+
+@pytest.mark.parametrize("has_cache", [True, False])
+def test_a_login_that_was_refused_is_tried_again_once_vault_has_forgotten_it(
+    vault, tmp_path, monkeypatch, has_cache
+):
+    if not has_cache:
+        (tmp_path / ".cache").write_text("in the way")
+    resolver, role = approle_resolver(vault, tmp_path), f"auth/approle/role/{tmp_path.name}"
+    vault.client.write_data(role, data={"secret_id_bound_cidrs": "192.0.2.0/24"})
+    assert "refused the AppRole login" in failure(resolver)
+    vault.client.write_data(role, data={"secret_id_bound_cidrs": "127.0.0.0/8"})
+    assert "refused the AppRole login" in failure(resolver)
+    clock = time.time
+    monkeypatch.setattr(time, "time", lambda: clock() + 17 * 60)
+    assert resolver.resolve([GATEWAY]) == {GATEWAY: AWKWARD}
+
+
+def test_a_batch_token_is_replaced_when_it_expires(vault, tmp_path):
+    resolver = approle_resolver(vault, tmp_path)
+    settings = {"token_type": "batch", "token_ttl": "3s"}
+    vault.client.write_data(f"auth/approle/role/{tmp_path.name}", data=settings)
+    assert resolver.resolve([GATEWAY]) == {GATEWAY: AWKWARD}
+    younger = hvac.Client(vault.address, reader_token(vault, ttl="4s"))
+    wait_until(lambda: not younger.is_authenticated(), "the token to expire")
+    assert resolver.resolve([GATEWAY]) == {GATEWAY: AWKWARD}
+
+
+@contextmanager
+def doorman(answer, tls=None):
+    """Stands where a standby or a proxy would. `answer(path)` is a status and a Location, or a body."""
+    seen = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def respond(self):
+            seen.append(self.headers["X-Vault-Token"])
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, said = answer(self.path)
+            body = json.dumps(said).encode()
+            self.send_response_only(status)
+            self.send_header("Location", str(said))
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_GET = do_POST = respond
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.seen, server.address = seen, f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize("status", [412, 429, 502])
+def test_a_standby_that_lags_is_asked_again_and_followed_to_the_leader(vault, resolver, monkeypatch, status):
+    lagging = [(status, {})]
+    with doorman(lambda path: lagging.pop() if lagging else (307, vault.address + path)) as standby:
+        monkeypatch.setenv("VAULT_ADDR", standby.address)
+        assert resolver.resolve([GATEWAY]) == {GATEWAY: AWKWARD}
+
+
+def test_the_token_does_not_follow_a_redirect_out_of_tls(tmp_path, monkeypatch):
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=vault -addext subjectAltName=IP:127.0.0.1"
+    files = ["-keyout", tmp_path / "key.pem", "-out", tmp_path / "cert.pem"]
+    subprocess.run([apt_program("openssl", "openssl"), *request.split(), *files], check=True)
+    monkeypatch.setenv("VAULT_TOKEN", "hunter2")
+    with doorman(lambda _: (404, {})) as plain:
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
+        with doorman(lambda path: (307, plain.address + path), tls) as standby:
+            resolver = SecretResolver(VaultAccess(standby.address, ca_file=tmp_path / "cert.pem"), tmp_path)
+            assert "api_addr" in failure(resolver, kind=VaultUnavailableError)
+    assert (standby.seen, plain.seen) == (["hunter2"], [])
+
+
+def test_a_vault_on_this_machine_is_not_asked_through_a_proxy(resolver, monkeypatch):
+    with doorman(lambda _: (404, {})) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.address)
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        assert (resolver.resolve([GATEWAY]), proxy.seen) == ({GATEWAY: AWKWARD}, [])
+
+
+@pytest.mark.parametrize("reply", [{"auth": None, "wrap_info": {}}, {"auth": {"client_token": ""}}])
+def test_a_login_that_is_wrapped_or_wants_a_second_factor_is_named(tmp_path, monkeypatch, reply):
+    monkeypatch.setenv("ID", "any")
+    with doorman(lambda _: (200, reply)) as server:
+        access = VaultAccess(server.address, approle=AppRole("env:ID", "env:ID"))
+        assert "gave no token" in failure(SecretResolver(access, tmp_path))
 
 
 def test_a_sealed_vault_is_not_a_missing_secret_nor_a_refused_login(vault, tmp_path):
