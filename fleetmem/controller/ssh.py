@@ -32,6 +32,9 @@ _OPTIONS = (
     "RequestTTY=no",
     "LogLevel=INFO",
 )
+# An older ssh refuses these. IgnoreUnknown would not do: it would replace the user's own.
+_OPTIONS_SINCE_8_7 = ("SessionType=default", "StdinNull=no", "ForkAfterAuthentication=no")
+_CHATTER = ("Authenticated to ", "Authenticated using ", "Transferred: ", "Bytes per second")
 _RETRY_PAUSES = (0.2, 0.4, 0.8, 1.6, 3.2)
 _SSH_FAILED, _COMMAND_NOT_FOUND = 255, 127
 _PYTHON_FIX = (
@@ -41,6 +44,8 @@ _PYTHON_FIX = (
 
 class SshTransport:
     """One round trip for each errand, over a connection that is shared between errands and commands."""
+
+    _ssh_is_old = False  # learnt from its first complaint
 
     def __init__(self, target: str) -> None:
         if not re.fullmatch(r"[^\s-]\S*", target) or not target.isprintable():
@@ -54,14 +59,23 @@ class SshTransport:
     ) -> Any:
         """An errand that outlasts the timeout or the connection runs on to its end on the host."""
         deadline = time.monotonic() + timeout
-        command, sent = self.command(), payload(name, arguments)
+        command, sent = self._errand_command(), payload(name, arguments)
         seen = exchange(command, sent, deadline, progress)
+        if not seen.started and b"command-line: line 0: Bad configuration option" in seen.stderr:
+            SshTransport._ssh_is_old = True
+            command = self._errand_command()
+            seen = exchange(command, sent, deadline, progress)
         for pause in _RETRY_PAUSES:
             if not _was_turned_away(seen) or time.monotonic() + 2 * pause > deadline:
                 break
             time.sleep(pause * random.uniform(0.5, 1.5))
             seen = exchange(command, sent, deadline, progress)
         return _result(self.target, seen, timeout)
+
+    def _errand_command(self) -> list[str]:
+        """At INFO, newer clients do not say that a server hung up before its greeting. The first value counts."""
+        ssh, *rest = self.command()
+        return [ssh, "-oLogLevel=VERBOSE", *rest]
 
     def command(self) -> list[str]:
         ssh = shutil.which("ssh")
@@ -72,7 +86,8 @@ class SshTransport:
         config = os.path.expanduser(os.environ.get("FLEETMEM_SSH_CONFIG", ""))
         # %C leaves out the alias and the config, yet two aliases may reach two machines at one address.
         route = hashlib.sha256(os.fsencode(f"{config}\0{self.target}")).hexdigest()[:8]
-        options = (*_OPTIONS, f"ControlPath={_control_folder()}/{route}%C")
+        newer = () if self._ssh_is_old else _OPTIONS_SINCE_8_7
+        options = (*_OPTIONS, *newer, f"ControlPath={_control_folder()}/{route}%C")
         chosen_config = ["-F", config] if config else []
         return [
             ssh,
@@ -137,7 +152,8 @@ def _result(target: str, seen: Exchange, timeout: float) -> Any:
 
 def _reason(seen: Exchange) -> str:
     lines = [line.strip().removeprefix("ssh: ") for line in seen.stderr.decode(errors="replace").splitlines()]
-    said = "".join(f" {line.rstrip('.')}." for line in [line for line in lines if line][-3:])
+    lines = [line for line in lines if line and not line.startswith(_CHATTER)]
+    said = "".join(f" {line.rstrip('.')}." for line in lines[-3:])
     return "".join(filter(str.isprintable, said))
 
 

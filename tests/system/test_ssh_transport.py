@@ -145,6 +145,35 @@ def test_a_shell_that_eats_stdin_is_named(ssh_host):
     assert "sk-very-secret" not in str(eaten.value)
 
 
+@pytest.mark.parametrize("habit", ["SessionType none", "StdinNull yes", "ForkAfterAuthentication yes"])
+def test_an_alias_that_the_user_keeps_for_a_tunnel_still_carries_errands(ssh_host, ssh_client, habit):
+    host = ssh_host()
+    with ssh_client.config.open("a") as config:
+        config.write(f"  {habit}\n")
+    assert run(host, "echo", timeout=30, value=1) == 1
+
+
+def test_an_ssh_too_old_to_know_those_settings_is_not_given_them(ssh_host, tmp_path, monkeypatch):
+    old = tmp_path / "ssh/ssh"
+    old.write_text(f'#!/bin/bash\nexec {shutil.which("ssh")} "${{@/#-oStdinNull/-oSomethingNewer}}"\n')
+    old.chmod(0o755)
+    monkeypatch.setenv("PATH", str(old.parent), prepend=":")
+    monkeypatch.setattr(SshTransport, "_ssh_is_old", False)  # and put back afterwards
+    assert run(ssh_host(), "echo", value=1) == 1
+
+
+def test_a_server_that_hangs_up_in_good_order_before_its_greeting_is_tried_again(ssh_client):
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
+        ssh_client.add_host("busy", server.getsockname()[1], "anyone")
+        errand = pool.submit(SshTransport("busy").errand, "trial.echo", {}, 120)
+        server.settimeout(20)
+        for _ in range(2):
+            with server.accept()[0] as caller:
+                caller.recv(1000)
+        server.close()
+        assert isinstance(errand.exception(), HostUnreachableError)
+
+
 def test_an_sshd_with_too_many_callers_is_tried_again(ssh_host):
     host = ssh_host(options=["MaxStartups 1", "LogLevel DEBUG"])
 
