@@ -16,6 +16,15 @@ from fleetmem.host.layout import expand
 
 _STRUCTURED = "\x00json:"
 _SUMMARIES = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY")
+# Hermes stores what it tells the model in mid-turn as the user's words.
+_NUDGES = (
+    "[System: Your previous",
+    "[System: The previous",
+    "[System: Continue now",
+    "You've reached the maximum number of tool-calling",
+)
+_INTERRUPTED = "Operation interrupted"  # in place of an answer; no provider is sent such a turn
+_SKILL = "[IMPORTANT: The user has invoked the "
 # Hermes runs these without a memory provider.
 _MESSAGES = """
 SELECT m.*, s.source, s.parent_session_id FROM messages m JOIN sessions s ON s.id = m.session_id
@@ -84,13 +93,14 @@ def _turns(database: Path, since: float) -> Iterator[dict[str, Any]]:
         elif not row.get("active", 1):
             continue  # the user took it back
         if row["role"] == "user":
-            asked[session] = row
+            if not text.startswith(_NUDGES):
+                asked[session] = row
         elif text and not row.get("tool_calls") and (question := asked.pop(session, None)):
-            said = _text(question["content"])
+            said = _without_skill(_text(question["content"]))
             # Compression and branching store the latest turns a second time.
             is_copy = (said, text) in seen and (session in compacted or row["parent_session_id"])
             seen.add((said, text))
-            if said and not is_copy and not said.startswith(_SUMMARIES):
+            if said and not is_copy and not said.startswith(_SUMMARIES) and not text.startswith(_INTERRUPTED):
                 yield {
                     "key": f"hermes-turn:{fingerprint(session)}:{question['id']}",
                     "message": question["id"],
@@ -101,6 +111,17 @@ def _turns(database: Path, since: float) -> Iterator[dict[str, Any]]:
                     "fingerprint": fingerprint(said),
                     "messages": [{"role": "user", "content": said}, {"role": "assistant", "content": text}],
                 }
+
+
+def _without_skill(said: str) -> str:
+    """A `/skill` is stored with the skill's whole text. A provider gets only what was typed after it."""
+    if not said.startswith(_SKILL):
+        return said
+    if " skill bundle," in said:
+        typed = said.partition("\nUser instruction: ")[2]
+        return typed.partition("\n\n[Loaded as part of the ")[0].strip()
+    _, found, typed = said.rpartition("alongside the skill invocation: ")
+    return typed.partition("\n\n[Runtime note:")[0].strip() if found else ""
 
 
 def _text(content: str | None) -> str:

@@ -45,6 +45,17 @@ def test_turns_that_were_erased_or_are_older_than_the_journals_records_are_not_l
     assert lost("abc", erased_at=15) == lost("abc", complete_since=15) == [2]
 
 
+def heard(home, rows):
+    with closing(sqlite3.connect(home / "state.db")) as database, database:
+        database.executescript(
+            "CREATE TABLE sessions (id, source, parent_session_id); INSERT INTO sessions VALUES ('s', 'cli', NULL);"
+            "CREATE TABLE messages (id INTEGER PRIMARY KEY, session_id, timestamp,"
+            " role, content, tool_calls, active, compacted)"
+        )
+        database.executemany("INSERT INTO messages VALUES (NULL, 's', 1, ?, ?, ?, ?, ?)", rows)
+    return [turn["fingerprint"] for turn in talk(str(home), 0)["turns"]]
+
+
 def test_only_answered_turns_count_and_each_once(tmp_path):
     rows = [  # role, content, tool_calls, active, compacted
         ("user", "kept", None, 0, 1),
@@ -58,15 +69,28 @@ def test_only_answered_turns_count_and_each_once(tmp_path):
             ("assistant", "ok", None, 1, 0),
         ],
     ]
-    with closing(sqlite3.connect(tmp_path / "state.db")) as database, database:
-        database.executescript(
-            "CREATE TABLE sessions (id, source, parent_session_id); INSERT INTO sessions VALUES ('s', 'cli', NULL);"
-            "CREATE TABLE messages (id INTEGER PRIMARY KEY, session_id, timestamp,"
-            " role, content, tool_calls, active, compacted)"
-        )
-        database.executemany("INSERT INTO messages VALUES (NULL, 's', 1, ?, ?, ?, ?, ?)", rows)
-    found = [turn["fingerprint"] for turn in talk(str(tmp_path), 0)["turns"]]
-    assert found == [fingerprint("kept"), fingerprint("a picture")]
+    assert heard(tmp_path, rows) == [fingerprint("kept"), fingerprint("a picture")]
+
+
+def test_a_turn_is_what_the_user_said_and_not_what_hermes_put_in_their_mouth(tmp_path):
+    skill = '[IMPORTANT: The user has invoked the "plan" skill. The full skill content is loaded below.]\n\nSteps.'
+    aside = "\n\nThe user has provided the following instruction alongside the skill invocation: "
+    bundle = '[IMPORTANT: The user has invoked the "trip" skill bundle, loading 2.]\n'
+    loaded = '\n\n[Loaded as part of the "trip" skill bundle.]\nSteps.'
+    said = [
+        *[("user", skill), ("assistant", "ok")],  # a bare skill, which no provider is sent
+        *[("user", f"{skill}{aside}plan a trip\n\n[Runtime note: x]"), ("assistant", "ok")],
+        *[("user", bundle + loaded), ("assistant", "ok")],
+        *[("user", f"{bundle}\nUser instruction: to Oslo{loaded}"), ("assistant", "ok")],
+        *[("user", "a long story"), ("assistant", "Once")],
+        *[("user", "[System: Your previous response was truncated."), ("assistant", "upon a time")],
+        ("user", "a long task"),
+        *[("user", "You've reached the maximum number of tool-calling iterations."), ("assistant", "so far")],
+        *[("user", "stop that"), ("assistant", "Operation interrupted.")],
+    ]
+    assert heard(tmp_path, [(*message, None, 1, 0) for message in said]) == [
+        fingerprint(words) for words in ("plan a trip", "to Oslo", "a long story", "a long task")
+    ]
 
 
 def test_a_damaged_state_db_is_an_error_and_not_an_agent_that_never_talked(tmp_path):
