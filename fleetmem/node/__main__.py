@@ -20,12 +20,13 @@ from fleetmem.node.node import Node
 from fleetmem.protocol.spec import Applied
 
 _LOCK_PATIENCE = 2.0  # an errand that asks whether a node runs holds the lock for an instant
+_CORE_FILTER = "/proc/self/coredump_filter"
 logger = logging.getLogger("fleetmem.node")
 
 
 def main(root: str) -> int:
     os.umask(0o077)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would put the keys on disk
+    _forbid_core_dumps()
     layout = Layout(root)
     layout.create()
     os.chdir(layout.root)
@@ -46,6 +47,15 @@ def main(root: str) -> int:
         logger.exception("the node failed")
         return 1
     return 0
+
+
+def _forbid_core_dumps() -> None:
+    """One would put the keys on disk. Runners inherit both settings."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # The kernel ignores that limit when it pipes a dump to a crash reporter, so the dump gets no memory.
+    if os.path.exists(_CORE_FILTER):
+        with open(_CORE_FILTER, "w") as kinds_of_memory:
+            kinds_of_memory.write("0")
 
 
 def _take(lock: TextIO) -> None:
