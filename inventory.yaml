@@ -41,6 +41,7 @@ profiles:                         # what a Hermes profile holds
       base_url: https://gateway.example/v1
       api_key: vault:secret/fleet/agents#api_key
     memory_char_limit: 2200
+    archive: review               # evicted entries wait for `fleetmem archive promote`; or auto, or off
 
 agents:
   ops: {host: atlas, profile: assistant}       # agent_id ops, user_id me-ops, home ~/.hermes/profiles/ops

@@ -36,6 +36,9 @@ nothing_saved:
   turns: 3      # nothing_saved fires when this many of an agent's latest turns have not reached its memory,
   after: 1h     # or one has not for this long
 
+memory_files:
+  percent: 80   # memory_nearly_full fires when an agent's MEMORY.md or USER.md is this full
+
 disk:
   free_mb: 500  # disk_low fires when less is free than this, plus twice the size of the bank
 

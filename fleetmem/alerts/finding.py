@@ -28,6 +28,8 @@ class AlertName(StrEnum):
     DIGEST_FAILED = "digest_failed"
     DIGEST_OVERDUE = "digest_overdue"
     BACKUP_OVERDUE = "backup_overdue"
+    MEMORY_NEARLY_FULL = "memory_nearly_full"
+    WIKI_UNHEALTHY = "wiki_unhealthy"
     COST_OVER_BUDGET = "cost_over_budget"
 
 

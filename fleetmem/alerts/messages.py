@@ -5,8 +5,8 @@ from enum import StrEnum
 
 from fleetmem.alerts.finding import Severity
 from fleetmem.alerts.lifecycle import Notice, NoticeKind
-from fleetmem.alerts.wording import span
 from fleetmem.protocol.wire import Wire
+from fleetmem.wording import span
 
 # ntfy refuses a body of over 4096 bytes. The rest is room for a footer and a note of lateness.
 _BODY_BYTES = 3600

@@ -38,6 +38,17 @@ class Probed(Wire):
     unanswered: str | None = None  # why some or all of its questions could not be put
 
 
+class WikiChecked(Wire):
+    """The last daily check of one wiki."""
+
+    at: float
+    path: str
+    stale_days: int
+    pages: int = 0
+    findings: dict[str, int] = {}  # how many of each kind
+    unread: str | None = None  # why some or all of it could not be checked
+
+
 class Past(Wire):
     journal_id: str | None = None
     after: int = 0  # the last event taken in
@@ -55,6 +66,7 @@ class Past(Wire):
     starting_since: float | None = None
     queue: QueueTrend | None = None
     probed: Probed | None = None
+    wikis: tuple[WikiChecked, ...] = ()
 
 
 def with_events(

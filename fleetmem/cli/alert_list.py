@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from fleetmem.alerts.lifecycle import Alert
-from fleetmem.alerts.wording import ago, span
 from fleetmem.cli.output import iso_time, say
 from fleetmem.watch.state import LastPass
+from fleetmem.wording import ago, span
 
 
 def alert_json(alert: Alert) -> dict[str, Any]:

@@ -8,13 +8,13 @@ from typing import Any
 
 import click
 
-from fleetmem.alerts.wording import span
 from fleetmem.banks.estimate import Estimate
 from fleetmem.banks.migration import Migration
 from fleetmem.banks.sources.rows import Reason
 from fleetmem.banks.spool import Remark, Result
 from fleetmem.cli.output import say
 from fleetmem.protocol.writes import OVERRULES_NEWER
+from fleetmem.wording import span
 
 _NEEDS_A_LOOK = (Reason.BAD_ROW, Result.PARKED, Result.MISSING)
 _RESULTS = {

@@ -2,13 +2,14 @@
 
 import textwrap
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
-from fleetmem.alerts.wording import ago, counted, span
 from fleetmem.cli.alert_list import alert_json, staleness
 from fleetmem.cli.output import iso_time, plain, print_table, say
 from fleetmem.watch.glance import Glance, HostGlance, memories_by_agent
 from fleetmem.watch.standing import Standing
+from fleetmem.wording import ago, counted, span
 
 _WIDTH = 79
 _NEXT_STEPS = {
@@ -28,6 +29,9 @@ def glance_json(glance: Glance) -> dict[str, Any]:
 
 def print_glance(glance: Glance) -> None:
     print_table(("HOST", "STATE", "QUEUED", "PARKED", "MEMORIES", "LAST DIGEST"), map(_row, glance.hosts))
+    if files := [row for host in glance.hosts for row in _memory_file_rows(host)]:
+        say("")
+        print_table(("AGENT", "MEMORY.md", "USER.md"), files)
     notes = [f"{host.seen.host}: {note}" for host in glance.hosts for note in _notes(host, glance.at)]
     alerts = [
         f"{a.finding.severity}{' (muted)' if a.muted_by else ''}: {a.finding.name} on {a.finding.place}: "
@@ -52,6 +56,7 @@ def _host_json(host: HostGlance) -> dict[str, Any]:
         "parked": report and report.journal.parked,
         "memories": report and memories_by_agent(report),
         "last_digest": iso_time(report.last_good_digest_at if report else None),
+        "memory_files": [{**asdict(budget), "percent": budget.percent} for budget in host.budgets],
         "problem": _problem(host),
         "pending": host.pending,
         "paused": pause and {"until": iso_time(pause.until), "reason": pause.reason},
@@ -69,13 +74,20 @@ def _row(host: HostGlance) -> tuple[object, ...]:
     return host.seen.host, host.standing, report.journal.queued, report.journal.parked, total, digest
 
 
+def _memory_file_rows(host: HostGlance) -> Iterator[tuple[str, ...]]:
+    fullness = {(budget.agent, budget.file): budget.fullness for budget in host.budgets}
+    for agent in dict.fromkeys(budget.agent for budget in host.budgets):
+        yield agent, *(fullness.get((agent, file), "off") for file in ("MEMORY.md", "USER.md"))
+
+
 def _problem(host: HostGlance) -> str | None:
+    unseen = host.budgets_unseen and f"its memory files cannot be looked at: {host.budgets_unseen}"
     report = host.seen.report
     if report is None:
-        return host.seen.unreachable
+        return host.seen.unreachable or unseen
     outage = f"the gateway is not serving: {report.meter.outage.reason}" if report.meter.outage else None
     obstacle = report.obstacle.message if report.obstacle else None
-    return obstacle or report.runner_error or report.journal.refusing or outage
+    return obstacle or report.runner_error or report.journal.refusing or outage or unseen
 
 
 def _notes(host: HostGlance, now: float) -> Iterator[str]:

@@ -10,14 +10,15 @@ from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.link import NodeLink
 from fleetmem.errors import BadInputError, CouldNotTellError, FleetmemError
 from fleetmem.hermes.checks import Loaded, check_isolation, check_profile, check_secrets
+from fleetmem.hermes.memory_files import Budget, budgets, check_archive, check_budget
 from fleetmem.hermes.saved import check_saved
 from fleetmem.hermes.situation import Situation, situations
 from fleetmem.hermes.spec import AppliedProfile, ProfileSpec
 from fleetmem.hermes.survey import LOOK_BACK, Survey, question
 from fleetmem.hermes.wanted import wanted_profiles
-from fleetmem.inventory.alert_policy import NothingSaved
+from fleetmem.inventory.alert_policy import Thresholds
 from fleetmem.inventory.model import Host
-from fleetmem.inventory.profile import Provider
+from fleetmem.inventory.profile import ArchivePolicy, Provider
 from fleetmem.protocol.arrivals import Arrivals, GetArrivals
 
 _RECORDS = TypeAdapter(dict[str, AppliedProfile])
@@ -53,6 +54,13 @@ def take_survey(link: NodeLink, specs: Sequence[ProfileSpec], secrets: Mapping[s
         raise _unreadable_records(link) from None
 
 
+def read_budgets(link: NodeLink) -> list[Budget]:
+    """Of the profiles as they were last applied. It needs no secret."""
+    specs = [applied.spec for applied in applied_profiles(link).values()]
+    found = situations(link.host.name, specs, take_survey(link, specs, {})) if specs else []
+    return [budget for seen in found for budget in budgets(seen)]
+
+
 def verify_profiles(fleet: Fleet, host: Host, *, deep: bool = False) -> list[Check]:
     link, troubles = fleet.link(host), {}
     secrets: dict[str, str] = {}
@@ -66,11 +74,11 @@ def verify_profiles(fleet: Fleet, host: Host, *, deep: bool = False) -> list[Che
         found = situations(host.name, specs, take_survey(link, specs, secrets))
     except FleetmemError as error:
         return unseen_profiles(fleet, host, error)
-    patience = fleet.inventory.policies.alerts.for_host(host.name, host.groups).nothing_saved
+    limits = fleet.inventory.policies.alerts.for_host(host.name, host.groups)
     return [
         check
         for seen in found
-        for check in judge(link, seen, troubles.get(seen.spec.agent), patience, deep=deep)
+        for check in judge(link, seen, troubles.get(seen.spec.agent), limits, deep=deep)
     ]
 
 
@@ -88,8 +96,9 @@ def judge(
     link: NodeLink,
     seen: Situation,
     trouble: FleetmemError | None,
-    patience: NothingSaved,
+    limits: Thresholds,
     *,
+    archive_trouble: str | None = None,
     deep: bool = False,
 ) -> list[Check]:
     loaded = _load_provider(link, seen) if deep and not seen.facts.installation.problem else None
@@ -97,7 +106,9 @@ def judge(
         check_profile(seen, loaded),
         check_isolation(seen),
         check_secrets(seen, trouble),
-        check_saved(seen, _arrivals(link, seen), patience),
+        check_saved(seen, _arrivals(link, seen), limits.nothing_saved),
+        check_budget(seen, limits.memory_files.percent),
+        *([] if seen.spec.archive is ArchivePolicy.OFF else [check_archive(seen, archive_trouble)]),
     ]
 
 
@@ -117,7 +128,7 @@ def _load_provider(link: NodeLink, seen: Situation) -> Loaded:
     python, home = seen.facts.installation.python, seen.facts.home
     try:
         return Loaded.model_validate(
-            link.errand("hermes_install.load_provider", 200, python=python, home=home)
+            link.errand("hermes_python.load_provider", 200, python=python, home=home)
         )
     except FleetmemError as error:
         return Loaded(error=str(error))

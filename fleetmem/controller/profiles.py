@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 
+from fleetmem.controller.archive import tend
 from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.link import NodeLink
 from fleetmem.controller.profile_survey import take_survey
@@ -82,7 +83,30 @@ def apply_profiles(
             record=plan.record.model_dump(mode="json"),
             reload=seen.facts.unit.system if plan.reloads and seen.facts.unit else None,
         )
+        _set_up_wiki(link, plan)
+    # Polling needs something to compare with.
+    if troubles := tend(
+        link, (plan.situation.spec for plan in current.plans if plan.changes), graduate=False
+    ):
+        raise FleetmemError(
+            "\n  ".join(["its profiles are applied, but their archive is behind.", *troubles.values()])
+        )
     return planned
+
+
+def _set_up_wiki(link: NodeLink, plan: ProfilePlan) -> None:
+    facts = plan.situation.facts
+    if plan.creates:
+        link.errand("hermes_edit.create", paths=plan.creates, home=facts.home)
+    if plan.jobs or plan.removes_jobs:
+        link.errand(
+            "hermes_python.keep_jobs",
+            200,
+            python=facts.installation.python,
+            home=facts.home,
+            wanted={job.name: job.model_dump(exclude_none=True) for job in plan.jobs},
+            unwanted=plan.removes_jobs,
+        )
 
 
 def _install(link: NodeLink, profiles: HostProfiles, progress: Progress) -> bool:

@@ -37,7 +37,7 @@ class Fault:
 def check_profile(seen: Situation, loaded: Loaded | None = None) -> Check:
     verdicts = Verdicts(seen.host, "profile", str(seen.spec.provider), seen.spec.agent)
     evidence = f"the files in {seen.facts.home}" + (", loaded by Hermes's own interpreter" if loaded else "")
-    faults = [*_wiring(seen), *_surroundings(seen), *_loading(seen, loaded)]
+    faults = [*_wiring(seen), *_surroundings(seen), *_wiki(seen), *_loading(seen, loaded)]
     return _verdict(verdicts, faults, str(seen.spec.provider), evidence)
 
 
@@ -134,6 +134,29 @@ def _surroundings(seen: Situation) -> Iterator[Fault]:
     if gateway and gateway.started_at and gateway.started_at < changed_at:
         evidence = f"pid {gateway.pid} holds gateway.lock, and started before the last change"
         yield Fault("its gateway needs a restart", evidence, seen.restart, warning=True)
+
+
+def _wiki(seen: Situation) -> Iterator[Fault]:
+    wiki, found, jobs = seen.spec.wiki, seen.facts.wiki, f"{seen.facts.home}/cron/jobs.json"
+    for surplus in seen.surplus_jobs:
+        yield Fault(f"the cron job {surplus.name} is left over", jobs, seen.apply)
+    if wiki is None or found.jobs_error:
+        return
+    for path in found.missing:
+        yield Fault(f"{path} is missing", "the wiki's skeleton", seen.apply)
+    for job in seen.wrong_jobs:
+        yield Fault(f"the cron job {job.name} is missing or differs", jobs, seen.apply)
+    if not found.server_found:
+        # A gateway's PATH may have what this login's has not.
+        fix = "Install it (npx comes with Node.js), or give its whole path as wiki.server."
+        what = f"the wiki's server, {wiki.server}, cannot be found"
+        yield Fault(what, "Hermes goes on without its tools", fix, warning="/" not in wiki.server)
+    for idle in (job for job in found.jobs if job.paused or job.failed):
+        what = f"the cron job {idle.name} {'is paused' if idle.paused else 'failed when it last ran'}"
+        yield Fault(what, jobs, f"fleetmem exec {seen.spec.agent} -- hermes cron list --all", warning=True)
+    if wiki.jobs and seen.effective.home.gateway is None:
+        fix = f"fleetmem exec {seen.spec.agent} -- hermes gateway install"
+        yield Fault("the wiki's cron jobs do not run", "no gateway holds gateway.lock", fix, warning=True)
 
 
 def _loading(seen: Situation, loaded: Loaded | None) -> Iterator[Fault]:

@@ -7,7 +7,7 @@ from typing import Any
 from fleetmem.hermes.effective import wanted_namespace
 from fleetmem.hermes.formats import ABSENT, UnusableFileError, edited, same, value_at
 from fleetmem.hermes.situation import Situation
-from fleetmem.hermes.spec import CONFIG, AppliedProfile, Keys, Package, on_host
+from fleetmem.hermes.spec import CONFIG, AppliedProfile, CronJob, Keys, Package, Setting, on_host
 from fleetmem.hermes.wanted import NAME_IN_HERMES
 from fleetmem.inventory.profile import Provider
 
@@ -34,6 +34,9 @@ class ProfilePlan:
     links: dict[str, str] = field(default_factory=dict)
     installs: list[Package] = field(default_factory=list)
     scrub: list[str] = field(default_factory=list, repr=False)  # keys found in its files
+    creates: dict[str, str | None] = field(default_factory=dict)  # by path; None is a folder
+    jobs: list[CronJob] = field(default_factory=list)  # to add, or to bring in line
+    removes_jobs: list[str] = field(default_factory=list)
     reloads: bool = False
     restart: str | None = None  # how to restart the running gateway, which would not see the changes
 
@@ -53,6 +56,7 @@ def plan_profile(seen: Situation, *, start_empty: bool = False) -> ProfilePlan:
         step(plan, seen)
     if plan.changes and seen.effective.home.gateway:
         plan.restart = seen.restart
+    _wiki(plan, seen)  # a running gateway reads these anew
     if not plan.changes and plan.record != seen.applied:
         plan.changes.append("record the profile as applied; its files already match")
     plan.notes += _notes(seen)
@@ -64,7 +68,7 @@ def _record(seen: Situation) -> AppliedProfile:
     if last and all(
         getattr(last.spec, k) == getattr(spec, k) for k in ("home", "provider", "user_id", "agent_id")
     ):
-        return last.model_copy(update={"spec": spec})
+        return last.model_copy(update={"format": 2, "spec": spec})
     return AppliedProfile(spec=spec, wired_at=seen.survey.at, last_message=seen.facts.talk.last_message)
 
 
@@ -112,17 +116,18 @@ def _packages(plan: ProfilePlan, seen: Situation) -> None:
 
 def _settings(plan: ProfilePlan, seen: Situation) -> None:
     edits: dict[str, dict[Keys, Any]] = {}
-    owned = {(setting.file, setting.keys) for setting in seen.spec.settings}
-    for setting in seen.applied.spec.settings if seen.applied else ():
-        found = value_at(seen.effective.own.get(setting.file), setting.keys)
-        still_ours = not setting.absent and same(found, on_host(setting.value, seen.survey.user_home))
-        if still_ours and (setting.file, setting.keys) not in owned:
-            edits.setdefault(setting.file, {})[setting.keys] = ABSENT
-            plan.changes.append(f"{setting.name}: remove it, as the inventory no longer sets it")
+    for setting, left in _given_up(seen):
+        edits.setdefault(setting.file, {})[setting.keys] = left
+        plan.changes.append(f"{setting.name}: remove it, as the inventory no longer sets it")
     for mismatch in seen.own_mismatches():
         found, wanted = mismatch.found, mismatch.wanted
         edits.setdefault(mismatch.setting.file, {})[mismatch.setting.keys] = wanted
-        plan.changes.append(f"{mismatch.setting.name}: {mismatch.shown(found)} -> {mismatch.shown(wanted)}")
+        change = (
+            "add fleetmem's entry"
+            if mismatch.setting.item_mark
+            else f"{mismatch.shown(found)} -> {mismatch.shown(wanted)}"
+        )
+        plan.changes.append(f"{mismatch.setting.name}: {change}")
         if (
             mismatch.is_secret
             and isinstance(found, str)
@@ -138,11 +143,36 @@ def _settings(plan: ProfilePlan, seen: Situation) -> None:
             plan.refusals.append(f"{path}: {error}. Mend the file by hand.")
 
 
+def _given_up(seen: Situation) -> Iterator[tuple[Setting, Any]]:
+    """The settings last applied that are no longer wanted and still stand, each with what is left of its key."""
+    wanted = {(setting.file, setting.keys): setting for setting in seen.spec.settings}
+    for last in seen.applied.spec.settings if seen.applied else ():
+        found = value_at(seen.effective.own.get(last.file), last.keys)
+        now = wanted.get((last.file, last.keys))
+        if last.item_mark:
+            if now is None and isinstance(found, list) and found != last.others_in(found):
+                yield last, last.others_in(found) or ABSENT
+        elif not last.absent and same(found, on_host(last.value, seen.survey.user_home)):
+            if now is None:
+                yield last, ABSENT
+            elif now.item_mark:
+                yield last, [now.value]
+
+
 def _files(plan: ProfilePlan, seen: Situation) -> None:
     for name in seen.changed_files:
         before = seen.facts.files[name].text
         plan.edits.append(FileEdit(f"{seen.facts.home}/{name}", before, seen.spec.files[name]))
         plan.changes.append(f"{'write' if before is None else 'replace'} {name}")
+
+
+def _wiki(plan: ProfilePlan, seen: Situation) -> None:
+    if wiki := seen.spec.wiki:
+        plan.creates = {path: wiki.skeleton[path] for path in seen.facts.wiki.missing}
+    plan.jobs, plan.removes_jobs = seen.wrong_jobs, [job.id for job in seen.surplus_jobs]
+    plan.changes += (f"create {path}" for path in plan.creates)
+    plan.changes += (f"set up the cron job {job.name} ({job.schedule})" for job in plan.jobs)
+    plan.changes += (f"remove the cron job {job.name} ({job.id})" for job in seen.surplus_jobs)
 
 
 def _keys(plan: ProfilePlan, seen: Situation) -> None:
@@ -178,4 +208,6 @@ def _notes(seen: Situation) -> Iterator[str]:
         yield f"{BUILT_IN_ONLY}."
     for package in (package for package in seen.missing_packages if not package.installs):
         yield f"{package.needed_by} needs a package that Hermes lacks. Run there: {seen.install_command(package)}"
+    if spec.wiki and not seen.facts.wiki.server_found:
+        yield f"the wiki's server, {spec.wiki.server}, is not on the host. Install it (npx comes with Node.js)."
     yield from (f"the skill folder {folder} does not exist." for folder in seen.facts.missing_folders)

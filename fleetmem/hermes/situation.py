@@ -7,8 +7,8 @@ from typing import Any
 from fleetmem.hermes.drop_in import drop_in_text
 from fleetmem.hermes.effective import Effective, wanted_namespace
 from fleetmem.hermes.formats import ABSENT, same, value_at
-from fleetmem.hermes.spec import AppliedProfile, Package, ProfileSpec, Setting, on_host
-from fleetmem.hermes.survey import ProfileFacts, Survey
+from fleetmem.hermes.spec import AppliedProfile, CronJob, Package, ProfileSpec, Setting
+from fleetmem.hermes.survey import Job, ProfileFacts, Survey
 from fleetmem.inventory.problems import looks_like_secret
 from fleetmem.inventory.profile import names_a_secret
 
@@ -24,13 +24,15 @@ class Mismatch:
         return self.setting.is_secret or names_a_secret(self.setting.keys[-1])
 
     def __str__(self) -> str:
+        if self.setting.item_mark:
+            return f"{self.setting.name} lacks fleetmem's entry"
         return f"{self.setting.name} is {self.shown(self.found)}, not {self.shown(self.wanted)}"
 
     def shown(self, value: Any) -> str:
         """What is found in a file may be a key, or hold one in a URL or among a command's arguments."""
         if value is ABSENT or value == "":
             return "unset"
-        if value is self.wanted:
+        if value is self.wanted:  # it is the inventory's, so it holds no key
             return str(value)
         if self.is_secret or isinstance(value, list | dict) or looks_like_secret(str(value)):
             return "another value"
@@ -68,6 +70,7 @@ class Situation:
     def unusable(self) -> list[str]:
         owned = {setting.file for setting in self.spec.settings}
         errors = [file.error for file in self.facts.files.values() if file.error]
+        errors += filter(None, [self.facts.wiki.jobs_error] if self.spec.wiki else [])
         return [why for file, why in self.effective.unusable.items() if file in owned] + errors
 
     def own_mismatches(self) -> list[Mismatch]:
@@ -96,6 +99,26 @@ class Situation:
             name: self.facts.installation.packages.get(module) for name, module in self.spec.links.items()
         }
         return {name: to for name, to in targets.items() if to is None or self.facts.links[name].target != to}
+
+    @property
+    def wrong_jobs(self) -> list[CronJob]:
+        """The wanted ones that are missing or differ. Where the inventory names no model, a job may name any."""
+        return [
+            job
+            for job in (self.spec.wiki.jobs if self.spec.wiki else ())
+            if not any(
+                (found.name, found.schedule, found.prompt) == (job.name, job.schedule, job.prompt)
+                and job.model in (None, found.model)
+                for found in self.facts.wiki.jobs
+                if found not in self.surplus_jobs
+            )
+        ]
+
+    @property
+    def surplus_jobs(self) -> list[Job]:
+        wanted = {job.name for job in self.spec.wiki.jobs} if self.spec.wiki else set()
+        first = {job.name: job.id for job in reversed(self.facts.wiki.jobs)}
+        return [job for job in self.facts.wiki.jobs if job.name not in wanted or job.id != first[job.name]]
 
     @property
     def drop_in(self) -> str | None:
@@ -129,7 +152,7 @@ class Situation:
     def _mismatches(self, layer: dict[str, dict[str, Any]], *, overlay: bool) -> Iterator[Mismatch]:
         for setting in self.spec.settings:
             found = value_at(layer.get(setting.file), setting.keys)
-            wanted = ABSENT if setting.absent else on_host(setting.value, self.survey.user_home)
+            wanted = ABSENT if setting.absent else setting.wanted_over(found, self.survey.user_home)
             # Hermes leaves out what is empty when it writes its config.
             both_empty = wanted in ("", []) and found in (ABSENT, None)
             if not (same(found, wanted) or both_empty or (overlay and found is ABSENT)):

@@ -2,11 +2,12 @@
 
 from typing import Any, Literal
 
-from fleetmem.inventory.profile import Provider
+from fleetmem.inventory.profile import ArchivePolicy, Provider
 from fleetmem.protocol.spec import HOST_FILE_PREFIX
 from fleetmem.protocol.wire import Wire
 
 CONFIG, ENV, HONCHO = "config.yaml", ".env", "honcho.json"
+APPROVED_HOOKS = "shell-hooks-allowlist.json"
 Keys = tuple[str, ...]
 
 
@@ -17,6 +18,22 @@ class Setting(Wire):
     keys: Keys
     value: Any = None  # text that starts with ~/ is a path on the host
     absent: bool = False  # it must not be there, since it would hold a key
+    # Set for a list that the user may add to: `value` is one item of it, and items with this text are fleetmem's.
+    item_mark: str | None = None
+
+    def others_in(self, found: Any) -> list[Any]:
+        items = found if isinstance(found, list) else []
+        return [item for item in items if self.item_mark and self.item_mark not in str(item)]
+
+    def wanted_over(self, found: Any, user_home: str) -> Any:
+        """What the key should hold, where it holds `found` now."""
+        if self.item_mark is None:
+            return on_host(self.value, user_home)
+        others = self.others_in(found)
+        own = [item for item in found if item not in others] if isinstance(found, list) else []
+        # Hermes may add keys of its own to an item.
+        is_right = len(own) == 1 and isinstance(own[0], dict) and own[0] | self.value == own[0]
+        return found if is_right else [*others, self.value]
 
     @property
     def name(self) -> str:
@@ -36,6 +53,21 @@ class Package(Wire):
     installs: bool = False  # `apply` installs a provider; Hermes's own extras are the user's
 
 
+class CronJob(Wire):
+    name: str
+    schedule: str
+    prompt: str
+    model: str | None  # Hermes refuses to run a job that names none, once the profile's model has changed
+
+
+class WikiSpec(Wire):
+    path: str
+    stale_days: int
+    server: str  # the program
+    skeleton: dict[str, str | None]  # made where missing, and never changed; None is a folder
+    jobs: tuple[CronJob, ...]
+
+
 class ProfileSpec(Wire):
     agent: str
     home: str
@@ -53,6 +85,9 @@ class ProfileSpec(Wire):
     folders: tuple[str, ...] = ()  # that must exist
     store: str | None = None  # Runtime Memory's
     server: str | None = None  # Honcho's
+    archive: ArchivePolicy = ArchivePolicy.OFF  # as in format 1, which had no hook
+    archive_delay: float = 0.0
+    wiki: WikiSpec | None = None
 
     @property
     def host_files(self) -> dict[str, str]:
@@ -69,7 +104,7 @@ class ProfileSpec(Wire):
 class AppliedProfile(Wire):
     """`profiles/AGENT.json` under the host's root."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     spec: ProfileSpec
     # Talk from before these two went wherever the profile was wired then, and is not looked for.
     wired_at: float

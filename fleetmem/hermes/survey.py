@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from fleetmem.hermes.spec import AppliedProfile, ProfileSpec
+from fleetmem.hermes.wiki import JOB_PREFIX
+from fleetmem.host.archive_rules import State
 from fleetmem.protocol.wire import Wire
 
 LOOK_BACK = 7 * 86400.0  # how much of an agent's talk the checks compare
@@ -79,6 +81,30 @@ class LastSaved(Wire):
     at: float | None = None
 
 
+class ArchiveFacts(Wire):
+    error: str | None = None
+    counts: dict[State, int] = {}
+    oldest_promoted_at: float | None = None
+    hook_blocked_by: str | None = None
+
+
+class Job(Wire):
+    id: str
+    name: str
+    schedule: str
+    prompt: str
+    model: str | None
+    paused: bool
+    failed: bool  # its last run
+
+
+class WikiFacts(Wire):
+    missing: tuple[str, ...] = ()  # of the skeleton
+    server_found: bool = True
+    jobs: tuple[Job, ...] = ()  # fleetmem's, even in a profile that has no wiki any more
+    jobs_error: str | None = None
+
+
 class ProfileFacts(Wire):
     home: str  # with links resolved
     top: str  # the default profile's home, of which this one may be a sub-folder
@@ -94,6 +120,9 @@ class ProfileFacts(Wire):
     talk: Talk = Talk()
     store: LastSaved | None = None
     server_problem: str | None = None
+    used: dict[str, int | None]  # characters, by memory file
+    archive: ArchiveFacts = ArchiveFacts()
+    wiki: WikiFacts = WikiFacts()
 
 
 class Survey(Wire):
@@ -122,4 +151,9 @@ def question(spec: ProfileSpec, secrets: Mapping[str, str]) -> dict[str, Any]:
         "look_back": LOOK_BACK,
         "store": spec.store,
         "server": spec.server and f"{spec.server}/health",
+        "wiki": {
+            "skeleton": list(spec.wiki.skeleton) if spec.wiki else [],
+            "server": spec.wiki and spec.wiki.server,
+            "job_prefix": JOB_PREFIX,
+        },
     }

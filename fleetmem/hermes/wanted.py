@@ -2,18 +2,33 @@
 
 import posixpath
 import re
+import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from fleetmem.errors import BadInputError
-from fleetmem.hermes.spec import CONFIG, ENV, HONCHO, Keys, Package, ProfileSpec, Setting
+from fleetmem.hermes import wiki
+from fleetmem.hermes.spec import (
+    APPROVED_HOOKS,
+    CONFIG,
+    ENV,
+    HONCHO,
+    Keys,
+    Package,
+    ProfileSpec,
+    Setting,
+    WikiSpec,
+)
+from fleetmem.host import memory_hook
 from fleetmem.inventory.model import Agent, Host, Inventory
-from fleetmem.inventory.profile import McpServer, Profile, Provider
+from fleetmem.inventory.profile import ArchivePolicy, McpServer, Profile, Provider
 from fleetmem.packaged import packaged_folder
 from fleetmem.protocol.spec import NO_KEY
 
 AWAIT_KEYS = "fleetmem/await-keys.sh"
+MEMORY_HOOK = "fleetmem/memory_hook.py"
 NAME_IN_HERMES = {
     Provider.HY_MEMORY: "hy-memory",
     Provider.RUNTIME_MEMORY: "runtimememory",
@@ -41,6 +56,7 @@ class Draft:
     packages: dict[str, Package] = field(default_factory=dict)
     store: str | None = None
     server: str | None = None
+    wiki: WikiSpec | None = None
 
     def own(self, file: str, *section: str, **values: Any) -> None:
         """A value of None is not owned."""
@@ -90,6 +106,9 @@ def wanted_profile(inventory: Inventory, agent: Agent) -> ProfileSpec:
         folders=draft.profile.skills or (),
         store=draft.store,
         server=draft.server,
+        archive=draft.profile.archive,
+        archive_delay=draft.profile.archive_delay.total_seconds(),
+        wiki=draft.wiki,
     )
 
 
@@ -160,6 +179,42 @@ def _soul_and_tools(draft: Draft) -> None:
         draft.own(CONFIG, "skills", external_dirs=list(profile.skills))
     for name, server in profile.mcp_servers.items():
         add_mcp_server(draft, name, server)
+
+
+def _eviction_hook(draft: Draft) -> None:
+    if draft.profile.archive is ArchivePolicy.OFF:
+        return
+    draft.files[MEMORY_HOOK] = Path(memory_hook.__file__).read_text(encoding="utf-8")
+    path = f"{draft.home}/{MEMORY_HOOK}"
+    word = f"~/{shlex.quote(path[2:])}" if path.startswith("~/") else shlex.quote(path)
+    # Only a hook's output or its status 2 can block a tool, so neither reaches Hermes, however it breaks.
+    command = shlex.join(["sh", "-c", f"exec >/dev/null; timeout 4 python3 -I -S {word} || exit 1"])
+    hook = {"matcher": "memory", "command": command, "timeout": 5}
+    approval = {"event": "pre_tool_call", "command": command}  # hooks_auto_accept would approve every hook
+    for file, keys, item in (
+        (CONFIG, ("hooks", "pre_tool_call"), hook),
+        (APPROVED_HOOKS, ("approvals",), approval),
+    ):
+        whole = draft.settings.get((file, keys))  # the profile's `config` may give the list
+        if whole and isinstance(whole.value, list):
+            draft.add(whole.model_copy(update={"value": [*whole.value, item]}))
+        else:
+            draft.add(Setting(file=file, keys=keys, value=item, item_mark=MEMORY_HOOK))
+
+
+def _wiki(draft: Draft) -> None:
+    if (wanted := draft.profile.wiki) is None:
+        return
+    program, *arguments = wanted.server or wiki.FILESYSTEM_SERVER
+    add_mcp_server(draft, wiki.SERVER, McpServer(command=program, args=(*arguments, wanted.path)))
+    model = draft.profile.model
+    draft.wiki = WikiSpec(
+        path=wanted.path,
+        stale_days=wanted.stale_days,
+        server=program,
+        skeleton=wiki.skeleton(wanted),
+        jobs=tuple(wiki.upkeep(wanted, model.name if model else None)),
+    )
 
 
 def _hy_memory(draft: Draft) -> None:
@@ -239,6 +294,8 @@ PARTS: tuple[Callable[[Draft], None], ...] = (
     _model,
     _built_in_memory,
     _soul_and_tools,
+    _eviction_hook,
+    _wiki,
     _hy_memory,
     _runtime_memory,
     _honcho,

@@ -57,6 +57,17 @@ def carry_out(
     durable.write_file(records_folder(root) / f"{agent}.json", json.dumps(record, indent=2))
 
 
+def create(paths: dict[str, str | None], home: str) -> None:
+    """Makes folders, and files with their first text, for the profile's owner. What exists stays as it is."""
+    owner = expand(home).stat()
+    for name, text in paths.items():
+        path = expand(name)
+        _make_folder(path if text is None else path.parent, owner)
+        if text is not None and not os.path.lexists(path):
+            _write(path, text, 0o644)
+            _own_like(path, owner)
+
+
 def release(root: str, agent: str, home: str | None) -> None:
     """Forget an agent. With a `home`, take back its keys and its drop-in too. The profile stays."""
     if home is not None:
@@ -106,11 +117,11 @@ def _write(path: Path, text: str, mode: int) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _make_folder(folder: Path) -> None:
+def _make_folder(folder: Path, like: os.stat_result | None = None) -> None:
     if not folder.is_dir():
-        _make_folder(folder.parent)
+        _make_folder(folder.parent, like)
         folder.mkdir(mode=0o700)
-        _own_like(folder, folder.parent.stat())
+        _own_like(folder, like or folder.parent.stat())
 
 
 def _own_like(path: Path, like: os.stat_result) -> None:

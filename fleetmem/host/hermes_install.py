@@ -1,4 +1,4 @@
-"""The user's Hermes installation: where it is, what its interpreter can import, and what it loads."""
+"""The user's Hermes installation: where it is, and what its interpreter can import."""
 
 import json
 import os
@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from fleetmem.host import hermes_keys, programs
+from fleetmem.host import programs
 from fleetmem.host.errand import ErrandError
 from fleetmem.host.layout import Layout, expand
 
@@ -21,29 +21,6 @@ _FIND_PACKAGES = """
 import importlib.util, json, os, sys
 specs = {name: importlib.util.find_spec(name) for name in sys.argv[1:]}
 print(json.dumps({name: os.path.dirname(s.origin) for name, s in specs.items() if s and s.origin}))
-"""
-# Reports an error's kind but never its words, which may quote a key.
-_LOAD_PROVIDER = """
-import json, os
-def load():
-    from hermes_cli.env_loader import load_hermes_dotenv
-    load_hermes_dotenv()
-    from hermes_cli.config import load_config
-    from plugins.memory import load_memory_provider
-    name = (load_config().get("memory") or {}).get("provider") or ""
-    provider = name and load_memory_provider(name)
-    found = {"provider": name, "available": bool(provider and provider.is_available())}
-    if found["available"] and name == "honcho":
-        from plugins.memory.honcho.client import HonchoClientConfig, get_honcho_client
-        config = HonchoClientConfig.from_global_config()
-        get_honcho_client(config).peer(config.ai_peer).get_metadata()
-    return found
-try:
-    found = load()
-except Exception as error:
-    found = {"error": type(error).__name__}
-print("\\n" + json.dumps(found), flush=True)
-os._exit(0)
 """
 
 
@@ -83,15 +60,6 @@ def add_package(root: str, python: str, requirement: list[str], uv: str | None) 
             f"the host has neither uv nor pip for Hermes's environment. With uv, run: {by_hand}"
         )
     programs.run(f"install {requirement[-1]} for Hermes", [*command, *requirement], 600)
-
-
-def load_provider(python: str, home: str) -> Any:
-    """Have Hermes's own code read the profile and load its provider, with the keys that a gateway gets."""
-    environment = {name: os.environ[name] for name in ("HOME", "PATH", "LANG") if name in os.environ}
-    environment |= hermes_keys.held(home)
-    environment |= {"HERMES_HOME": str(expand(home)), "HERMES_DISABLE_LAZY_INSTALLS": "1"}
-    output = programs.run("load the provider", [python, "-c", _LOAD_PROVIDER], 180, environment=environment)
-    return json.loads(output.splitlines()[-1])
 
 
 def _interpreter_of(program: Path, hops: int = 3) -> str | None:

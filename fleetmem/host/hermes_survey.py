@@ -3,16 +3,18 @@
 import json
 import os
 import re
+import shutil
 import stat
 import time
 from pathlib import Path
 from typing import Any
 
-from fleetmem.host import hermes_gateway, hermes_install, hermes_keys, hermes_talk
+from fleetmem.host import archive, hermes_gateway, hermes_install, hermes_keys, hermes_talk, memory_hook
 from fleetmem.host.errand import ErrandError
 from fleetmem.host.layout import expand
+from fleetmem.host.memory_entries import characters_used
 
-_SETTINGS = ("config.yaml", ".env", "honcho.json")
+_SETTINGS = ("config.yaml", ".env", "honcho.json", "shell-hooks-allowlist.json")
 _MANAGED_DIR = re.compile(
     r"""(?m)^[ \t]*(?:export[ \t]+)?HERMES_MANAGED_DIR[ \t]*=[ \t]*["']?([^"'#\r\n]*)"""
 )
@@ -38,7 +40,11 @@ def survey(root: str, questions: dict[str, dict[str, Any]]) -> dict[str, Any]:
     programs = {asked["hermes"] for asked in questions.values()}
     installations = {hermes: hermes_install.installation(hermes, modules) for hermes in programs}
     profiles: dict[str, dict[str, Any]] = {
-        agent: _profile(asked) | {"installation": installations[asked["hermes"]]}
+        agent: _profile(asked)
+        | {
+            "installation": installations[asked["hermes"]],
+            "archive": archive.summary(root, agent, asked["home"]),
+        }
         for agent, asked in questions.items()
     }
     homes = {Path(profile["home"]) for profile in profiles.values()}
@@ -107,8 +113,13 @@ def _profile(asked: dict[str, Any]) -> dict[str, Any]:
         "links": {name: _link(home / name) for name in asked["links"]},
         "missing_folders": [folder for folder in asked["folders"] if not os.path.isdir(expand(folder))],
         "unreadable_memories": [
-            *filter(None, (_unreadable(home, name) for name in ("MEMORY.md", "USER.md")))
+            *filter(None, (_unreadable(home, name) for name in memory_hook.FILES.values()))
         ],
+        "used": {
+            name: characters_used(seen["text"]) if "text" in seen else None
+            for name, seen in memory_hook.look(home).items()
+        },
+        "wiki": _wiki(home, **asked["wiki"]),
         "unit": unit,
         "drop_in": read(Path(unit["drop_in"])) if unit else {},
         "keys": hermes_keys.compare(str(home), **asked["keys"]),
@@ -116,6 +127,35 @@ def _profile(asked: dict[str, Any]) -> dict[str, Any]:
         "store": hermes_talk.last_saved(asked["store"]) if asked["store"] else None,
         "server_problem": _server_problem(asked["server"]) if asked["server"] else None,
     }
+
+
+def _wiki(home: Path, skeleton: list[str], server: str | None, job_prefix: str) -> dict[str, Any]:
+    def exists(path: str) -> bool:
+        return any(
+            os.path.lexists(expand(each)) for each in (path, path.replace("/_index/log.md", "/log.md"))
+        )
+
+    found = {
+        "missing": [path for path in skeleton if not exists(path)],
+        "server_found": server is None or shutil.which(expand(server)) is not None,
+    }
+    file = read(home / "cron/jobs.json")
+    try:
+        stored = json.loads(file.get("text", "").removeprefix("\ufeff") or "[]", strict=False)
+        jobs = [
+            {
+                **{key: str(job.get(key) or "") for key in ("id", "name", "prompt")},
+                "schedule": str(job["schedule"].get("expr")),
+                "model": job.get("model"),
+                "paused": not job.get("enabled", True),
+                "failed": job.get("last_status") == "error",
+            }
+            for job in (stored["jobs"] if isinstance(stored, dict) else stored)
+            if str(job.get("name")).startswith(job_prefix)
+        ]
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return found | {"jobs_error": f"{home}/cron/jobs.json is damaged"}
+    return found | {"jobs": jobs, "jobs_error": file.get("error")}
 
 
 def _link(path: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Runs a program on the host, and turns its failure into a sentence."""
 
+import os
 import subprocess
 from collections.abc import Mapping, Sequence
 
@@ -12,8 +13,10 @@ def run(
     patience: float,
     stdin: str = "",
     environment: Mapping[str, str] | None = None,
+    as_owner_of: os.stat_result | None = None,
 ) -> str:
     """Returns its output. `what` completes "could not ..."."""
+    other = as_owner_of if as_owner_of and as_owner_of.st_uid != os.getuid() else None
     try:
         done = subprocess.run(
             [str(word) for word in command],
@@ -24,6 +27,9 @@ def run(
             timeout=patience,
             env=environment,
             cwd="/",
+            user=other and other.st_uid,
+            group=other and other.st_gid,
+            extra_groups=other and [],
         )
     except subprocess.TimeoutExpired:
         raise ErrandError(f"could not {what} within {patience:.0f} s.") from None

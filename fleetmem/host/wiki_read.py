@@ -35,7 +35,13 @@ def read(folder: str) -> dict[str, Any]:
                     unread[path] = f"it is over {_LARGEST_NOTE // 2**20} MB"
         except OSError as error:
             unread[path] = str(error.strerror)
-    return {"files": files, "notes": notes, "hashes": hashes, "unread": unread}
+    return {
+        "root": os.path.realpath(root),
+        "files": files,
+        "notes": notes,
+        "hashes": hashes,
+        "unread": unread,
+    }
 
 
 def _walk(folder: Path, prefix: str, above: frozenset[str], unread: dict[str, str]) -> Iterator[str]:

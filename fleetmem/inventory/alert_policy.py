@@ -84,6 +84,11 @@ class NothingSaved(Section):
     """How long even one may."""
 
 
+class MemoryFiles(Section):
+    percent: int = Field(80, ge=1)
+    """How full MEMORY.md or USER.md is by then. Above 100, only a file over its limit counts."""
+
+
 class Disk(Section):
     free_mb: int = Field(500, ge=0)
     """Megabytes that must stay free, beyond twice the size of the bank."""
@@ -102,6 +107,8 @@ class Thresholds(Section):
     """When `recall_failing` fires."""
     nothing_saved: NothingSaved = NothingSaved()
     """When the `saved` check fails, and `nothing_saved` fires."""
+    memory_files: MemoryFiles = MemoryFiles()
+    """When the `budget` check warns, and `memory_nearly_full` fires."""
     disk: Disk = Disk()
     """When `disk_low` fires."""
     overdue: PositiveDuration = timedelta(hours=8)

@@ -1,11 +1,14 @@
 """What a Hermes profile holds."""
 
 import re
+from datetime import timedelta
 from enum import StrEnum
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from fleetmem.inventory.duration import Duration
+from fleetmem.inventory.schedule import parse_schedule
 from fleetmem.inventory.section import Section
 from fleetmem.inventory.values import (
     ApiKey,
@@ -44,6 +47,23 @@ def _secret_variable(name: str) -> str:
     return name
 
 
+def _job_schedule(text: str) -> str:
+    if text == "off":
+        return text
+    cron = parse_schedule(text)
+    if not re.fullmatch(r"[0-9*,/ -]+", cron):
+        raise ValueError("Hermes reads only numbers in a cron line. Write Sunday as 0, and January as 1.")
+    return cron
+
+
+def _domain(name: str) -> str:
+    if not re.fullmatch(r"[^_./][^/]{0,79}", name):
+        raise ValueError("not a folder's name. Leave out `/`, and start it with neither `.` nor `_`.")
+    return name
+
+
+JobSchedule = Annotated[str, AfterValidator(_job_schedule)]
+Domain = Annotated[Line, AfterValidator(_domain)]
 Variable = Annotated[str, AfterValidator(_variable)]
 PlainVariable = Annotated[Variable, AfterValidator(_plain_variable)]
 SecretVariable = Annotated[Variable, AfterValidator(_secret_variable)]
@@ -54,6 +74,16 @@ class Provider(StrEnum):
     RUNTIME_MEMORY = "runtime-memory"
     HONCHO = "honcho"
     NONE = "none"
+
+    @property
+    def takes_graduates(self) -> bool:
+        return self in (Provider.HY_MEMORY, Provider.HONCHO)
+
+
+class ArchivePolicy(StrEnum):
+    AUTO = "auto"
+    REVIEW = "review"
+    OFF = "off"
 
 
 class ProfileModel(Section):
@@ -115,6 +145,23 @@ class Honcho(Section):
     """The workspace. The agent's `agent_id` is its own peer there, and its `user_id` the user's."""
 
 
+class Wiki(Section):
+    path: HostPath
+    """The Obsidian vault, on the host. What it lacks of the skeleton is created."""
+    domains: tuple[Domain, ...] = ()
+    """Folders to create under `wiki/`."""
+    server: Annotated[tuple[Line, ...], Field(min_length=1)] | None = None
+    """The filesystem MCP server's command, to which the path is added. By default `npx` fetches a fixed version."""
+    health: JobSchedule = "0 5 * * *"
+    """When the agent mends links, properties and the index, in Hermes's time zone; or `off`."""
+    curator: JobSchedule = "30 5 * * 0"
+    """When it compiles new sources into pages; or `off`."""
+    digest: JobSchedule = "0 7 * * 1"
+    """When it sums up the week in `output/`; or `off`."""
+    stale_days: int = Field(90, ge=1)
+    """The age at which the daily check calls a page stale."""
+
+
 class Profile(Section):
     hermes: HostPath | None = None
     """The `hermes` program on the host. By default it is looked for."""
@@ -126,6 +173,13 @@ class Profile(Section):
     """The size of Hermes's own memory file, in characters."""
     user_char_limit: int | None = Field(None, ge=1)
     """The size of Hermes's own file about the user, in characters."""
+    archive: ArchivePolicy = ArchivePolicy.REVIEW
+    """What becomes of entries evicted from those files: `review` keeps them for you to promote, `auto` also
+    promotes the clear cases, and `off` keeps nothing."""
+    archive_delay: Duration = timedelta(minutes=2)
+    """Under `auto`, how long a removed entry waits for a correction that may follow it."""
+    wiki: Wiki | None = None
+    """An Obsidian vault that the agent keeps."""
     nudge_interval: int | None = Field(None, ge=0)
     """Turns between Hermes's reviews of its own memory files; 0 for none."""
     write_turn_window: int = Field(1, ge=1)

@@ -9,7 +9,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from fleetmem.inventory.document import Document
 from fleetmem.inventory.problems import KeyPath, looks_like_secret
-from fleetmem.inventory.profile import Profile, Provider, names_a_secret
+from fleetmem.inventory.profile import ArchivePolicy, Profile, Provider, names_a_secret
 from fleetmem.inventory.syntax import compose_file
 from fleetmem.secrets.reference import is_reference
 
@@ -42,6 +42,12 @@ def settle_profiles(profiles: dict[str, Profile], document: Document) -> None:
             misplaced = key in profile.model_fields_set and profile.provider is not provider
             if misplaced and not document.doubts((*here, "provider")):
                 document.report((*here, key), f"only the provider {provider} reads this. Remove it.")
+        if profile.archive is ArchivePolicy.AUTO and not profile.provider.takes_graduates:
+            document.report((*here, "archive"), "entries graduate only to hy-memory or honcho. Use review.")
+        if profile.wiki and "wiki" in profile.mcp_servers:
+            document.report(
+                (*here, "mcp_servers", "wiki"), "the profile's wiki has this name. Choose another."
+            )
 
 
 def _typed(value: Any, path: KeyPath, profile: Profile, quoted: set[_Spot], document: Document) -> Any:

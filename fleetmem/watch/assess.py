@@ -47,6 +47,7 @@ def take_in(inventory: Inventory, look: Look, view: HostView, now: float) -> Hos
         pending=tuple(pending_edits(host, look.seen)),
         next_digest=schedule_of(inventory, host).slot_after(now) if report else None,
         fast_ratio=limits.fast_writes.ratio,
+        full_percent=limits.memory_files.percent,
     )
 
 

@@ -23,6 +23,7 @@ class HostView:
     pending: tuple[str, ...] = ()  # edits that wait for `apply`
     next_digest: float | None = None
     fast_ratio: float = 0.0
+    full_percent: int = 100
 
     @property
     def name(self) -> str:

@@ -1,21 +1,26 @@
 """What `status` shows: the nodes' own answers, beside what the controller has stored."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fleetmem.alerts.lifecycle import Alert
 from fleetmem.checks.differences import differences
-from fleetmem.controller.fleet import Fleet, has_node
-from fleetmem.errors import ExitCode, worst
+from fleetmem.checks.strays import memory_counts
+from fleetmem.controller.fleet import Fleet, caught, has_node
+from fleetmem.controller.profiled_hosts import declares_profiles
+from fleetmem.errors import ExitCode, FleetmemError, worst
 from fleetmem.inventory.model import Host
 from fleetmem.protocol.observation import Observation
 from fleetmem.protocol.report import NodeReport
-from fleetmem.protocol.spec import Mode
 from fleetmem.watch.lock import controller_is_running
 from fleetmem.watch.standing import Standing, standing_of
 from fleetmem.watch.state import LastPass, Pause, State
+
+if TYPE_CHECKING:
+    from fleetmem.hermes.memory_files import Budget
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,8 @@ class HostGlance:
     standing: Standing
     pause: Pause | None
     pending: list[str]
+    budgets: Sequence["Budget"] = ()
+    budgets_unseen: str | None = None  # why
 
 
 @dataclass(frozen=True)
@@ -37,11 +44,14 @@ class Glance:
 
     @property
     def exit_code(self) -> ExitCode:
-        return worst(*(host.standing.exit_code for host in self.hosts))
+        unseen = (ExitCode.UNKNOWN for host in self.hosts if host.budgets_unseen)
+        return worst(*(host.standing.exit_code for host in self.hosts), *unseen)
 
 
 def take_glance(fleet: Fleet, hosts: Sequence[Host], state_folder: Path) -> Glance:
     answers = fleet.each([host for host in hosts if has_node(host)], lambda host: fleet.link(host).observe())
+    reached = [host for host in hosts if not (host.name in answers and answers[host.name].unreachable)]
+    budgets = _budgets(fleet, [host for host in reached if declares_profiles(fleet.inventory, host)])
     now, names = time.time(), {host.name for host in hosts}
     with State(state_folder, create=False) as state:
         pauses, last_pass, waiting = state.pauses_at(now), state.last_pass.get(), len(state.outbox.names())
@@ -49,10 +59,22 @@ def take_glance(fleet: Fleet, hosts: Sequence[Host], state_folder: Path) -> Glan
     glances = []
     for host in hosts:
         seen = answers.get(host.name) or Observation(host=host.name)
+        glance = HostGlance(seen, standing_of(host, seen), pauses.get(host.name), pending_edits(host, seen))
+        found = budgets.get(host.name, ())
         glances.append(
-            HostGlance(seen, standing_of(host, seen), pauses.get(host.name), pending_edits(host, seen))
+            replace(glance, budgets_unseen=str(found))
+            if isinstance(found, FleetmemError)
+            else replace(glance, budgets=found)
         )
     return Glance(now, glances, alerts, last_pass, controller_is_running(state_folder), waiting)
+
+
+def _budgets(fleet: Fleet, hosts: Sequence[Host]) -> Mapping[str, Sequence["Budget"] | FleetmemError]:
+    if not hosts:
+        return {}
+    from fleetmem.controller.profile_survey import read_budgets
+
+    return fleet.each(hosts, caught(lambda host: read_budgets(fleet.link(host))))
 
 
 def pending_edits(host: Host, seen: Observation) -> list[str]:
@@ -65,11 +87,5 @@ def memories_by_agent(report: NodeReport) -> dict[str, int] | None:
     """None when the bank could not be read."""
     if report.bank.error:
         return None
-    collection = report.bank.collection(report.spec.sidecar.chroma_collection)
-    lite = report.spec.sidecar.mode is Mode.LITE  # it stores only unextracted text
-    counts = (
-        {(n.user_id, n.agent_id): n.memories + lite * n.raw for n in collection.namespaces}
-        if collection
-        else {}
-    )
+    counts = memory_counts(report.bank, report.spec)
     return {agent.name: counts.get((agent.user_id, agent.agent_id), 0) for agent in report.spec.agents}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from fleetmem.alerts.past import Past, with_events
@@ -25,9 +26,10 @@ from fleetmem.watch.background import described
 from fleetmem.watch.keyring import Keyring, Supply
 from fleetmem.watch.peers import Peers
 from fleetmem.watch.probes import probed
-from fleetmem.watch.profiles import check_profiles
+from fleetmem.watch.profiles import ProfilesSeen, check_profiles
 from fleetmem.watch.spending import DAYS_SHOWN, Ledger, start_of_days
 from fleetmem.watch.tally import Tally
+from fleetmem.watch.wikis import checked_wikis
 
 _EVENTS_AT_ONCE = 4000  # in the whole fleet, to bound the memory that catching up takes
 _EVENT_PAGES = 1000  # in one look; the rest wait for the next
@@ -41,6 +43,7 @@ class Look:
     seen: Observation
     skew: float = 0.0  # add it to a time of the node's to get the controller's
     checks: tuple[Check, ...] = ()
+    profiles: ProfilesSeen = field(default_factory=ProfilesSeen)
     profiles_unseen: str | None = None  # why its Hermes profiles could not be checked
     past: Past  # with the events that this look fetched
     tally: Tally = field(default_factory=Tally)
@@ -57,6 +60,7 @@ class Looker:
     clock: Callable[[], float]
     peers: Peers
     grants: Grants
+    state_folder: Path
 
     def look(self, host: Host, previous: Look | None, past: Past, paused: bool) -> Look:
         """Never raises: a reply that makes no sense is a finding about that host."""
@@ -69,8 +73,9 @@ class Looker:
                 return self._unmanaged(blank)
             look = self._managed(blank, previous, inject=not paused) if host.spec else blank
             look = look if paused else self._with_probes(look)
-            has_profiles = declares_profiles(self.fleet.inventory, host)
-            return self._with_profiles(look, inject=not paused) if has_profiles else look
+            if declares_profiles(self.fleet.inventory, host):
+                return self._with_profiles(look, paused)
+            return replace(look, past=look.past.model_copy(update={"wikis": ()})) if past.wikis else look
         except Exception as error:  # noqa: BLE001 - it becomes the evidence of host_down
             return unusable(blank, error)
 
@@ -99,21 +104,19 @@ class Looker:
         result = suite and probed(self.fleet, host, suite, last, look.asked_at)
         return look if result == last else replace(look, past=look.past.model_copy(update={"probed": result}))
 
-    def _with_profiles(self, look: Look, inject: bool) -> Look:
+    def _with_profiles(self, look: Look, paused: bool) -> Look:
         if look.host.spec and look.seen.report is None:
             return look  # its node's alert comes first, or it is left alone
+        link = self.fleet.link(look.host)
         try:
-            checks = check_profiles(
-                self.fleet.link(look.host),
-                partial(self._supply, look.host),
-                inject,
-                self._limits(look.host).nothing_saved,
-            )
+            seen = check_profiles(link, partial(self._supply, look.host), paused, self._limits(look.host))
         except FleetmemError as error:
             if isinstance(error, HostUnreachableError) and look.host.spec is None:
                 return replace(look, seen=Observation(host=look.host.name, unreachable=str(error)))
             return replace(look, profiles_unseen=str(error))
-        return replace(look, checks=(*look.checks, *checks))
+        wikis = checked_wikis(link, seen.wikis, look.past.wikis, self.state_folder, look.asked_at)
+        past = look.past.model_copy(update={"wikis": wikis})
+        return replace(look, checks=(*look.checks, *seen.checks), profiles=seen, past=past)
 
     def _managed(self, look: Look, previous: Look | None, inject: bool) -> Look:
         link, past, zone = self.fleet.link(look.host), look.past, self.fleet.inventory.policies.digest.zone

@@ -11,10 +11,10 @@ from enum import Enum, auto
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
 
-from fleetmem.alerts.wording import counted
 from fleetmem.watch import systemd
 from fleetmem.watch.background import described, in_background
 from fleetmem.watch.watcher import Watcher
+from fleetmem.wording import counted
 
 _LONGEST_PASS = 60.0  # beyond the interval; after it the watchdog is left to bite
 

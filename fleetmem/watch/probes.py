@@ -12,10 +12,15 @@ _WHEN_WELL = 86400.0
 _WHEN_FAILING = 3600.0  # so that the resolve does not take a day
 
 
+def is_due_again(last_at: float, now: float, *, failing: bool) -> bool:
+    """Of any daily check."""
+    return abs(now - last_at) >= (_WHEN_FAILING if failing else _WHEN_WELL)
+
+
 def is_due(last: Probed | None, edition: str, now: float) -> bool:
     if last is None or last.edition != edition:
         return True
-    return now - last.at >= (_WHEN_FAILING if last.failed or last.unanswered else _WHEN_WELL)
+    return is_due_again(last.at, now, failing=bool(last.failed or last.unanswered))
 
 
 def probed(fleet: Fleet, host: Host, suite: Path, last: Probed | None, now: float) -> Probed | None:

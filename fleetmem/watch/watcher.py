@@ -10,7 +10,6 @@ from pathlib import Path
 from fleetmem.alerts.lifecycle import Alert, Manners, second_look_at
 from fleetmem.alerts.past import Past, with_baseline_reset
 from fleetmem.alerts.rules.fleet import inventory_invalid
-from fleetmem.alerts.wording import counted
 from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.grants import Grants
 from fleetmem.controller.transport import Progress, silent
@@ -28,6 +27,7 @@ from fleetmem.watch.rounds import Rounds, RunWindows
 from fleetmem.watch.ruling import Judge
 from fleetmem.watch.source import InventorySource
 from fleetmem.watch.state import State
+from fleetmem.wording import counted
 
 _SINGLE_PASS_PATIENCE = 10.0
 _PARTING_WAIT = 5.0
@@ -130,8 +130,10 @@ class Watcher:
         pasts, pauses = self._state.pasts.all(), self._state.pauses_at(self._clock())
         for name, reset in self._state.baseline_resets.all().items():
             pasts[name] = with_baseline_reset(pasts.get(name, Past()), reset.at)
-        grants = Grants(self.inventory, self._state.path.parent)
-        looker = Looker(self._fleet, self._keyring, self._clock, Peers(self.inventory, pasts), grants)
+        folder, peers = self._state.path.parent, Peers(self.inventory, pasts)
+        looker = Looker(
+            self._fleet, self._keyring, self._clock, peers, Grants(self.inventory, folder), folder
+        )
         begun = {}
         for host in watched_hosts(self.inventory):
             if (name := host.name) not in self._looks:

@@ -44,6 +44,7 @@ FAMILIES = {
     "cap_hits": ("counter", "Answers that ran out of output tokens."),
     "cost": ("counter", "Money spent, at sidecar.llm.price."),
     "memories": ("gauge", "Active memories of an agent."),
+    "memory_file_used_ratio": ("gauge", "How full an agent's MEMORY.md or USER.md is."),
     "last_good_digest_timestamp_seconds": (
         "gauge",
         "When the last good digest ended; before any, the first apply.",
@@ -101,6 +102,10 @@ def _add_host(samples: _Samples, view: HostView) -> None:
         samples.add("host_state", standing is view.standing, host=host, state=standing.value)
     samples.add("host_paused", view.pause is not None, host=host)
     samples.add("pending_edits", len(view.pending), host=host)
+    for budget in view.look.profiles.budgets:
+        if budget.used is not None and budget.limit:
+            ratio = budget.used / budget.limit
+            samples.add("memory_file_used_ratio", ratio, host=host, agent=budget.agent, file=budget.file)
     verdicts = Counter((check.check, check.status) for check in view.look.checks)
     for name in dict.fromkeys(check.check for check in view.look.checks):
         for status in Status:

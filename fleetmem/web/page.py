@@ -5,7 +5,7 @@ from functools import cache, partial
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from fleetmem.alerts import wording
+from fleetmem import wording
 from fleetmem.alerts.finding import Severity
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.errors import ExitCode

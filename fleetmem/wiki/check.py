@@ -3,13 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fleetmem.controller.transport import Transport
 from fleetmem.errors import BadInputError
 from fleetmem.wiki.findings import Finding
 from fleetmem.wiki.judge import STALE_DAYS, judge
-from fleetmem.wiki.record import RawRecord
+from fleetmem.wiki.record import RawRecord, records_folder
 from fleetmem.wiki.vault import Vault, composed, is_page
+
+if TYPE_CHECKING:
+    from fleetmem.controller.link import NodeLink
 
 _PATIENCE = 600.0
 
@@ -25,6 +30,14 @@ class WikiReport:
 
 def read_vault(transport: Transport, folder: str) -> Vault:
     return Vault.from_errand(transport.errand("wiki_read.read", {"folder": folder}, _PATIENCE))
+
+
+def open_on_host(link: "NodeLink", folder: str, state_folder: Path) -> tuple[Vault, RawRecord]:
+    """With the record that the controller keeps of it, however its path is spelt."""
+    found = link.errand("wiki_read.read", _PATIENCE, folder=folder)
+    return Vault.from_errand(found), RawRecord(
+        records_folder(state_folder), f"{link.host.name}:{found['root']}"
+    )
 
 
 def check_vault(vault: Vault, record: RawRecord, today: date, stale_days: int = STALE_DAYS) -> WikiReport:

@@ -7,7 +7,7 @@ from typing import Any
 
 INDEX = "wiki/_index/index.md"
 _INDEX_FOLDER = "wiki/_index/"
-_LOGS = ("wiki/_index/log.md", "wiki/log.md")
+LOGS = ("wiki/_index/log.md", "wiki/log.md")
 _SYSTEM_FILES = ("/thumbs.db", "/desktop.ini")
 
 
@@ -38,9 +38,9 @@ def composed(text: str) -> str:
 
 
 def is_page(path: str) -> bool:
-    return path.startswith("wiki/") and not path.startswith(_INDEX_FOLDER) and path not in _LOGS
+    return path.startswith("wiki/") and not path.startswith(_INDEX_FOLDER) and path not in LOGS
 
 
 def is_index(path: str) -> bool:
     """The index, or one of the further lists beside it."""
-    return path.startswith(_INDEX_FOLDER) and path not in _LOGS
+    return path.startswith(_INDEX_FOLDER) and path not in LOGS

@@ -1,6 +1,7 @@
 """A scripted model for Hermes to talk with. It also stands in for Anthropic's API and for a Honcho server."""
 
 import json
+import re
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -36,6 +37,7 @@ class ChatModel(ThreadingHTTPServer):
         self.origin = f"http://127.0.0.1:{self.server_address[1]}"
         self.url = f"{self.origin}/v1"
         self.heard, self.calls_due, self.extracts = [], [], []
+        self.conclusions, self.loses_replies = [], False  # Honcho's
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def __exit__(self, *_):
@@ -68,6 +70,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(
                 {"id": "m", "type": "message", "role": "assistant", "content": content, "usage": usage}
             )
+        elif "/conclusions" in self.path:
+            self._conclusions(body)
         elif self.path.startswith("/v3/workspaces"):
             owner = {"workspace_id": self.path.split("/")[3]} if self.path.endswith("/peers") else {}
             self._send(
@@ -75,6 +79,16 @@ class _Handler(BaseHTTPRequestHandler):
             )
         else:
             self._send({}, 404)
+
+    def _conclusions(self, body):
+        """One to a page, so that a reader has to turn them."""
+        stored = self.server.conclusions
+        if page := re.search(r"/list\?.*page=(\d+)", self.path):
+            number = int(page[1])
+            return self._send({"items": stored[number - 1 : number], "page": number, "pages": len(stored)})
+        new = [{"id": item["content"], "created_at": _CREATED} | item for item in body["conclusions"]]
+        stored += new
+        return self._send(new, 503 if self.server.loses_replies else 200)
 
     def _chat(self, body):
         message, reason = {"role": "assistant", "content": ANSWER}, "stop"

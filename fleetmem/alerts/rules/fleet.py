@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from fleetmem.alerts.finding import AlertName as Name
 from fleetmem.alerts.finding import Finding, Severity
-from fleetmem.alerts.wording import money, span
 from fleetmem.protocol.report import NodeReport
+from fleetmem.wording import money, span
 
 
 def gateways_down(reports: Mapping[str, NodeReport]) -> Iterator[Finding]:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from fleetmem.alerts.finding import AlertName as Name
 from fleetmem.alerts.finding import BlindSpot, Severity
 from fleetmem.alerts.past import is_starting
-from fleetmem.alerts.rules import upkeep, writes
+from fleetmem.alerts.rules import agents, upkeep, writes
 from fleetmem.alerts.rules.sight import Sight, Verdict
-from fleetmem.alerts.wording import span
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.protocol.report import NodeReport, NodeState
+from fleetmem.wording import span
 
 CRITICAL, WARNING = Severity.CRITICAL, Severity.WARNING
 # For a failed check: the alerts that already say the same, if one of them was found.
@@ -38,14 +38,14 @@ def judge_host(sight: Sight) -> list[Verdict]:
         )
         return [down, BlindSpot(sight.host)]
     if not sight.managed:
-        return [*_unmanaged_sidecar(sight), *_profiles(sight), *_drift(sight, set())]
+        return [*_unmanaged_sidecar(sight), *agents.judge(sight), *_drift(sight, set())]
     if seen.report is None:
         unseen = set(Name) - {Name.HOST_DOWN}
         return [_node_down(sight), *(BlindSpot(sight.host, name) for name in unseen)]
     verdicts = [
         *_sidecar(sight, seen.report),
         *_secrets(sight, seen.report),
-        *_profiles(sight),
+        *agents.judge(sight),
         *writes.judge(sight, seen.report),
         *upkeep.judge(sight, seen.report),
     ]
@@ -134,22 +134,6 @@ def _secrets(sight: Sight, report: NodeReport) -> Iterator[Verdict]:
     elif sight.secret_problem:
         summary = "A secret cannot be supplied. The node goes on with the one that it has, until a reboot."
         yield sight.finding(Name.SECRETS_MISSING, WARNING, summary, sight.secret_problem, fix)
-
-
-def _profiles(sight: Sight) -> Iterator[Verdict]:
-    verify = f"fleetmem verify --limit {sight.host}"
-    if sight.profiles_unseen:
-        summary = "The Hermes profiles cannot be checked."
-        yield sight.finding(Name.DRIFT, WARNING, summary, sight.profiles_unseen, verify, subject="profiles")
-        yield from (BlindSpot(sight.host, name) for name in (Name.DRIFT, Name.NOTHING_SAVED))
-    for check in (check for check in sight.checks if check.check == "saved"):
-        if check.status is Status.UNKNOWN:
-            yield BlindSpot(sight.host, Name.NOTHING_SAVED)
-        elif check.status is Status.FAIL:
-            summary = f"The agent talks, with {check.actual}."
-            yield sight.finding(
-                Name.NOTHING_SAVED, CRITICAL, summary, check.evidence, check.fix, agent=check.agent
-            )
 
 
 def _drift(sight: Sight, found: set[Name]) -> Iterator[Verdict]:

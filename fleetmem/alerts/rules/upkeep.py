@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from fleetmem.alerts.finding import AlertName as Name
 from fleetmem.alerts.finding import Finding, Severity
 from fleetmem.alerts.rules.sight import Sight
-from fleetmem.alerts.wording import ago, size, span
 from fleetmem.protocol.report import NodeReport
 from fleetmem.protocol.spec import Mode
+from fleetmem.wording import ago, size, span
 
 
 def judge(sight: Sight, report: NodeReport) -> Iterator[Finding]:

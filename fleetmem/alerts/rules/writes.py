@@ -7,8 +7,8 @@ from statistics import median
 from fleetmem.alerts.finding import REFUSED, Finding, Severity
 from fleetmem.alerts.finding import AlertName as Name
 from fleetmem.alerts.rules.sight import Sight
-from fleetmem.alerts.wording import ago, counted, span
 from fleetmem.protocol.report import NodeReport
+from fleetmem.wording import ago, counted, span
 
 CRITICAL, WARNING = Severity.CRITICAL, Severity.WARNING
 _CAP_OWNERS = {

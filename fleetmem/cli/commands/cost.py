@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from fleetmem.alerts.wording import money
 from fleetmem.cli.node_answers import ask_nodes
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import print_json, print_table, say
@@ -14,6 +13,7 @@ from fleetmem.errors import BadInputError
 from fleetmem.inventory.load import load_inventory
 from fleetmem.protocol.requests import GetUsage
 from fleetmem.watch.spending import Spent, day_of, start_of_days
+from fleetmem.wording import money
 
 _COLUMNS = ("day", "host", "agent", "stage")
 

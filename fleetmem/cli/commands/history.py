@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from fleetmem.alerts.wording import span
 from fleetmem.cli.node_answers import ask_nodes
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import iso_time, print_json, say
@@ -14,6 +13,7 @@ from fleetmem.inventory.load import load_inventory
 from fleetmem.protocol.requests import GetWindows
 from fleetmem.protocol.windows import Step, WindowRecord
 from fleetmem.watch.state import Rollout, State
+from fleetmem.wording import span
 
 
 @click.command()

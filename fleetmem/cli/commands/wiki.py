@@ -6,17 +6,24 @@ from pathlib import Path
 
 import click
 
+from fleetmem.cli.completion import complete_hosts
 from fleetmem.cli.options import json_option
 from fleetmem.cli.output import print_json, progress, say
 from fleetmem.cli.settings import current_settings
 from fleetmem.controller.transport import LocalTransport
 from fleetmem.errors import BadInputError, ExitCode, FleetmemError
-from fleetmem.wiki.check import accept_changes, check_vault, read_vault
+from fleetmem.wiki.check import accept_changes, check_vault, open_on_host, read_vault
 from fleetmem.wiki.judge import STALE_DAYS
 from fleetmem.wiki.record import RawRecord, records_folder
 from fleetmem.wiki.vault import Vault
 
 _folder_argument = click.argument("folder", type=click.Path(path_type=Path))
+_host_option = click.option(
+    "--host",
+    metavar="HOST",
+    shell_complete=complete_hosts,
+    help="FOLDER is on this host of the inventory. Uses the same record of raw sources as `run`.",
+)
 
 
 @click.group("wiki")
@@ -33,10 +40,11 @@ def command() -> None:
     show_default=True,
     help="A page is stale when its `updated` is older.",
 )
+@_host_option
 @json_option
-def check(folder: Path, stale_days: int, as_json: bool) -> None:
-    """Find what has rotted in the vault FOLDER. It needs no inventory, spends nothing and only reads."""
-    report = check_vault(*_open(folder), datetime.now().astimezone().date(), stale_days)
+def check(folder: Path, stale_days: int, host: str | None, as_json: bool) -> None:
+    """Find what has rotted in the vault FOLDER. It spends nothing, only reads, and here needs no inventory."""
+    report = check_vault(*_open(folder, host), datetime.now().astimezone().date(), stale_days)
     code = ExitCode.FAILED if report.findings else ExitCode.UNKNOWN if report.unread else ExitCode.OK
     if as_json:
         print_json({"ok": code is ExitCode.OK, **asdict(report)})
@@ -55,17 +63,27 @@ def check(folder: Path, stale_days: int, as_json: bool) -> None:
 @command.command("accept")
 @_folder_argument
 @click.argument("sources", nargs=-1)
+@_host_option
 @json_option
-def accept(folder: Path, sources: tuple[str, ...], as_json: bool) -> None:
+def accept(folder: Path, sources: tuple[str, ...], host: str | None, as_json: bool) -> None:
     """Agree to the change or removal of raw SOURCES, such as raw/notes.md. Without any, of all."""
-    accepted = accept_changes(*_open(folder), sources)
+    accepted = accept_changes(*_open(folder, host), sources)
     if as_json:
         print_json({"ok": True, "accepted": accepted})
     else:
         say("\n".join(f"{path}: accepted" for path in accepted) or "No raw source has changed.")
 
 
-def _open(folder: Path) -> tuple[Vault, RawRecord]:
+def _open(folder: Path, host: str | None) -> tuple[Vault, RawRecord]:
+    if host is not None:
+        from fleetmem.cli.fleet import load_fleet
+
+        fleet = load_fleet()
+        if host not in fleet.inventory.hosts:
+            raise BadInputError(f'"{host}" is not a host. Those are: {", ".join(fleet.inventory.hosts)}.')
+        return open_on_host(
+            fleet.link(fleet.inventory.hosts[host]), str(folder), current_settings().state_folder
+        )
     root, records = folder.expanduser().resolve(), records_folder(current_settings().state_dir).resolve()
     try:
         vault = read_vault(LocalTransport(), str(root))

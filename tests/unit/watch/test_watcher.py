@@ -9,10 +9,14 @@ from fleetmem.checks.verdict import Check, Status
 from fleetmem.controller.grants import Grants
 from fleetmem.controller.link import NoNodeError
 from fleetmem.errors import CouldNotTellError
+from fleetmem.hermes.memory_files import Budget
 from fleetmem.protocol.events import CapHit, RunnerExited, Usage, WriteParked
 from fleetmem.protocol.report import NodeState, Obstacle, Outage
 from fleetmem.secrets.resolver import SecretMissingError, VaultUnavailableError
+from fleetmem.watch.profiles import ProfilesSeen
 from fleetmem.watch.state import BaselineReset, Pause, record_rollout
+from fleetmem.web.metrics import render_metrics
+from fleetmem.web.page import render_page
 from tests.support.simulation import KEY
 
 HOUR = 3600
@@ -125,8 +129,10 @@ def test_every_event_is_taken_in_before_a_host_is_judged(simulate, monkeypatch):
 def test_failed_checks_of_a_profile_are_alerts_and_not_seeing_them_resolves_none(simulate, monkeypatch):
     def failing(*_):
         texts = {"expected": "e", "actual": "a", "evidence": "v", "fix": "f"}
-        names = ("profile", "budget", "saved")
-        return [Check(host="atlas", agent="ops", check=name, status=Status.FAIL, **texts) for name in names]
+        found = {"profile": Status.FAIL, "archive": Status.FAIL, "saved": Status.FAIL, "budget": Status.WARN}
+        return ProfilesSeen(
+            [Check(host="atlas", agent="ops", check=n, status=found[n], **texts) for n in found]
+        )
 
     def unreadable(*_):
         raise CouldNotTellError("a record is damaged")
@@ -134,9 +140,26 @@ def test_failed_checks_of_a_profile_are_alerts_and_not_seeing_them_resolves_none
     sim = simulate()
     monkeypatch.setattr("fleetmem.watch.look.declares_profiles", lambda *_: True)
     monkeypatch.setattr("fleetmem.watch.look.check_profiles", failing)
-    assert sim.passes() == [*["firing: drift on atlas/ops"] * 2, "firing: nothing_saved on atlas/ops"]
+    assert sim.passes() == [
+        *["firing: drift on atlas/ops"] * 2,
+        "firing: nothing_saved on atlas/ops",
+        "firing: memory_nearly_full on atlas/ops",
+    ]
     monkeypatch.setattr("fleetmem.watch.look.check_profiles", unreadable)
     assert sim.passes() == ["firing: drift on atlas"]
+
+
+def test_the_page_and_the_metrics_show_how_full_the_memory_files_are(simulate, monkeypatch):
+    seen = ProfilesSeen(
+        budgets=[Budget("ops", "MEMORY.md", 1870, 2200), Budget("ops", "USER.md", None, 1375)]
+    )
+    sim = simulate()
+    monkeypatch.setattr("fleetmem.watch.look.declares_profiles", lambda *_: True)
+    monkeypatch.setattr("fleetmem.watch.look.check_profiles", lambda *_: seen)
+    sim.passes(1)
+    page, metrics = render_page(sim.watcher.board, 0), render_metrics(sim.watcher.board).decode()
+    assert "85% (1,870/2,200)" in page and '<dd class="count">unknown' in page
+    assert 'agent="ops",file="MEMORY.md",host="atlas"} 0.85' in metrics and 'file="USER.md"' not in metrics
 
 
 def test_a_node_that_ends_in_mid_look_is_no_dead_host_and_loses_no_event(simulate, monkeypatch):

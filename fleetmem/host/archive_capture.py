@@ -1,0 +1,97 @@
+"""Brings an agent's archive up to date, from its hook's notes and from its memory files as they are now."""
+
+import json
+import secrets
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from fleetmem.host import memory_hook
+from fleetmem.host.archive_rules import Entry, State, fingerprint, objection
+from fleetmem.host.archive_store import Archive, Files, opened
+from fleetmem.host.errand import ErrandError
+from fleetmem.host.layout import expand
+from fleetmem.host.memory_entries import compare, entries_of, file_of, with_call
+
+
+def poll(root: str, agents: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """By agent: the entries that are to be sent to its long-term memory, or why its archive is behind."""
+    results: dict[str, dict[str, Any]] = {}
+    for agent, asked in agents.items():
+        try:
+            results[agent] = {"promoted": list(map(asdict, _poll(root, agent, **asked)))}
+        except (ErrandError, OSError) as error:  # one agent's trouble must not hold up the others
+            results[agent] = {"error": str(error)}
+    return results
+
+
+def _poll(root: str, agent: str, home: str, auto_after: float | None) -> list[Entry]:
+    folder = expand(home).resolve()
+    with opened(root, create=True) as archive:
+        seen = memory_hook.look(folder)
+        notes = _notes_in(folder)
+        taken = archive.taken(agent)
+        sights = [_read_note(note) for note in notes if note.name not in taken]
+        # A file that changed meanwhile may be older or newer than the last note, so it waits for the next poll.
+        if is_current := memory_hook.look(folder) == seen:
+            sights.append({"at": time.time(), "files": seen, "call": None})
+        before = files = archive.held(agent, str(folder))
+        for sight in sights:
+            files = _take_in(archive, agent, files, sight)
+        if files != before:
+            archive.hold(agent, str(folder), files)
+        if {note.name for note in notes} != taken:
+            archive.take(agent, (note.name for note in notes))
+        if is_current:
+            _judge_new(archive, agent, files, auto_after)
+        promoted = archive.entries(agent, State.PROMOTED)
+    for note in notes:
+        note.unlink(missing_ok=True)
+    return promoted
+
+
+def _notes_in(home: Path) -> list[Path]:
+    folder = home / memory_hook.NOTES
+    return sorted(note for note in folder.iterdir() if note.suffix == ".json") if folder.exists() else []
+
+
+def _read_note(path: Path) -> dict[str, Any]:
+    try:
+        note = json.loads(path.read_bytes())
+        if note["format"] > memory_hook.FORMAT:
+            raise ErrandError(f"{path} is from a newer fleetmem. Upgrade this one.")
+        return {key: note[key] for key in ("at", "files", "call")}
+    except (ValueError, KeyError, TypeError):
+        raise ErrandError(f"{path} is damaged. Move it away.") from None
+
+
+def _take_in(archive: Archive, agent: str, files: Files, sight: dict[str, Any]) -> Files:
+    files = dict(files)
+    for name, seen in sight["files"].items():
+        if "error" in seen:
+            continue  # the `budget` check reports it, and what it held is still known
+        held, departures = compare(
+            files.pop(name, {}), entries_of(seen["text"]), seen["changed_at"] or sight["at"]
+        )
+        if held:
+            files[name] = (
+                with_call(held, sight["call"], sight["at"]) if file_of(sight["call"]) == name else held
+            )
+        for gone in departures:
+            new_id = secrets.token_hex(5)
+            archive.put(
+                Entry(new_id, agent, name, gone.text, fingerprint(gone.text), gone.cause, gone.since, gone.at)
+            )
+    return files
+
+
+def _judge_new(archive: Archive, agent: str, files: Files, auto_after: float | None) -> None:
+    held, now = [text for entries in files.values() for text in entries], time.time()
+    for entry in archive.entries(agent, State.NEW):
+        if found := objection(entry, held, archive.entries(agent)):
+            archive.put(replace(entry, state=found[0], reason=found[1]))
+        elif auto_after is None:
+            archive.put(replace(entry, state=State.WAITING, reason="the policy is review"))
+        elif abs(now - entry.gone_at) >= auto_after:
+            archive.put(replace(entry, state=State.PROMOTED, promoted_at=now))
