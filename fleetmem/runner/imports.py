@@ -3,7 +3,7 @@
 import json
 import math
 import uuid
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from . import effects, sdk, stock
 from .activity import Activity, Source, note_fault
 from .bank import Bank
+from .co_occurrence import said_apart
 from .effects import BASIC_INFO, RAW, STATED_AT, Row
 from .embedding import Vector, embed
 from .errors import FaultError
@@ -25,6 +26,8 @@ IMPORTED = "fleetmem_imported"  # the keys of the imported memories that a row c
 MOST_AT_ONCE = 8
 # Facts less alike than this do not bear on each other. Hy-Memory itself asks for more before it compares two.
 ALIKE = 0.5
+# One this alike may well replace the other. Only speed depends on it.
+RIVAL = 0.85
 _SESSION = "default_session"
 
 
@@ -39,14 +42,15 @@ def cosine(a: Vector, b: Vector) -> float:
     return sum(x * y for x, y in zip(a, b, strict=True)) / (math.hypot(*a) * math.hypot(*b) or 1)
 
 
-def independent(vectors: Sequence[Vector]) -> list[int]:
+def independent(vectors: Sequence[Vector], waiting: Collection[int] = ()) -> list[int]:
     """The first facts that resemble no earlier one, so that one call weighs them as calls in turn would.
 
     Hy-Memory compares new facts with stored ones only: of two rivals sent together it keeps both, or the older.
     """
     taken: list[int] = []
     for position, vector in enumerate(vectors):
-        if len(taken) < MOST_AT_ONCE and all(cosine(vector, other) < ALIKE for other in vectors[:position]):
+        has_turn = len(taken) < MOST_AT_ONCE and position not in waiting
+        if has_turn and all(cosine(vector, other) < ALIKE for other in vectors[:position]):
             taken.append(position)
     return taken
 
@@ -86,9 +90,10 @@ class Import:
 
     def _reconcile(self) -> Outcome:
         vectors = self._embed([memory["content"] for memory in self._memories])
-        taken = independent(vectors)
+        taken = independent(vectors, self._too_new_for_the_batch(vectors))
         facts = [self._memories[position] for position in taken]
-        reply = self._ask("add_extracted", {"contents": [fact["content"] for fact in facts]}, facts)
+        with said_apart():
+            reply = self._ask("add_extracted", {"contents": [fact["content"] for fact in facts]}, facts)
         made = self._made()
         # The model may have reworded a fact, so each row goes to the fact that it most resembles.
         sources = [
@@ -97,6 +102,30 @@ class Import:
         ]
         self._stamp(made, [self._memories[position] for position in sources])
         return Outcome(reply, sorted(set(sources)), [n for n in range(len(vectors)) if n not in taken])
+
+    def _too_new_for_the_batch(self, vectors: list[Vector]) -> list[int]:
+        """Those with a stored rival that is older than they are, but newer than the batch's first fact.
+
+        To replace it would look like overruling a newer fact (see `_ask`), and the attempt would be undone.
+        """
+        dates = [int(memory["at"]) for memory in self._memories]
+        if max(dates) == dates[0]:
+            return []
+        since = [{"memory_at": {"$gt": dates[0]}}, {"memory_at": {"$lte": max(dates)}}, {"status": "active"}]
+        nearest = self._bank.collection.query(
+            query_embeddings=vectors,
+            n_results=1,
+            where={"$and": [*since, *({key: value} for key, value in self._scope.items())]},
+            include=["distances", "metadatas"],
+        )
+        return [
+            position
+            for position, date in enumerate(dates)
+            for distance, row in zip(
+                nearest["distances"][position], nearest["metadatas"][position], strict=True
+            )
+            if 1 - distance >= RIVAL and row["memory_at"] <= date
+        ]
 
     def _insert(self) -> Outcome:
         store, collection = self._bank.client._vector_store, self._bank.collection
