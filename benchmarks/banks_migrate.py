@@ -12,6 +12,7 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from benchmarks.figures import Figure
 from fleetmem.demo.gateway import ScriptedGateway, topic_facts
 from fleetmem.demo.sentences import parse_fact
 from tests.support.fleet import LocalFleet
@@ -58,14 +59,12 @@ def run(count=217):
                 gateway, lambda: fleet.run("migrate", source, "--from", "jsonl", "--agent", "ops")
             )
             our_facts = fleet.agent("ops").facts()
-    names = (("LLM calls", 0.5), ("model calls, embeddings included", 0.5), ("seconds", 0.33))
-    for (name, target), mine, baseline in zip(names, ours, theirs, strict=True):
-        print(
-            f"{count} entries, {name}: {mine:.0f} against {baseline:.0f}, {mine / baseline:.2f} (target {target})"
+    measures = (("LLM calls", 2), ("model calls, embeddings included", 2), ("seconds", 3))
+    for (name, times), mine, baseline in zip(measures, ours, theirs, strict=True):
+        result = f"{mine:.0f} against stock's {baseline:.0f}: {mine / baseline:.2f}"
+        yield Figure(
+            f"migrating {count} entries, {name}", result, f"at most 1/{times}", mine * times <= baseline
         )
     differing = set(map(parse_fact, our_facts)) ^ set(map(parse_fact, their_facts))
-    print(f"current facts: {len(our_facts)} against {len(their_facts)}; {len(differing)} differ (target 0)")
-
-
-if __name__ == "__main__":
-    run()
+    result = f"{len(our_facts)} against {len(their_facts)}; {len(differing)} differ"
+    yield Figure("current facts", result, "the same", not differing and len(our_facts) == len(their_facts))

@@ -2,7 +2,7 @@
 
 The bank is filled by `migrate` from an export, in pro mode, and grown between the rounds. Time is that of the whole
 command. Memory is the peak resident size of the command and of the node, sampled every 20 ms; the runner, which holds
-Chroma's index, is Hy-Memory's. The smaller bank is the baseline of the larger.
+Chroma's index, is Hy-Memory's. The smaller bank is the baseline of the larger. Each export must hold every memory.
 """
 
 import contextlib
@@ -13,16 +13,20 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.figures import Figure
 from fleetmem.demo.gateway import ScriptedGateway
 from tests.support.fleet import LocalFleet
 from tests.support.waiting import free_port
+
+FLAT = 1.2  # the most that memory may grow by, for ten times the memories
 
 
 def measured(fleet, *arguments):
     node = psutil.Process(fleet.report().node_pid)
     peaks, started = [0, 0], time.perf_counter()
-    with tempfile.TemporaryFile() as output:
-        process = fleet.start(*arguments, stdout=output)
+    errors = fleet.folder / "stderr"
+    with (fleet.folder / "stdout").open("w") as stdout, errors.open("w") as stderr:
+        process = fleet.start(*arguments, stdout=stdout, stderr=stderr)
         command = psutil.Process(process.pid)
         while process.poll() is None:
             with contextlib.suppress(psutil.NoSuchProcess):
@@ -30,7 +34,7 @@ def measured(fleet, *arguments):
                     max(peak, p.memory_info().rss) for peak, p in zip(peaks, (command, node), strict=True)
                 ]
             time.sleep(0.02)
-    assert process.returncode == 0, process.stderr.read()
+    assert process.returncode == 0, errors.read_text()[-3000:]
     return time.perf_counter() - started, *(peak / 2**20 for peak in peaks)
 
 
@@ -43,11 +47,10 @@ def round_of(fleet, size):
     migrate = ("migrate", source, "--from", "jsonl", "--agent", "ops")
     fleet.run(*migrate)
     fleet.inventory["sidecar"]["embedder"]["model"] = f"embedder-{size}"
-    return {
-        "repair embeddings": measured(fleet, "repair", "embeddings", "atlas", "--yes"),
-        "export": measured(fleet, "export", "ops"),
-        "migrate --dry-run": measured(fleet, *migrate, "--dry-run"),
-    }
+    costs = {"repair embeddings": measured(fleet, "repair", "embeddings", "atlas", "--yes")}
+    costs["export"] = measured(fleet, "export", "ops")
+    assert len((fleet.folder / "stdout").read_text().splitlines()) == size
+    return costs | {"migrate --dry-run": measured(fleet, *migrate, "--dry-run")}
 
 
 def run(sizes=(1000, 10_000)):
@@ -60,15 +63,15 @@ def run(sizes=(1000, 10_000)):
         small, large = (round_of(fleet, size) for size in sizes)
     growth = sizes[1] / sizes[0]
     measures = (
-        ("s", f"at most {growth:g}x"),
-        ("MiB in the command", "about 1x"),
-        ("MiB in the node", "about 1x"),
+        ("time", "s", growth),
+        ("the command's memory", "MiB", FLAT),
+        ("the node's memory", "MiB", FLAT),
     )
     for name in small:
-        for (unit, target), before, after in zip(measures, small[name], large[name], strict=True):
-            figures = f"{before:.1f} to {after:.1f} {unit}, {after / before:.2f}x"
-            print(f"{name}, {sizes[0]} to {sizes[1]} memories: {figures} (target {target})")
-
-
-if __name__ == "__main__":
-    run()
+        for (what, unit, most), before, after in zip(measures, small[name], large[name], strict=True):
+            yield Figure(
+                f"{name}, {sizes[0]:,} to {sizes[1]:,}: {what}",
+                f"{before:.1f} to {after:.1f} {unit}: {after / before:.2f} times",
+                f"at most {most:g} times",
+                after <= most * before,
+            )

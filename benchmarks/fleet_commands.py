@@ -7,7 +7,8 @@ health request, and for `verify` one command that reads the spec and makes that 
 
 From 5 to 50 hosts, the nodes are stand-ins that give a healthy report, and there are no runners. Memory is the
 command's peak RSS. The large bank is filled through Chroma itself; "changed" touches its file before each run, as a
-write does, so that the node counts it again. Each figure is a median. The hosts share the controller's cores.
+write does, so that the node counts it again. Each figure is a median, and a command takes turns with its baseline.
+The hosts share the controller's cores.
 """
 
 import contextlib
@@ -26,6 +27,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from benchmarks.figures import Figure
 from fleetmem.host.layout import CONTROL_SOCKET, BankFiles, Layout
 from fleetmem.inventory.load import load_inventory
 from fleetmem.protocol.requests import PROTOCOL_VERSION
@@ -73,13 +75,19 @@ while (start := collection.count()) < int(sys.argv[2]):
 
 
 def run(real=10, few=5, many=50, small=1_000, large=10_000, runs=5):
-    def measure(command, env=None, before=lambda: None):
-        samples = [before() or _timed(command, env) for _ in range(runs + 1)][1:]  # the first warms up
-        return tuple(map(statistics.median, zip(*samples, strict=True)))
+    def in_turns(*commands, env=None, before=lambda: None):
+        rounds = [[before() or _timed(command, env) for command in commands] for _ in range(runs + 1)]
+        samples = zip(*rounds[1:], strict=True)  # the first round warms up
+        return [tuple(map(statistics.median, zip(*taken, strict=True))) for taken in samples]
 
-    ours, _ = measure([Path(sys.executable).with_name("fleetmem"), "--help"])
-    click, _ = measure([sys.executable, "-c", "import click"])
-    print(f"--help: {ours:.3f} s; import click {click:.3f} s; {ours / click:.1f} times (target: at most 3)")
+    def measure(command, env, before=lambda: None):
+        return in_turns(command, env=env, before=before)[0]
+
+    (ours, _), (click, _) = in_turns(
+        [Path(sys.executable).with_name("fleetmem"), "--help"], [sys.executable, "-c", "import click"]
+    )
+    result = f"{ours * 1000:.0f} ms against {click * 1000:.0f} to import click: {ours / click:.1f} times"
+    yield Figure("--help", result, "at most 3 times", ours <= 3 * click)
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fleet-")))
         fleet = stack.enter_context(real_fleet(folder))
@@ -88,12 +96,10 @@ def run(real=10, few=5, many=50, small=1_000, large=10_000, runs=5):
 
         _install(fleet, hosts[:real])
         for job, deploy in (("apply", _PYINFRA_APPLY), ("verify", _PYINFRA_VERIFY)):
-            ours, _ = measure([*command, job], fleet.env)
-            theirs, _ = measure(_pyinfra(fleet, hosts[:real], deploy), fleet.env)
-            print(
-                f"{job}, {real} hosts: {ours:.2f} s; pyinfra {theirs:.2f} s; "
-                f"{theirs / ours:.1f} times as fast (target: at least 2)"
-            )
+            pyinfra = _pyinfra(fleet, hosts[:real], deploy)
+            (ours, _), (theirs, _) = in_turns([*command, job], pyinfra, env=fleet.env)
+            result = f"{ours:.2f} s against pyinfra's {theirs:.2f}: {theirs / ours:.2f} times as fast"
+            yield Figure(f"{job}, {real} real nodes", result, "twice as fast", 2 * ours <= theirs)
 
         bank, times = BankFiles(fleet.data_dir("h1")), {}
         fleet.agent("h1").store("I live in Lisbon.")
@@ -107,9 +113,9 @@ def run(real=10, few=5, many=50, small=1_000, large=10_000, runs=5):
             times["changed", size], _ = measure(verify, fleet.env, bank.chroma.touch)
         for kind in ("unchanged", "changed"):
             first, last = times[kind, small], times[kind, large]
-            print(
-                f"verify, bank {kind}: {first:.2f} s with {small} memories, {last:.2f} s with {large}; "
-                f"{last / first:.1f} times (target: at most 2)"
+            result = f"{first:.2f} to {last:.2f} s: {last / first:.1f} times"
+            yield Figure(
+                f"verify, {small:,} to {large:,} memories, {kind}", result, "at most twice", last <= 2 * first
             )
         fleet.run("down")
 
@@ -120,9 +126,11 @@ def run(real=10, few=5, many=50, small=1_000, large=10_000, runs=5):
         for what, unit, (first, last) in zip(
             ("time", "memory"), ("s", "MiB"), zip(*figures, strict=True), strict=True
         ):
-            print(
-                f"verify's {what}, stand-in nodes: {first:.2f} {unit} on {few} hosts, {last:.2f} on {many}; "
-                f"{last / first:.1f} times (target: at most {many / few:g})"
+            yield Figure(
+                f"verify, {few} to {many} stand-in nodes: {what}",
+                f"{first:.2f} to {last:.2f} {unit}: {last / first:.1f} times",
+                f"at most {many / few:g} times",
+                last * few <= first * many,
             )
 
 

@@ -3,6 +3,7 @@
 The real Hermes runs with one profile in three ways: through the gate with that model, against a stock sidecar with
 the same model, and through the gate with a model that takes no time. All three start by `fleetmem exec`, in turns,
 after a run that warms Hermes's caches. Each figure is a median, and every fact is looked for in its bank afterwards.
+Hermes's start varies from run to run, so a difference of under a tenth of the write's time counts as no wait.
 """
 
 import statistics
@@ -10,6 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.figures import Figure
 from tests.support.hermes import hermes_fleet
 from tests.support.stock import StockSidecar
 
@@ -38,12 +40,7 @@ def run(rounds=3):
                 taken.append(time.monotonic() - started)
         stored = len(fleet.agent("ops").facts()) + len(stock.facts("sam-ops", "ops"))
     instant, gate, baseline = (statistics.median(taken) for taken in times.values())
-    print(f"hermes -z through the gate: {gate:.1f} s; baseline, stock: {baseline:.1f} s")
-    print(
-        f"of which waiting for the write: {gate - instant:.1f} s; target: none; stock: {baseline - instant:.1f} s"
-    )
-    print(f"facts stored: {stored}; target: {len(times) * rounds}")
-
-
-if __name__ == "__main__":
-    run()
+    yield Figure("hermes -z", f"{gate:.1f} s through the gate; {baseline:.1f} s against stock")
+    result = f"{gate - instant:.1f} s; against stock, {baseline - instant:.1f} s"
+    yield Figure("of which waiting for the write", result, "none", gate - instant < WRITE_SECONDS / 10)
+    yield Figure("facts stored", str(stored), str(len(times) * rounds), stored == len(times) * rounds)

@@ -21,6 +21,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.figures import Figure
 from fleetmem import __version__
 from fleetmem.host.layout import CONTROL_SOCKET, Layout
 from fleetmem.inventory.load import load_inventory
@@ -74,15 +75,11 @@ def run(count=50):
             subprocess.run(["ssh", "-F", client.config, host.name, "true"], check=True)
         one_by_one = time.monotonic() - started
 
-    print(f"The controller watching {count} hosts")
-    print(
-        f"  peak memory: {peak / 1e6:.0f} MB (target under 120; its libraries alone: {_libraries() / 1e6:.0f} MB)"
-    )
-    print(f"  beside it, ssh's shared connections: {clients / 1e6:.0f} MB")
-    print(
-        f"  a pass, until its heartbeat: median {statistics.median(passes):.1f} s, worst {max(passes):.1f} s "
-        f"(target well inside 30 s; `ssh HOST true` to each in turn: {one_by_one:.1f} s)"
-    )
+    result = f"{peak / 1e6:.0f} MB; its libraries alone, {_libraries() / 1e6:.0f} MB"
+    yield Figure(f"watching {count} hosts: peak memory", result, "under 120 MB", peak < 120e6)
+    yield Figure("beside it, ssh's shared connections", f"{clients / 1e6:.0f} MB")
+    result = f"median {statistics.median(passes):.1f} s, worst {max(passes):.1f}; ssh to each in turn, {one_by_one:.1f}"
+    yield Figure("a pass, until its heartbeat", result, "well inside 30 s: under half", max(passes) < 15)
 
 
 def _write_inventory(folder, hosts, notify, heartbeat):
@@ -151,7 +148,3 @@ def _libraries():
         "print(psutil.Process().memory_info().rss)"
     )
     return int(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
-
-
-if __name__ == "__main__":
-    run()

@@ -9,6 +9,7 @@ import threading
 import time
 from pathlib import Path
 
+from benchmarks.figures import Figure
 from fleetmem.alerts import notifiers
 from fleetmem.alerts.messages import trial
 from fleetmem.protocol.events import CapHit
@@ -59,12 +60,10 @@ def run():
             started = time.monotonic()
             notifiers.send(ntfy.url("baseline"), trial(0), 0)
             baseline = time.monotonic() - started
-            print(
-                f"From a fault to its message, at an interval of {INTERVAL:g} s (sending alone: {baseline:.2f} s)"
-            )
+            yield Figure("sending alone", f"{baseline:.2f} s; the interval is {INTERVAL:g} s")
             for number, (failure, alert, cause) in enumerate(FAILURES):
-                took = _time_to_message(Path(folder, str(number)), ntfy, alert, cause)
-                print(f"  {failure}: {alert} after {took / INTERVAL:.2f} intervals (target 2)")
+                took = _time_to_message(Path(folder, str(number)), ntfy, alert, cause) / INTERVAL
+                yield Figure(f"{failure}, until {alert}", f"{took:.2f} intervals", "at most 2", took <= 2)
         finally:
             ntfy.stop()
 
@@ -88,7 +87,3 @@ def _time_to_message(folder, ntfy, alert, cause):
         loop.stop()
         watching.join()
         sim.close()
-
-
-if __name__ == "__main__":
-    run()

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from apscheduler.triggers.cron import CronTrigger
 
+from benchmarks.figures import Figure
 from fleetmem.protocol.events import Usage, Work
 from tests.support.simulation import START, Simulation
 
@@ -37,14 +38,14 @@ def run():
             sizes[day] = sim.state.path.stat().st_size
         sim.close()
 
-    print(f"A simulated year in {ZONE}: {PASSES_A_DAY} passes a day, {restarts} restarts, both clock changes")
+    yield Figure(f"a year in {ZONE}", f"{PASSES_A_DAY} passes a day, {restarts} restarts, both clock changes")
     for host, cron in SCHEDULES.items():
-        digests, baseline = sim.nodes[host].digests, _apscheduler_runs(cron)
-        print(f'  digests at "{cron}": {digests} (target 365; APScheduler\'s own cron trigger: {baseline})')
-    print(f"  alerts: {len(notices)} (target 0)")
-    print(
-        f"  state after 365 days: {sizes[365] // 1024} KiB (target: no growth; after 60: {sizes[60] // 1024} KiB)"
-    )
+        digests = sim.nodes[host].digests
+        result = f"{digests}; APScheduler's own cron trigger, {_apscheduler_runs(cron)}"
+        yield Figure(f'digests at "{cron}"', result, "365", digests == 365)
+    yield Figure("alerts", str(len(notices)), "0", not notices)
+    result = f"{sizes[60] // 1024} to {sizes[365] // 1024} KiB"
+    yield Figure("state, from day 60 to day 365", result, "no growth", sizes[365] <= sizes[60])
 
 
 def _apscheduler_runs(cron):
@@ -55,7 +56,3 @@ def _apscheduler_runs(cron):
     ).timestamp() < START + 365 * 86400 and runs < 999:
         now, runs = datetime.fromtimestamp(previous.timestamp() + 1, ZoneInfo(ZONE)), runs + 1
     return runs
-
-
-if __name__ == "__main__":
-    run()

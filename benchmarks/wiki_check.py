@@ -13,6 +13,7 @@ import time
 from datetime import date
 from pathlib import Path
 
+from benchmarks.figures import Figure
 from fleetmem.controller.transport import LocalTransport
 from fleetmem.wiki.check import check_vault, read_vault
 from fleetmem.wiki.record import RawRecord
@@ -73,11 +74,8 @@ def run(sizes=(500, 5000)):
     for pages in sizes:
         seconds, baseline = measure(pages)
         per_page.append(seconds / pages)
-        print(f"{pages} pages: {seconds:.2f} s (baseline, a bare scan for links: {baseline:.2f} s)")
+        yield Figure(
+            f"wiki check, {pages:,} pages", f"{seconds:.2f} s; a bare scan for links, {baseline:.2f} s"
+        )
     growth = per_page[-1] / per_page[0]
-    verdict = "met" if growth <= IN_STEP else "MISSED"
-    print(f"time per page, large over small: {growth:.2f} (target: at most {IN_STEP}, {verdict})")
-
-
-if __name__ == "__main__":
-    run()
+    yield Figure("time per page, large over small", f"{growth:.2f}", f"at most {IN_STEP}", growth <= IN_STEP)

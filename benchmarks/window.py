@@ -1,13 +1,16 @@
 """What agents notice of a digest: fleetmem's window, beside a script that stops, digests and starts.
 
 Both get a copy of one bank: 2,000 facts at 4,096 dimensions, in 20 users of 100 facts, written by the stock
-SDK. One user has a cluster to digest, and the model takes 20 s over it. Meanwhile that user writes and searches
+SDK (see window_bank.py).
+One user has a cluster to digest, and the model takes 20 s over it. Meanwhile that user writes and searches
 once a second, each request in its own thread, with no retry and the Hermes plugin's 5 s limit on a search.
 The gap is the longest time between two full answers, so it is never under a second.
 """
 
 import http.client
 import itertools
+import json
+import os
 import shutil
 import subprocess
 import tempfile
@@ -16,6 +19,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from benchmarks.figures import Figure
 from fleetmem.demo.gateway import ScriptedGateway, topic_facts
 from tests.support.fleet import LocalFleet, request
 from tests.support.stock import StockSidecar
@@ -69,25 +73,34 @@ class Traffic:
     def gap(self):
         return max(later - earlier for earlier, later in itertools.pairwise(sorted(self.answered)))
 
-    def __str__(self):
+    @property
+    def failures(self):
         writes, searches = (f"{done.count(False)} of {len(done)}" for done in (self.writes, self.searches))
-        return f"{writes} writes failed, {searches} searches failed or degraded; longest gap in recall {self.gap:.2f} s"
+        return f"{writes} writes, {searches} searches"
 
 
-def _fill(sidecar, facts):
+def _filled_sidecar(version, folder, gateway, facts):
     """Unrelated facts, which need no reconciling and form no cluster; and one cluster."""
-    for batch in range(facts // 20):
-        scope = SCOPE if batch < 5 else {"user_id": f"other{batch // 5}", "agent_id": "a"}
-        contents = [f"Thing{batch}x{n} is value{batch}y{n}." for n in range(20)]
-        assert sidecar.post("add_extracted", {"contents": contents, **scope})["success"]
-    # As a conversation: the stock 2.x digest goes round and round on a cluster that came without one.
-    sidecar.post("add", {"text": " ".join(topic_facts("garden", 6)), **SCOPE})
-
-
-def _compare(version, folder, gateway, facts):
     sidecar = StockSidecar(version, folder / "stock", gateway.url, {"MEMORY_EMBEDDING_DIMS": str(DIMS)})
+    batches = [
+        {"contents": [f"Thing{batch}x{n} is value{batch}y{n}." for n in range(20)]}
+        | (SCOPE if batch < 5 else {"user_id": f"other{batch // 5}", "agent_id": "a"})
+        for batch in range(facts // 20)
+    ]
+    (folder / "facts.json").write_text(json.dumps(batches))
+    paths = os.pathsep.join([sidecar.env["PYTHONPATH"], str(Path(__file__).parents[1])])
+    fill = [sidecar.python, "-m", "benchmarks.window_bank", folder / "facts.json"]
+    env = sidecar.env | {"PYTHONPATH": paths}
+    done = subprocess.run(fill, env=env, cwd=sidecar.home, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
     with sidecar:
-        _fill(sidecar, facts)
+        # As a conversation: the stock 2.x digest goes round and round on a cluster that came without one.
+        sidecar.post("add", {"text": " ".join(topic_facts("garden", 6)), **SCOPE})
+    return sidecar
+
+
+def _compare(sidecar, gateway):
+    version, folder = sidecar.version, sidecar.home.parent
     shutil.copytree(sidecar.data_dir, folder / "bank")
     gateway.latency["digest"] = DIGEST_SECONDS
 
@@ -109,15 +122,19 @@ def _compare(version, folder, gateway, facts):
         size = subprocess.check_output(["du", "-sm", folder / "bank/data"], text=True).split()[0]
         stored = sum(fact.startswith("Errand") for fact in fleet.agent("ops").facts())
     lost = ours.writes.count(False) + ours.searches.count(False)
-    print(
-        f"Hy-Memory {version}, {size} MiB\n  script:   {scripted}\n  fleetmem: {ours}; {stored} writes stored"
+    yield Figure(
+        f"{version}, {size} MiB: the script", f"{scripted.failures} failed; gap {scripted.gap:.2f} s"
     )
-    print(f"  failures {lost} (target: 0): {'MISSED' if lost else 'met'}")
+    result = f"{ours.failures}; {stored} writes stored"
+    yield Figure(f"{version}: failed or degraded", result, "none", not lost and stored == len(ours.writes))
     share = ours.gap / scripted.gap
-    print(f"  gap {share:.1%} of the script's (target: at most 10%): {'met' if share <= 0.1 else 'MISSED'}")
+    result = f"{ours.gap:.2f} s: {share:.1%} of the script's"
+    yield Figure(f"{version}: longest gap in recall", result, "at most 10%", share <= 0.1)
 
 
 def run(facts=FACTS, versions=HY_VERSIONS):
-    for version in versions:
-        with tempfile.TemporaryDirectory() as name, ScriptedGateway() as gateway:
-            _compare(version, Path(name), gateway, facts)
+    with tempfile.TemporaryDirectory() as name, ScriptedGateway() as gateway:
+        with ThreadPoolExecutor() as pool:
+            filled = [pool.submit(_filled_sidecar, v, Path(name, v), gateway, facts) for v in versions]
+        for sidecar in filled:
+            yield from _compare(sidecar.result(), gateway)
