@@ -1,0 +1,34 @@
+"""A host that an earlier release left, in the middle of a write, is taken up by today's code and a real runner."""
+
+import pytest
+
+from tests.released.files import RELEASES, unpack
+
+IN_THE_SNAPSHOT = ["The boiler supplier is Contoso.", "The cellar key is under the mat."]
+STORED_SINCE = ["The garage door is grey.", "The orchard ladder is tall."]
+UNDELIVERED = ["The bakery oven is hot.", "The library card is lost."]
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_a_released_snapshot_is_restored_and_its_journal_is_replayed_onto_it(make_fleet, release, tmp_path):
+    fleet, recorded = make_fleet(), unpack(release, tmp_path / "release")
+    fleet.root().mkdir()
+    for file in (recorded / "host").glob("journal.db*"):
+        file.rename(fleet.root() / file.name)
+    fleet.run("apply")
+    fleet.drain()
+
+    restored = fleet.run("restore", "atlas", "--from", recorded / "snapshots", "--yes", "--json").json
+
+    ops = fleet.agent("ops")
+    assert (restored["replayed"], restored["left_out"]) == (4, 0)
+    for fact in IN_THE_SNAPSHOT + STORED_SINCE + UNDELIVERED:
+        assert fact in ops.recall(fact)
+    assert len(ops.facts()) == len(set(ops.facts()))
+    assert "boiler routine" in ops.recall("The boiler routine is to keep close track of the boiler.")
+    assert "The piano stool is elm." in fleet.agent("main").recall("What is the piano stool?")
+    assert ops.say("Again.", {"Idempotency-Key": "once"}) and fleet.report().journal.queued == 0
+    (parked,) = fleet.run("writes", "list", "--json").json["writes"]
+    assert parked["state"] == "parked"
+    again = fleet.run("migrate", recorded / "imported.jsonl", "--from", "jsonl", "--agent", "ops", "--json")
+    assert again.json["dropped"] == {"already_stored": 2}
