@@ -139,6 +139,8 @@ def _salvage(damaged: Path, fresh: sqlite3.Connection) -> int:
         for place in _places(old):
             try:
                 write = old.execute("SELECT * FROM writes WHERE place = ?", (place,)).fetchone()
+                if write is None:
+                    raise sqlite3.DatabaseError("only an index still names it")
                 text = old.execute("SELECT * FROM texts WHERE write_id = ?", (write[1],)).fetchone()
             except sqlite3.Error as error:
                 logger.error("write %d of the damaged journal cannot be read: %s", place, error)

@@ -35,7 +35,7 @@ class Copy:
         self._target.mkdir(mode=0o700, parents=True, exist_ok=True)
         names = {
             Path(folder, name).relative_to(self._source)
-            for folder, _, files in os.walk(self._source, followlinks=True)
+            for folder, _, files in os.walk(self._source, onerror=_raise_unless_gone, followlinks=True)
             for name in files
         }
         for name in names | set(self._copied):
@@ -53,6 +53,12 @@ class Copy:
             (self._target / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self._source / name, self._target / name)
             self._copied[name] = stamp if settled else None
+
+
+def _raise_unless_gone(error: OSError) -> None:
+    """Left to itself, a walk passes over a folder that it may not list, and the snapshot would lack it."""
+    if not isinstance(error, FileNotFoundError):
+        raise error
 
 
 def require_sound(copy: BankFiles) -> None:

@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 from fleetmem.node.window import copying
 
 
@@ -35,3 +37,18 @@ def test_a_file_that_had_just_been_written_is_copied_again_whatever_its_time_say
     copy.catch_up()
 
     assert (tmp_path / "target/file").read_text() == "new"
+
+
+def test_a_folder_that_cannot_be_listed_fails_the_copy_and_is_not_left_out(tmp_path, monkeypatch):
+    (tmp_path / "source/index").mkdir(parents=True)
+    scandir = os.scandir
+
+    def as_another_user(path):  # root, who may be running this, can list anything
+        if str(path).endswith("index"):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", as_another_user)
+
+    with pytest.raises(PermissionError, match="index"):
+        copying.Copy(tmp_path / "source", tmp_path / "target").catch_up()

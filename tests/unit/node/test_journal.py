@@ -188,3 +188,20 @@ def test_a_journal_from_a_newer_release_is_refused_and_left_alone(journal):
         Journal(journal.database.path)
 
     assert sqlite3.connect(journal.database.path).execute("PRAGMA user_version").fetchone() == (99,)
+
+
+def test_a_write_that_only_an_index_still_names_does_not_cost_the_others_their_rescue(journal):
+    database, path = journal.database, journal.database.path
+    page = database.value("SELECT rootpage FROM sqlite_master WHERE name = 'writes'")
+    entry = journal.queue.accept(add("a", "precious"), 1)
+    database.flush_erased()
+    stale = path.read_bytes()[(page - 1) * 4096 : page * 4096]
+    journal.queue.accept(add("b", "its page never reached the disk"), 2)
+    events = database.value("SELECT rootpage FROM sqlite_master WHERE name = 'events'")
+    database.close()
+    with path.open("r+b") as file:
+        for number, content in ((page, stale), (events, b"\xff" * 4096)):
+            file.seek((number - 1) * 4096)
+            file.write(content)
+
+    assert Journal(path).queue.heads() == [entry]
