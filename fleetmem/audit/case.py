@@ -68,7 +68,3 @@ class Case:
 
     def about(self, check: str, expected: str, agent: str | None = None) -> Verdicts:
         return Verdicts(self.host, check, expected, agent)
-
-
-def counted(number: int, one: str, many: str | None = None) -> str:
-    return f"{number} {one if number == 1 else many or one + 's'}"

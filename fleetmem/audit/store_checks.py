@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 
-from fleetmem.audit.case import TAKE_OVER, Case, counted
+from fleetmem.audit.case import TAKE_OVER, Case
 from fleetmem.audit.survey import DEFAULT_AGENT, Collection
 from fleetmem.checks.verdict import Check
+from fleetmem.wording import counted
 
 _CENSUS = "chroma.sqlite3"
 

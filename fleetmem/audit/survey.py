@@ -3,18 +3,11 @@
 from enum import StrEnum
 
 from fleetmem.controller.transport import LocalTransport, Transport
+from fleetmem.protocol.observation import Process
 from fleetmem.protocol.wire import Wire
 
 DEFAULT_AGENT = "default_agent"
 _TIMEOUT = 120
-
-
-class Process(Wire):
-    pid: int | None
-    command: str
-
-    def __str__(self) -> str:
-        return self.command if self.pid is None else f"pid {self.pid} ({self.command})"
 
 
 class KeeperKind(StrEnum):
@@ -185,10 +178,3 @@ def transport_to(target: str | None) -> Transport:
 def take_survey(transport: Transport, port: int | None, data_dir: str | None = None) -> Survey:
     arguments = {"port": port, "data_dir": data_dir}
     return Survey.model_validate(transport.errand("audit_survey.survey", arguments, _TIMEOUT))
-
-
-def keeper_of(transport: Transport, pid: int, port: int | None = None) -> Keeper:
-    """With a `port`, cron lines that start a sidecar on another one are left out."""
-    return Keeper.model_validate(
-        transport.errand("audit_keeper.keeper", {"pid": pid, "port": port}, _TIMEOUT)
-    )

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from fleetmem.audit.case import TAKE_OVER, Case, counted
+from fleetmem.audit.case import TAKE_OVER, Case
 from fleetmem.audit.survey import DEFAULT_AGENT, LossKind, Namespace
 from fleetmem.checks.subject import Verdicts
 from fleetmem.checks.verdict import Check
+from fleetmem.wording import counted
 
 _SMALLEST_CLUSTER = 4
 

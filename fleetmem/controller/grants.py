@@ -8,11 +8,9 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError
-
 from fleetmem.controller.profiled_hosts import declares_profiles
-from fleetmem.errors import BadInputError, FleetmemError
-from fleetmem.host import durable
+from fleetmem.controller.state_file import StateFile
+from fleetmem.errors import FleetmemError
 from fleetmem.inventory.model import Host, Inventory
 from fleetmem.protocol.wire import Wire
 
@@ -42,11 +40,11 @@ class Grants:
 
     def __init__(self, inventory: Inventory, state_folder: Path) -> None:
         self._inventory = inventory
-        self._path = state_folder / "grants.json"
+        self._file = StateFile(state_folder / "grants.json", _File)
 
     def require(self, host: Host, references: Iterable[str]) -> None:
         unnamed = set(references) - named_for(self._inventory, host)
-        if unnamed and (refused := unnamed - self._read().get(host.name, frozenset())):
+        if unnamed and (refused := unnamed - self._file.read().hosts.get(host.name, frozenset())):
             raise NotGrantedError(
                 f"the host asks for {', '.join(sorted(refused))}, which the inventory does not give it. "
                 f"If you have changed its keys: fleetmem apply --limit {host.name}"
@@ -54,19 +52,10 @@ class Grants:
 
     def record(self, hosts: Iterable[Host], unfinished: Collection[str]) -> None:
         """A host whose `apply` did not finish may still be on its old keys, so it keeps those too."""
-        before = self._read()
+        before = self._file.read().hosts
         after = dict(before)
         for host in hosts:
             kept = before.get(host.name, frozenset()) if host.name in unfinished else frozenset()
             after[host.name] = kept | named_for(self._inventory, host)
         if after != before:
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            durable.write_file(self._path, _File(hosts=after).model_dump_json(indent=2))
-
-    def _read(self) -> dict[str, frozenset[str]]:
-        try:
-            return _File.model_validate_json(self._path.read_bytes()).hosts if self._path.exists() else {}
-        except ValidationError as error:
-            raise BadInputError(
-                f"{self._path} is damaged, or from a newer fleetmem. Move it away."
-            ) from error
+            self._file.write(_File(hosts=after))

@@ -5,10 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError
-
-from fleetmem.errors import BadInputError
-from fleetmem.host import durable
+from fleetmem.controller.state_file import StateFile
 from fleetmem.protocol.spec import HostSpec
 from fleetmem.protocol.wire import Wire
 
@@ -29,15 +26,10 @@ class _File(Wire):
 
 class Placements:
     def __init__(self, state_folder: Path) -> None:
-        self._path = state_folder / "placements.json"
+        self._file = StateFile(state_folder / "placements.json", _File)
 
     def read(self) -> dict[str, Placement]:
-        try:
-            return _File.model_validate_json(self._path.read_bytes()).hosts if self._path.exists() else {}
-        except ValidationError as error:
-            raise BadInputError(
-                f"{self._path} is damaged, or from a newer fleetmem. Move it away."
-            ) from error
+        return self._file.read().hosts
 
     def record(self, placement: Placement) -> None:
         """It replaces the same host under an earlier name, and takes its agents from any other."""
@@ -49,17 +41,13 @@ class Placements:
                 if (other.ssh, other.root) != (placement.ssh, placement.root)
             } | {placement.spec.name: placement}
             if hosts != before:
-                self._write(hosts)
+                self._file.write(_File(hosts=hosts))
 
     def mark_downed(self, names: Collection[str]) -> None:
         with _writing:
             hosts = self.read()
             if downed := {n: hosts[n].model_copy(update={"downed": True}) for n in names if n in hosts}:
-                self._write(hosts | downed)
-
-    def _write(self, hosts: dict[str, Placement]) -> None:
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        durable.write_file(self._path, _File(hosts=hosts).model_dump_json(indent=2))
+                self._file.write(_File(hosts=hosts | downed))
 
 
 def _without(placement: Placement, agents: set[str]) -> Placement:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from fleetmem.audit.survey import keeper_of
+from fleetmem.audit.survey import Keeper
 from fleetmem.controller.ssh import SshTransport
 from fleetmem.demo.faults import Hangs, Thinks
 from fleetmem.demo.gateway import ScriptedGateway, topic_facts
@@ -255,7 +255,9 @@ def test_the_unit_cron_line_or_process_in_the_way_is_named_with_a_command_that_s
     atlas = box("atlas")
 
     def keeper(pid):
-        return keeper_of(SshTransport("atlas"), int(pid), 19527)
+        return Keeper.model_validate(
+            SshTransport("atlas").errand("audit_keeper.keeper", {"pid": int(pid), "port": 19527}, 120)
+        )
 
     def is_running(pid):
         return atlas.path(f"/proc/{int(pid)}").exists()
