@@ -1,13 +1,12 @@
-"""The bank as its files show it, and whether a runner may open it."""
+"""The bank as its files show it, and who else is in it."""
 
 import asyncio
 import os
 from pathlib import Path
 from typing import Literal
 
-import psutil
-
 from fleetmem.host import bank, durable, kuzu_lock, processes
+from fleetmem.host.bank_writers import chroma_writers
 from fleetmem.host.layout import BankFiles
 from fleetmem.protocol.observation import Process
 from fleetmem.protocol.report import BankFacts, Obstacle
@@ -23,26 +22,6 @@ class Label(Wire):
     collection: str
     embedder_model: str  # Chroma's files do not say which model made the vectors
     has_graph: bool
-
-
-def obstacle_in(
-    facts: BankFacts, spec: SidecarSpec, *, graph_exists: bool, was_filled: bool
-) -> Obstacle | None:
-    """Why this bank must not be opened under this spec."""
-    if facts.awaits_writer:
-        return None
-    if facts.error:
-        return Obstacle(check="collection", message=facts.error)
-    collection = facts.collection(spec.chroma_collection)
-    if was_filled and collection is None:
-        message = f"the collection {spec.chroma_collection} held memories, and is gone"
-        return Obstacle(check="collection", message=message)
-    if was_filled and facts.has_graph and not graph_exists:
-        return Obstacle(check="graph", message="the graph's file, kuzu_db, is gone")
-    if collection and collection.dims not in (None, spec.embedder.dims):
-        message = f"{collection.name} holds vectors of {collection.dims} dimensions, not {spec.embedder.dims}"
-        return Obstacle(check="dims", message=message)
-    return None
 
 
 class Bank:
@@ -85,19 +64,12 @@ class Bank:
 
     def intruder(self, own_pid: int | None) -> Obstacle | None:
         """Another process in the stores. Chroma has no lock, and two writers damage it."""
-        for pid in processes.holders({str(self.files.chroma.resolve())}):
-            if pid not in (own_pid, os.getpid()) and _has_open_for_writing(pid, self.files.chroma):
+        for pid in chroma_writers(str(self.files.folder)):
+            if pid not in (own_pid, os.getpid()):
                 return Obstacle(
                     check="sidecar", message=f"{Process(**processes.describe(pid))} has the bank open"
                 )
         return self.lock_holder(own_pid)
-
-
-def _has_open_for_writing(pid: int, path: Path) -> bool:
-    try:
-        return any(f.path == str(path.resolve()) and f.mode != "r" for f in psutil.Process(pid).open_files())
-    except psutil.Error:  # it has ended since it was listed
-        return False
 
 
 def _stamp(path: Path) -> tuple[int, int, int] | None:

@@ -5,7 +5,7 @@ import asyncio
 from fleetmem.errors import FleetmemError
 from fleetmem.node.bank_rows import read_page
 from fleetmem.node.control import Handlers
-from fleetmem.node.window.steps import Parts
+from fleetmem.node.parts import Parts
 from fleetmem.protocol import imports
 from fleetmem.protocol.spec import AgentSpec
 

@@ -8,7 +8,7 @@ from fleetmem.node.control import Handlers
 from fleetmem.node.journal.arrivals import arrivals
 from fleetmem.node.journal.entries import Entry
 from fleetmem.node.meter.readings import Readings
-from fleetmem.node.window.steps import Parts
+from fleetmem.node.parts import Parts
 from fleetmem.protocol import requests
 from fleetmem.protocol.arrivals import Arrivals, GetArrivals
 from fleetmem.protocol.spec import CANARY_USER

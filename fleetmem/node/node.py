@@ -20,11 +20,11 @@ from fleetmem.node.journal_requests import JournalRequests
 from fleetmem.node.keyring import Keyring, runtime_file
 from fleetmem.node.meter.readings import Readings
 from fleetmem.node.meter.server import Meter
+from fleetmem.node.parts import Parts
 from fleetmem.node.reconfigure import reconfigure
 from fleetmem.node.reporting import Reporter
 from fleetmem.node.supervisor import Supervisor
 from fleetmem.node.window.keeper import Keeper
-from fleetmem.node.window.steps import Parts
 from fleetmem.node.window_requests import WindowRequests
 from fleetmem.protocol import requests
 from fleetmem.protocol.report import NodeReport
@@ -136,7 +136,7 @@ class Node:
     async def _apply(self, request: requests.Apply) -> NodeReport:
         with self._keeper.occupied("an apply"):
             self._keyring.inject(request.secrets)
-            await reconfigure(request, self._parts, self._keeper, self._layout)
+            await reconfigure(request, self._parts, self._keeper)
             self._readings.llm = request.llm_seen or self._readings.llm
             self._readings.embedder = request.embedder_seen or self._readings.embedder
             self._readings.save()

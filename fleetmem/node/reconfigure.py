@@ -4,12 +4,10 @@ import asyncio
 from functools import partial
 
 from fleetmem.errors import FleetmemError
-from fleetmem.host import durable
-from fleetmem.host.layout import Layout
 from fleetmem.node.bank import Bank
 from fleetmem.node.journal.entries import UNDECLARED
+from fleetmem.node.parts import Parts
 from fleetmem.node.window.keeper import DRAIN_PATIENCE, Keeper
-from fleetmem.node.window.steps import Parts, Window
 from fleetmem.node.window.upgrade import upgrade
 from fleetmem.protocol.requests import Apply
 from fleetmem.protocol.spec import Applied, HostSpec
@@ -17,7 +15,7 @@ from fleetmem.protocol.windows import WindowKind, new_window_id
 from fleetmem.protocol.writes import WriteState
 
 
-async def reconfigure(request: Apply, parts: Parts, keeper: Keeper, layout: Layout) -> None:
+async def reconfigure(request: Apply, parts: Parts, keeper: Keeper) -> None:
     supervisor = parts.supervisor
     before, after = supervisor.applied, request.applied
     if after.spec.port != before.spec.port:
@@ -31,9 +29,9 @@ async def reconfigure(request: Apply, parts: Parts, keeper: Keeper, layout: Layo
         or supervisor.runner is None
         or not await supervisor.bank.awaits_upgrade(after.spec.sidecar)
     ):
-        await _hand_over(parts, after, layout)
+        await _hand_over(parts, after)
     if await Bank(after.spec.data_dir).awaits_upgrade(after.spec.sidecar):
-        await _upgrade(parts, keeper, after, layout)
+        await _upgrade(parts, keeper, after)
     _release_declared(parts, after.spec)
     parts.courier.hurry()
 
@@ -43,11 +41,11 @@ def _needs_new_runner(before: Applied, after: Applied) -> bool:
     return old != new
 
 
-async def _hand_over(parts: Parts, after: Applied, layout: Layout) -> None:
+async def _hand_over(parts: Parts, after: Applied) -> None:
     supervisor, courier = parts.supervisor, parts.courier
     if not _needs_new_runner(supervisor.applied, after):
         async with supervisor.taken_over():
-            _adopt(parts, after, layout)
+            supervisor.adopt(after)
             await supervisor.ensure_runner()
         return
     with courier.held():
@@ -57,28 +55,20 @@ async def _hand_over(parts: Parts, after: Applied, layout: Layout) -> None:
             standby = await supervisor.standby(after)  # if this fails, nothing has changed
             try:
                 await supervisor.stop()
-                _adopt(parts, after, layout)
+                supervisor.adopt(after)
                 await supervisor.ensure_runner(standby)
             finally:
                 if supervisor.runner is not standby:
                     await standby.kill("was no longer needed")
 
 
-async def _upgrade(parts: Parts, keeper: Keeper, after: Applied, layout: Layout) -> None:
-    async def work(window: Window) -> None:
-        await upgrade(window, after, partial(_adopt, parts, after, layout))
-
-    window = keeper.open(new_window_id(), WindowKind.UPGRADE, work)
+async def _upgrade(parts: Parts, keeper: Keeper, after: Applied) -> None:
+    window = keeper.open(new_window_id(), WindowKind.UPGRADE, partial(upgrade, applied=after))
     assert keeper.task
     await asyncio.wait([keeper.task])
     # With no runner either way, the fault is the bank's own, and the report shows it.
     if not window.record.ok and parts.supervisor.applied != after:
         raise FleetmemError(f"the upgrade failed, and the bank is as it was: {window.record.reason}")
-
-
-def _adopt(parts: Parts, applied: Applied, layout: Layout) -> None:
-    durable.write_file(layout.applied, applied.model_dump_json(indent=2))
-    parts.supervisor.configure(applied)
 
 
 def _release_declared(parts: Parts, spec: HostSpec) -> None:

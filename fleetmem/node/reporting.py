@@ -9,9 +9,9 @@ from fleetmem.node.gate.intake import Intake
 from fleetmem.node.gate.recall import Recall
 from fleetmem.node.keyring import Keyring
 from fleetmem.node.meter.readings import Readings
+from fleetmem.node.parts import Parts
 from fleetmem.node.runner_process import RunnerError
 from fleetmem.node.window.keeper import Keeper
-from fleetmem.node.window.steps import Parts
 from fleetmem.protocol.report import DiskFacts, JournalFacts, MeterFacts, NodeReport, NodeState, RunnerFacts
 
 _FACTS_PATIENCE = 8.0

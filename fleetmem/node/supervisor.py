@@ -3,19 +3,19 @@
 import asyncio
 import contextlib
 import logging
-import os
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 
 from fleetmem.host import durable
 from fleetmem.host.layout import Layout
 from fleetmem.node import backoff
-from fleetmem.node.bank import Bank, obstacle_in
+from fleetmem.node.bank import Bank
+from fleetmem.node.clearance import Clearance
 from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.journal import Journal
-from fleetmem.node.journal.moves import SPEC_DUE
 from fleetmem.node.keyring import Keyring
 from fleetmem.node.meter.server import Meter
+from fleetmem.node.runner_config import runner_config
 from fleetmem.node.runner_process import RunnerError, RunnerProcess, RunnerRefusedError
 from fleetmem.protocol.events import RunnerExited
 from fleetmem.protocol.report import NodeState, Obstacle
@@ -25,7 +25,6 @@ _PING_EVERY = 3.0
 _HUNG_AFTER = 30.0
 _STEADY_AFTER = 20.0  # a runner that served this long is no part of a crash loop
 _LOCK_PATIENCE = 5.0
-_FILLED = "filled collection"
 logger = logging.getLogger(__name__)
 
 
@@ -35,7 +34,6 @@ class Supervisor:
     ) -> None:
         self._layout = layout
         self._journal = journal
-        self._keyring = keyring
         self._meter = meter
         self._control = asyncio.Lock()
         self._serving = asyncio.Event()
@@ -47,7 +45,7 @@ class Supervisor:
         self.bank = Bank(applied.spec.data_dir)
         self.state = NodeState.STARTING
         self.obstacle: Obstacle | None = None
-        self.upgrade_refusal: Obstacle | None = None  # what the bank showed when an upgrade tried it
+        self.clearance = Clearance(journal.database, keyring)
         self.on_serving: Callable[[], None] = lambda: None
 
     @property
@@ -112,11 +110,7 @@ class Supervisor:
         if self.runner is None:
             try:
                 await self.check_start()
-                if await self.bank.awaits_upgrade(self.applied.spec.sidecar):
-                    message = "this Hy-Memory version has not opened the bank yet, and `apply` takes a snapshot first"
-                    raise RunnerRefusedError(
-                        self.upgrade_refusal or Obstacle(check="version", message=message)
-                    )
+                await self.clearance.require_upgraded(self.bank, self.applied.spec.sidecar)
                 self.state = NodeState.STARTING if self.obstacle is None else self.state
                 await self.open(standby if standby and standby.alive else await self.standby())
             except (RunnerError, JournalError, OSError) as error:
@@ -124,29 +118,13 @@ class Supervisor:
         return self.runner
 
     async def check_start(self) -> None:
-        """Fail closed: raises if secrets, the bank or another process stand in the way."""
-        sidecar = self.applied.spec.sidecar
-        if missing := self._keyring.missing(sidecar.secret_references):
-            raise RunnerRefusedError(
-                Obstacle(check="secrets", message=f"it has no value for {', '.join(missing)}")
-            )
-        obstacle = await self.intruder() or obstacle_in(
-            await self.bank.facts(),
-            sidecar,
-            graph_exists=self.bank.files.kuzu.exists(),
-            was_filled=self._journal.database.note(_FILLED) == self._collection_path,
-        )
-        if obstacle:
-            raise RunnerRefusedError(obstacle)
+        await self.clearance.require(self.bank, self.applied.spec.sidecar, self._own_pid)
 
     async def intruder(self) -> Obstacle | None:
-        return await asyncio.to_thread(self.bank.intruder, self._runner.pid if self._runner else None)
+        return await asyncio.to_thread(self.bank.intruder, self._own_pid)
 
     def expect_memories(self, expected: bool) -> None:
-        """Once it has stored something, a bank that turns up empty has been lost, and must not be served."""
-        note = self._collection_path if expected else ""
-        if self._journal.database.note(_FILLED) != note:
-            self._journal.database.set_note(_FILLED, note)
+        self.clearance.expect_memories(self.bank, self.applied.spec.sidecar, expected)
 
     def configure(self, applied: Applied) -> None:
         """For the runners that are opened from now on."""
@@ -155,13 +133,10 @@ class Supervisor:
         self.applied = applied
         self._meter.configure(applied.spec.sidecar)
 
-    def adopt_repaired_spec(self) -> None:
-        """A repair becomes final in the journal. The spec's own file follows here, also after a crash."""
-        if due := self._journal.database.note(SPEC_DUE):
-            applied = Applied.model_validate_json(due)
-            durable.write_file(self._layout.applied, applied.model_dump_json(indent=2))
-            self.configure(applied)
-            self._journal.database.set_note(SPEC_DUE, "")
+    def adopt(self, applied: Applied) -> None:
+        """As `configure`, and for the next node too."""
+        durable.write_file(self._layout.applied, applied.model_dump_json(indent=2))
+        self.configure(applied)
 
     async def standby(
         self,
@@ -171,27 +146,16 @@ class Supervisor:
         overrides: Mapping[str, object] | None = None,
     ) -> RunnerProcess:
         applied = applied or self.applied
-        sidecar = applied.spec.sidecar
-        config = {
-            "node_pid": os.getpid(),
-            "data_dir": str(Bank(applied.spec.data_dir).files.folder),
-            "home": str(self._layout.runner_home),
-            "mode": sidecar.mode,
-            "llm_model": sidecar.llm.model,
-            "embedder_model": sidecar.embedder.model,
-            "dims": sidecar.embedder.dims,
-            "collection": sidecar.collection,
-            "intentions": sidecar.intentions,
-            "env": sidecar.env,
-            "meter_url": self._meter.url,
-            "meter_token": self._meter.token,
-            "migrate_graph": migrate_graph,
-            **(overrides or {}),
-        }
+        config = runner_config(applied.spec, self._layout, self._meter)
+        config |= {"migrate_graph": migrate_graph, **(overrides or {})}
         return await RunnerProcess.warm(applied.runner_python, config, self._layout.run)
 
     async def open(self, standby: RunnerProcess) -> None:
-        self.bank.files.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            self.bank.files.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError:
+            await standby.kill("had no folder for its bank")  # or each try would leave one waiting
+            raise
         await standby.open()
         self._runner, self._opened_at = standby, time.monotonic()
         self.state, self.obstacle = NodeState.SERVING, None
@@ -213,8 +177,8 @@ class Supervisor:
             await asyncio.sleep(0.02)
 
     @property
-    def _collection_path(self) -> str:
-        return str(self.bank.files.folder / self.applied.spec.sidecar.chroma_collection)
+    def _own_pid(self) -> int | None:
+        return self._runner.pid if self._runner else None
 
     def _note_death(self, runner: RunnerProcess) -> None:
         if runner is not self._runner or runner.alive:

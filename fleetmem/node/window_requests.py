@@ -5,9 +5,9 @@ from functools import partial
 
 from fleetmem.errors import FleetmemError
 from fleetmem.node.control import Handlers
+from fleetmem.node.parts import Parts
 from fleetmem.node.window import digest, repair, restore
 from fleetmem.node.window.keeper import Keeper, Work
-from fleetmem.node.window.steps import Parts
 from fleetmem.protocol import requests
 from fleetmem.protocol.windows import WindowKind, WindowRecord
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from fleetmem.errors import FleetmemError
 from fleetmem.node.meter.models import EMBED
 from fleetmem.node.meter.trace import Purpose
+from fleetmem.node.parts import Parts
 from fleetmem.node.runner_process import RunnerProcess
-from fleetmem.node.window.steps import Parts, Window
+from fleetmem.node.window.steps import Window
 from fleetmem.protocol.spec import AgentSpec, Mode
 from fleetmem.protocol.windows import AgentDigest, Outcome, Step
 

@@ -7,7 +7,8 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 
 from fleetmem.errors import FleetmemError
-from fleetmem.node.window.steps import InTheWayError, Parts, Window
+from fleetmem.node.parts import Parts
+from fleetmem.node.window.steps import InTheWayError, Window
 from fleetmem.protocol.windows import Outcome, Retention, Step, WindowKind, WindowRecord
 
 Work = Callable[[Window], Awaitable[None]]

@@ -64,8 +64,8 @@ async def repair(window: Window, job: Repair) -> None:
             await window.standby.kill("was no longer needed")
         raise
     window.record = done
-    supervisor.adopt_repaired_spec()
-    supervisor.upgrade_refusal = None
+    window.adopt_repaired_spec()
+    supervisor.clearance.upgrade_refusal = None
     collection = (await supervisor.bank.facts()).collection(spec.sidecar.chroma_collection)
     supervisor.expect_memories(bool(collection and collection.rows))
     await window.seal_snapshot(repaired_id)  # or the next restore would bring the fault back

@@ -3,7 +3,8 @@
 import asyncio
 
 from fleetmem.errors import FleetmemError
-from fleetmem.node.window.steps import Parts, Window
+from fleetmem.node.parts import Parts
+from fleetmem.node.window.steps import Window
 from fleetmem.protocol.requests import OpenWindow, PlanRestore, RestorePlan
 from fleetmem.protocol.windows import Outcome, Snapshot, Step
 from fleetmem.snapshots.shelf import verify

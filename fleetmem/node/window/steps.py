@@ -3,39 +3,25 @@
 import asyncio
 import logging
 import time
-from dataclasses import dataclass
 from typing import Any
 
 from fleetmem.errors import FleetmemError
 from fleetmem.host.layout import BankFiles
-from fleetmem.node.courier import Courier
-from fleetmem.node.journal.journal import Journal
-from fleetmem.node.meter.server import Meter
+from fleetmem.node.journal.moves import SPEC_DUE
+from fleetmem.node.parts import Parts
 from fleetmem.node.runner_process import RunnerProcess
-from fleetmem.node.supervisor import Supervisor
 from fleetmem.node.window.copying import Copy, require_sound, require_space
 from fleetmem.node.window.swap import Swap
 from fleetmem.protocol.report import RunnerFacts
 from fleetmem.protocol.spec import Applied
 from fleetmem.protocol.windows import Snapshot, Step, StepRecord, WindowKind, WindowRecord
-from fleetmem.snapshots.shelf import Shelf, checksums, read_manifest
+from fleetmem.snapshots.shelf import checksums, read_manifest
 
 logger = logging.getLogger("fleetmem.window")
 
 
 class InTheWayError(FleetmemError):
     """A process that fleetmem did not start has the stores. It is left alone."""
-
-
-@dataclass(frozen=True)
-class Parts:
-    """The parts of the node that a window works with."""
-
-    journal: Journal
-    supervisor: Supervisor
-    courier: Courier
-    meter: Meter
-    shelf: Shelf
 
 
 class Window:
@@ -125,6 +111,13 @@ class Window:
         if facts.graph and facts.graph.problem:
             raise FleetmemError(f"the graph has a fault: {facts.graph.problem}")
 
+    def adopt_repaired_spec(self) -> None:
+        """A repair becomes final in the journal. The spec's own file follows here, also after a crash."""
+        database = self.parts.journal.database
+        if due := database.note(SPEC_DUE):
+            self.parts.supervisor.adopt(Applied.model_validate_json(due))
+            database.set_note(SPEC_DUE, "")
+
     async def undo(self) -> None:
         """Take back work that was begun and not finished. It needs only the record, and may be repeated."""
         supervisor, shelf, swap = self.parts.supervisor, self.parts.shelf, self.swap
@@ -134,7 +127,7 @@ class Window:
                 await asyncio.to_thread(swap.switch_back)
         elif self.record.kind is WindowKind.REPAIR:
             if self.record.work_done:
-                supervisor.adopt_repaired_spec()
+                self.adopt_repaired_spec()
                 await asyncio.to_thread(swap.discard_replaced)
             elif swap.replaced.exists():
                 await supervisor.stop(kill=True)

@@ -1,7 +1,5 @@
 """The window in which another Hy-Memory version first opens a bank, or fleetmem takes one over."""
 
-from collections.abc import Callable
-
 from fleetmem.errors import FleetmemError
 from fleetmem.node.runner_process import RunnerRefusedError
 from fleetmem.node.window.steps import Window
@@ -10,8 +8,7 @@ from fleetmem.protocol.spec import Applied
 from fleetmem.protocol.windows import Outcome, Step
 
 
-async def upgrade(window: Window, applied: Applied, adopt: Callable[[], None]) -> None:
-    """`adopt` makes the new spec the one that the node keeps."""
+async def upgrade(window: Window, applied: Applied) -> None:
     supervisor = window.parts.supervisor
     before = supervisor.applied
     await window.require_no_intruder()
@@ -33,14 +30,16 @@ async def upgrade(window: Window, applied: Applied, adopt: Callable[[], None]) -
             raise FleetmemError(f"the graph had {schemas} schemas, and the new version sees {after}")
     except BaseException as error:
         failure = Obstacle(check="version", message=f"the bank could not be opened safely: {error}")
-        supervisor.upgrade_refusal = error.obstacle if isinstance(error, RunnerRefusedError) else failure
+        supervisor.clearance.upgrade_refusal = (
+            error.obstacle if isinstance(error, RunnerRefusedError) else failure
+        )
         supervisor.configure(before)
         if window.standby:
             await window.standby.kill("was no longer needed")
         raise
     # A crash between these two leaves the new spec on the old bank, which waits for the next `apply`.
-    adopt()
-    supervisor.upgrade_refusal = None
+    supervisor.adopt(applied)
+    supervisor.clearance.upgrade_refusal = None
     window.note(outcome=Outcome.DONE, work_done=True)
 
 
