@@ -1,5 +1,6 @@
 """Tends a host's archive of evicted entries: polls it, and sends what is promoted to long-term memory."""
 
+import time
 from collections.abc import Iterable, Sequence
 
 from pydantic import TypeAdapter
@@ -12,6 +13,7 @@ from fleetmem.host.archive_rules import Entry, State
 from fleetmem.inventory.profile import ArchivePolicy, Provider
 from fleetmem.protocol.imports import Fate, GetImports, Import, Imported
 
+_STORING_TAKES = 60.0
 _ENTRIES = TypeAdapter(list[Entry])
 _BY_FATE = {
     Fate.STORED: (State.GRADUATED, ""),
@@ -34,7 +36,7 @@ def tend(link: NodeLink, specs: Iterable[ProfileSpec], *, graduate: bool) -> dic
     for agent, result in results.items():
         if graduate and result.get("promoted"):
             try:
-                send(link, watched[agent], _ENTRIES.validate_python(result["promoted"]))
+                _send(link, watched[agent], _ENTRIES.validate_python(result["promoted"]))
             except FleetmemError as error:
                 troubles[agent] = str(error)
     return troubles
@@ -44,6 +46,20 @@ def entries(link: NodeLink, words: Sequence[str] = ()) -> list[Entry]:
     return _ENTRIES.validate_python(link.errand("archive.entries", root=link.host.root, words=list(words)))
 
 
+def promote(link: NodeLink, spec: ProfileSpec, ids: Sequence[str]) -> list[Entry]:
+    """The entries once they are stored or parked, or as they are after a minute."""
+    link.errand("archive.promote", root=link.host.root, ids=list(ids))
+    deadline = time.monotonic() + _STORING_TAKES
+    while True:
+        chosen = [entry for entry in entries(link) if entry.id in ids]
+        unsettled = [entry for entry in chosen if entry.state is State.PROMOTED]
+        if not unsettled or time.monotonic() > deadline:
+            return chosen
+        if len(_send(link, spec, unsettled)) == len(unsettled):
+            return [entry for entry in entries(link) if entry.id in ids]
+        time.sleep(0.5)
+
+
 def require_long_term_memory(spec: ProfileSpec) -> None:
     if not spec.provider.takes_graduates:
         raise FleetmemError(
@@ -51,12 +67,13 @@ def require_long_term_memory(spec: ProfileSpec) -> None:
         )
 
 
-def send(link: NodeLink, spec: ProfileSpec, promoted: Sequence[Entry]) -> None:
+def _send(link: NodeLink, spec: ProfileSpec, promoted: Sequence[Entry]) -> Outcomes:
     """It may be cut short or repeated at any point, and still stores each entry once."""
     require_long_term_memory(spec)
     outcomes = (_to_honcho if spec.provider is Provider.HONCHO else _to_journal)(link, spec, promoted)
     if outcomes:
         link.errand("archive.settle", root=link.host.root, outcomes=outcomes)
+    return outcomes
 
 
 def _to_journal(link: NodeLink, spec: ProfileSpec, promoted: Sequence[Entry]) -> Outcomes:

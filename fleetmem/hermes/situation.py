@@ -1,5 +1,6 @@
 """One profile as it should be and as it is, and where the two differ. `plan` and `verify` both start here."""
 
+import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -147,7 +148,9 @@ class Situation:
         return f"stop it, then: fleetmem exec {self.spec.agent} -- hermes gateway run"
 
     def install_command(self, package: Package) -> str:
-        return f"uv pip install --python {self.facts.installation.python} {' '.join(package.requirement)}"
+        return shlex.join(
+            ["uv", "pip", "install", "--python", self.facts.installation.python, *package.requirement]
+        )
 
     def _mismatches(self, layer: dict[str, dict[str, Any]], *, overlay: bool) -> Iterator[Mismatch]:
         for setting in self.spec.settings:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 from pathlib import Path
 from typing import Any
@@ -44,7 +45,7 @@ def installation(hermes: str | None, modules: list[str]) -> dict[str, Any]:
 
 def add_package(root: str, python: str, requirement: list[str], uv: str | None) -> None:
     """Install into Hermes's virtual environment, with whichever installer the host has."""
-    by_hand = f"uv pip install --python {python} {' '.join(requirement)}"
+    by_hand = shlex.join(["uv", "pip", "install", "--python", python, *requirement])
     if not (Path(python).parent.parent / "pyvenv.cfg").exists():
         raise ErrandError(
             f"{python} is in no virtual environment, so fleetmem leaves it alone. Run: {by_hand}"

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 from fleetmem.inventory.duration import Duration, PositiveDuration
 from fleetmem.inventory.overrides import overridden
 from fleetmem.inventory.section import Section
-from fleetmem.inventory.values import ControllerPath
+from fleetmem.inventory.values import ControllerPath, is_http_url
 from fleetmem.secrets.reference import Source, is_reference, parse_reference
 
 
@@ -18,16 +18,9 @@ def _endpoint(text: str) -> str:
     if is_reference(text):
         parse_reference(text, (Source.VAULT, Source.ENV, Source.FILE))
         return text
-    try:
-        url = urlsplit(text)
-        is_http = (
-            url.scheme in ("http", "https") and url.hostname and url.port != 0 and len(text.split()) == 1
-        )
-    except ValueError:
-        is_http = False
-    if not is_http:
+    if not is_http_url(text):
         raise ValueError("not an HTTP URL. Write it like https://host.example/path, or give a reference.")
-    if "@" in url.netloc:
+    if "@" in urlsplit(text).netloc:
         raise ValueError(
             "the URL holds a literal secret. "
             "Store the whole URL as a secret, and give vault:MOUNT/PATH#KEY, env:NAME or file:PATH."

@@ -75,8 +75,10 @@ def _typed(value: Any, path: KeyPath, profile: Profile, quoted: set[_Spot], docu
 
 def _read_plain(text: str) -> Any:
     """As Hermes reads YAML, except that `3:00` and `007` stay text."""
-    if re.fullmatch(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?", text):
-        return float(text) if "." in text else int(text)
+    if re.fullmatch(r"[-+]?(0|[1-9][0-9_]{0,30})", text):
+        return int(text.replace("_", ""))
+    if re.fullmatch(r"([-+]?(0|[1-9][0-9]{0,30})\.[0-9]*|\.[0-9]+)([eE][-+][0-9]{1,2})?", text):
+        return float(text)
     return _TRUTHS.get(text.lower(), text)
 
 

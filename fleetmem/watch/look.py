@@ -105,8 +105,9 @@ class Looker:
         return look if result == last else replace(look, past=look.past.model_copy(update={"probed": result}))
 
     def _with_profiles(self, look: Look, paused: bool) -> Look:
-        if look.host.spec and look.seen.report is None:
-            return look  # its node's alert comes first, or it is left alone
+        # An agent needs its keys even while its node is dead.
+        if look.host.spec and (look.seen.applied is None or look.seen.downed):
+            return look  # the host does not answer, or it is left alone
         link = self.fleet.link(look.host)
         try:
             seen = check_profiles(link, partial(self._supply, look.host), paused, self._limits(look.host))

@@ -9,6 +9,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
+from fleetmem.inventory.expansion import UNBOUNDED, line_of_excess
+
 REQUIRED = ("title", "type", "domain", "tags", "sources", "created", "updated", "confidence")
 _LISTS = ("tags", "sources")  # which may be empty, as Obsidian saves a list with no items
 _BLOCK = re.compile(r"\A---[ \t]*\n((?:.*\n)*?)---[ \t]*(?:\n|\Z)")
@@ -81,6 +83,8 @@ def _read(text: str) -> FrontMatter:
     yaml = YAML(typ="safe", pure=True)
     yaml.composer.warn_double_anchors = False
     try:
+        if "*" in text and (excess := line_of_excess(YAML(typ="safe", pure=True).parse(text))):
+            return FrontMatter(unreadable=f"the front matter {UNBOUNDED}.", line=excess + 1)
         root = yaml.compose(text)
     except (YAMLError, RecursionError, AssertionError, ValueError, OverflowError) as error:
         mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)

@@ -77,15 +77,21 @@ def _token_cap(sight: Sight, report: NodeReport) -> Iterator[Finding]:
 
 
 def _parked(sight: Sight, report: NodeReport) -> Iterator[Finding]:
-    if parked := report.journal.parked:
-        yield sight.finding(
-            Name.WRITE_PARKED,
-            WARNING,
-            f"{counted(parked, 'write')} parked: kept in the journal, and in no agent's memory.",
-            f"The latest: {sight.past.parked_because or 'see the list'}",
-            f"`fleetmem writes list --limit {sight.host}`, then `fleetmem writes retry ID` or `writes drop ID`.",
-            certain=True,
-        )
+    parked, strays = report.journal.parked, report.journal.parked_undeclared
+    if not parked:
+        return
+    reasons = [f"{strays} of them for a namespace that no agent has."] if strays else []
+    if parked > strays:
+        reasons.append(f"The latest failure: {sight.past.parked_because or 'the list gives it.'}")
+    retry = "fleetmem writes retry ID" + " --agent AGENT" * bool(strays)
+    yield sight.finding(
+        Name.WRITE_PARKED,
+        WARNING,
+        f"{counted(parked, 'write')} parked: kept in the journal, and in no agent's memory.",
+        " ".join(reasons),
+        f"`fleetmem writes list --limit {sight.host}`, then `{retry}` or `fleetmem writes drop ID`.",
+        certain=True,
+    )
 
 
 def _backlog(sight: Sight, report: NodeReport) -> Iterator[Finding]:

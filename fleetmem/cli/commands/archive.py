@@ -1,7 +1,6 @@
 """See, promote or forget the entries that agents have evicted from their memory files."""
 
 import textwrap
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ import click
 
 from fleetmem.cli.completion import complete_agents
 from fleetmem.cli.fleet import errors_in, errors_json, finish, load_fleet
+from fleetmem.cli.long_work import under_way
 from fleetmem.cli.options import dry_run_option, json_option, limit_option, yes_option
 from fleetmem.cli.output import confirm, iso_time, print_json, progress, say
 from fleetmem.controller import archive
@@ -19,7 +19,6 @@ from fleetmem.errors import BadInputError, CouldNotTellError, FleetmemError
 from fleetmem.host.archive_rules import Entry, State
 from fleetmem.inventory.model import Host
 
-_STORING_TAKES = 60.0
 _agent_option = click.option(
     "--agent", metavar="AGENT", shell_complete=complete_agents, help="Only its entries."
 )
@@ -82,20 +81,12 @@ def promote(ids: tuple[str, ...], limit: tuple[str, ...], as_json: bool) -> None
         archive.require_long_term_memory(applied.spec)
         if link.host.name != host:
             raise FleetmemError(f"{entry.id} is on {host}, and {entry.agent} has moved to {link.host.name}.")
-    after: list[tuple[str, Entry]] = []
-    for agent, (link, applied) in profiles.items():
-        own = [entry.id for _, entry in chosen if entry.agent == agent]
-        link.errand("archive.promote", root=link.host.root, ids=own)
-        progress(f"{agent}: sending to {applied.spec.provider}")
-        deadline = time.monotonic() + _STORING_TAKES
-        while True:
-            now = [entry for entry in archive.entries(link) if entry.id in own]
-            unsettled = [entry for entry in now if entry.state is State.PROMOTED]
-            if not unsettled or all(entry.reason for entry in unsettled) or time.monotonic() > deadline:
-                break
-            archive.send(link, applied.spec, unsettled)
-            time.sleep(0.5)
-        after += ((link.host.name, entry) for entry in now)
+    with under_way("What is `promoted` is still sent, by `fleetmem run` or by this command again."):
+        after = [
+            (link.host.name, entry)
+            for agent, (link, applied) in profiles.items()
+            for entry in archive.promote(link, applied.spec, [e.id for _, e in chosen if e.agent == agent])
+        ]
     _show(after, {}, as_json)
     if any(entry.state is State.PROMOTED and not entry.reason for _, entry in after):
         progress(

@@ -145,3 +145,9 @@ def test_editing_a_dotenv_keeps_other_lines_and_leaves_one_of_each_owned_key():
     text = "# top\nA=1 # why\n\nB='two\nlines'\nA=2\nGONE=x\nC=3"
     result = edited(".env", text, {("A",): 'a "b" #c', ("GONE",): ABSENT, ("D",): "4"})
     assert result == '# top\nA="a \\"b\\" #c" # why\n\nB=\'two\nlines\'\nC=3\nD=4\n'
+
+
+@pytest.mark.parametrize("written", [".5", "+1", "1_000", "1.5e-3", "1.", "-2", "0.25", "1e3"])
+def test_a_number_under_config_is_what_hermes_would_read(desk, written):
+    desk.more = f"    config: {{agent: {{k: {written}}}}}\n"
+    assert desk.load().profiles["assistant"].config["agent"]["k"] == yaml.safe_load(written)

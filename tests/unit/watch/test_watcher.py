@@ -149,6 +149,15 @@ def test_failed_checks_of_a_profile_are_alerts_and_not_seeing_them_resolves_none
     assert sim.passes() == ["firing: drift on atlas"]
 
 
+def test_profiles_are_looked_after_while_their_node_is_dead(simulate, monkeypatch):
+    sim, asked = simulate(), []
+    sim.nodes["atlas"].running = False
+    monkeypatch.setattr("fleetmem.watch.look.declares_profiles", lambda *_: True)
+    monkeypatch.setattr("fleetmem.watch.look.check_profiles", lambda *_: asked.append(1) or ProfilesSeen())
+    assert sim.passes() == ["firing: sidecar_down on atlas"]
+    assert asked
+
+
 def test_the_page_and_the_metrics_show_how_full_the_memory_files_are(simulate, monkeypatch):
     seen = ProfilesSeen(
         budgets=[Budget("ops", "MEMORY.md", 1870, 2200), Budget("ops", "USER.md", None, 1375)]

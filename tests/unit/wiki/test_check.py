@@ -5,6 +5,9 @@ import unicodedata
 
 import pytest
 
+from fleetmem.wiki.front_matter import split_note
+from tests.support.odd_input import UNBOUNDED_YAML
+
 
 def test_a_clean_vault_has_no_findings_and_is_not_written_to(wiki):
     before = sorted(wiki.root.rglob("*"))
@@ -190,3 +193,8 @@ def test_a_folder_that_is_no_vault_and_a_record_inside_the_vault_are_refused(wik
     wiki.root = wiki.root / "wiki"
     done = wiki.run("check")
     assert done.exit_code == 2 and "has no wiki/ folder" in done.stderr
+
+
+@pytest.mark.parametrize("text", [text for text in UNBOUNDED_YAML.values() if "*" in text], ids=len)
+def test_front_matter_that_expands_without_bound_is_refused(text):
+    assert "expands without bound" in split_note(f"---\n{text}tags: *big\n---\n")[0].unreadable
