@@ -153,15 +153,15 @@ class Supervisor:
     async def open(self, standby: RunnerProcess) -> None:
         try:
             self.bank.files.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            await standby.open()
+            self.bank.write_label(self.applied.spec)
         except OSError:
-            await standby.kill("had no folder for its bank")  # or each try would leave one waiting
+            await standby.kill("could not be given its bank")  # or each try would leave one behind
             raise
-        await standby.open()
         self._runner, self._opened_at = standby, time.monotonic()
         self.state, self.obstacle = NodeState.SERVING, None
         self._serving.set()
         self.on_serving()
-        self.bank.write_label(self.applied.spec)
         logger.info("runner %d serves", standby.pid)
 
     async def stop(self, *, kill: bool = False) -> None:

@@ -63,3 +63,15 @@ async def test_no_runner_is_started_on_a_bank_that_has_lost_its_memories(supervi
     assert await supervisor.ensure_runner() is None
 
     assert (supervisor.state, supervisor.obstacle.check, started) == (NodeState.BLOCKED, "collection", [])
+
+
+async def test_a_start_whose_label_cannot_be_written_is_tried_again_and_mends_itself(
+    supervisor, started, tmp_path
+):
+    assert await supervisor.ensure_runner() is None  # this standby makes no folder for the stores
+    (tmp_path / "bank/data").mkdir()
+
+    assert await supervisor.ensure_runner() is started[-1]
+
+    assert (supervisor.state, supervisor.obstacle) == (NodeState.SERVING, None)
+    assert supervisor.bank.files.label.exists() and not started[0].alive
