@@ -127,3 +127,20 @@ def test_a_restore_ends_by_itself_with_its_replay(fleet):
 def test_a_repair_ends_by_itself(fleet):
     interrupted_in_its_window(fleet, "repair", "embeddings", "atlas", "--all", "--yes")
     fleet.run("verify")
+
+
+@pytest.mark.long
+def test_windows_side_by_side_do_not_keep_an_interrupted_command_waiting(make_fleet):
+    fleet = make_fleet(hosts={"atlas": ["ops"], "borea": ["main"]})
+    fleet.policies["digest"] = {"parallel": 2}
+    fleet.run("apply")
+    for fact in topic_facts("boiler", 5):
+        fleet.agent("ops").store(fact)
+    hang = fleet.gateway.inject(Hangs())
+    command = fleet.start("digest", **IN_FOREGROUND)
+    try:
+        wait_until(hang.arrived.is_set, "the digest to call the gateway", timeout=180)
+        assert "No window is cut short" in interrupted(fleet, command).err
+        assert any(fleet.report(host).window for host in ("atlas", "borea"))
+    finally:
+        fleet.gateway.heal()

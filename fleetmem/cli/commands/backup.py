@@ -30,7 +30,7 @@ def command(listing: str | None, limit: tuple[str, ...], to: Path | None, as_jso
     """Take a snapshot of each host's bank, in turn. `backup list` shows those that the hosts keep."""
     fleet = load_fleet()
     if not listing:
-        with under_way("A host whose turn had not come has no new snapshot. None is left half made."):
+        with under_way("No window is cut short, and a host whose turn had not come has no new snapshot."):
             windows = run_windows(fleet, fleet.nodes(limit), WindowKind.BACKUP, progress, to)
         conclude(windows, as_json)
     results = fleet.each(fleet.nodes(limit), caught(lambda host: fleet.link(host).call(GetSnapshots())))

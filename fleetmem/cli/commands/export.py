@@ -54,7 +54,7 @@ def _write(lines: Iterable[Line], stream: BinaryIO) -> Counter[str]:
     counts = Counter[str]()
     for line in lines:
         stream.write(json.dumps(line, ensure_ascii=False).encode() + b"\n")
-        counts.update(memories=1, chains="history" in line)
+        counts.update(memories=1, chains=int("history" in line))
     stream.flush()
     return counts
 

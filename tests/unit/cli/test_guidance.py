@@ -1,0 +1,35 @@
+"""A user who slips, or has to wait, is told something useful."""
+
+import click
+import pytest
+from click.testing import CliRunner
+
+from fleetmem.cli import long_work
+from fleetmem.cli.main import main
+from fleetmem.cli.output import confirm
+from fleetmem.errors import FleetmemError
+from tests.support.waiting import wait_until
+
+
+def test_a_mistyped_command_is_answered_with_the_nearest():
+    result = CliRunner().invoke(main, ["aply"])
+    assert result.exit_code == 2 and "Did you mean 'apply'?" in result.stderr
+
+
+@pytest.mark.parametrize("time", ["yesterday", "0001-01-01T00:00+23:00"])
+def test_a_bad_time_is_answered_with_a_good_one(time):
+    result = CliRunner().invoke(main, ["restore", "atlas", "--until", time])
+    assert result.exit_code == 2 and "such as 2026-03-01" in result.stderr
+
+
+def test_silent_work_shows_a_sign_of_life(monkeypatch, capsys):
+    monkeypatch.setattr(long_work, "_LONGEST_SILENCE", 0.01)
+    with long_work.under_way():
+        assert wait_until(lambda: capsys.readouterr().err, "a line").startswith("still working")
+
+
+def test_a_question_that_is_declined_says_that_nothing_was_changed(monkeypatch):
+    monkeypatch.setattr("sys.stdin.isatty", lambda: True)
+    monkeypatch.setattr(click.termui, "visible_prompt_func", lambda _: "n")
+    with pytest.raises(FleetmemError, match="Nothing was changed"):
+        confirm("Replace the bank?", yes=False)
