@@ -138,7 +138,8 @@ def test_an_entry_becomes_one_honcho_conclusion_even_when_the_reply_is_lost(desk
 @pytest.mark.parametrize(
     "broken",
     [
-        'print(\'{"action": "block", "message": "no"}\'); import time; time.sleep(600)',
+        'print(\'{"action": "block", "message": "no"}\')',
+        pytest.param("import time; time.sleep(600)", marks=pytest.mark.long),
         pytest.param("import sys; sys.exit(2)", marks=pytest.mark.long),
     ],
 )

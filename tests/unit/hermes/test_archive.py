@@ -132,14 +132,15 @@ def test_the_archive_has_its_say(agent):
 
 
 def test_what_was_forgotten_is_off_the_disk_and_never_graduates_by_itself(agent):
-    agent.holds("The pin is 4711")
+    text = "The pin is" + " 4711" * 400  # long, so that nothing overwrites it by chance
+    agent.holds(text)
     agent.removes("pin")
     agent.poll(auto_after=None)
     archive.forget(agent.root, agent.ids())
     assert b"4711" not in Path(agent.root, "archive.db").read_bytes()
-    agent.holds("The pin is 4711")
+    agent.holds(text)
     agent.removes("pin")
-    assert agent.archived() == [("The pin is 4711", "waiting")]
+    assert agent.archived() == [(text, "waiting")]
 
 
 def test_the_user_cannot_promote_one_text_twice(agent):
