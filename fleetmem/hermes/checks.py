@@ -127,6 +127,10 @@ def _surroundings(seen: Situation) -> Iterator[Fault]:
     if facts.server_problem:
         evidence = f"{seen.spec.server}, from the host: {facts.server_problem}"
         yield Fault("Honcho cannot be reached", evidence, "Start it, or correct honcho.base_url.")
+    if seen.spec.provider is Provider.HY_MEMORY and _gate_is_proxied(seen):
+        evidence = "its .env sets http_proxy, and no_proxy does not name 127.0.0.1"
+        fix = f"Add 127.0.0.1 to no_proxy in {facts.home}/.env."
+        yield Fault("its conversations go to a proxy, and not to the gate", evidence, fix)
     if facts.home == facts.top and facts.active_profile not in ("", "default"):
         what = f"`hermes` without -p runs the profile {facts.active_profile}"
         yield Fault(what, f"{facts.top}/active_profile", "hermes profile use default", warning=True)
@@ -134,6 +138,16 @@ def _surroundings(seen: Situation) -> Iterator[Fault]:
     if gateway and gateway.started_at and gateway.started_at < changed_at:
         evidence = f"pid {gateway.pid} holds gateway.lock, and started before the last change"
         yield Fault("its gateway needs a restart", evidence, seen.restart, warning=True)
+
+
+def _gate_is_proxied(seen: Situation) -> bool:
+    """As urllib decides it, which the plugin uses: loopback is no exception, and lower case wins."""
+    proxy, spared = (
+        seen.effective.text(ENV, name) or seen.effective.text(ENV, name.upper())
+        for name in ("http_proxy", "no_proxy")
+    )
+    names = {name.strip() for name in spared.split(",")}
+    return bool(proxy) and spared != "*" and not names & {"127.0.0.1", f"127.0.0.1:{seen.spec.port}"}
 
 
 def _wiki(seen: Situation) -> Iterator[Fault]:

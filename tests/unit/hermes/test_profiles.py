@@ -151,3 +151,11 @@ def test_editing_a_dotenv_keeps_other_lines_and_leaves_one_of_each_owned_key():
 def test_a_number_under_config_is_what_hermes_would_read(desk, written):
     desk.more = f"    config: {{agent: {{k: {written}}}}}\n"
     assert desk.load().profiles["assistant"].config["agent"]["k"] == yaml.safe_load(written)
+
+
+def test_a_proxy_that_would_get_the_conversations_fails_the_profile(desk):
+    desk.apply()
+    desk.append(".env", "HTTP_PROXY=http://proxy.example:3128\nNO_PROXY=localhost\n")
+    assert "proxy" in desk.faults()["profile"].actual
+    desk.append(".env", "no_proxy=localhost,127.0.0.1\n")
+    assert desk.faults() == {}
