@@ -1,10 +1,10 @@
 """A write's way through the journal: accepted, delivered, and then stored or parked."""
 
 import json
+import secrets
 import shutil
 import sqlite3
 import time
-import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -45,7 +45,7 @@ class Queue:
         target = self._memory_with_id(write.memory_id) if write.memory_id else None
         user_id, agent_id = (target.user_id, target.agent_id) if target else (write.user_id, write.agent_id)
         values = {
-            "id": uuid.uuid4().hex[:16],
+            "id": _new_id(),
             "idempotency_key": key,
             "kind": write.kind,
             "lane": user_id or ANY_LANE,
@@ -180,6 +180,11 @@ class Queue:
             raise JournalFullError(f"the journal is at its limit of {limit // 2**20} MiB")
         if shutil.disk_usage(self._db.path.parent).free - size < DISK_RESERVE:
             raise JournalFullError("the journal's disk is full")
+
+
+def _new_id() -> str:
+    """In order of time, so that the indexes grow at their ends. Random ids cost more the larger the journal."""
+    return f"{time.time_ns() // 1000:013x}{secrets.randbits(12):03x}"
 
 
 def _set_state(
