@@ -12,6 +12,7 @@ from .vectors import without_vectors
 Coroutine = Callable[..., Awaitable[Any]]
 
 CACHED_VECTORS = 500  # Hy-Memory would keep 10,000, over a gigabyte at 4,096 dimensions
+_LONGEST_HISTORY = 12_000  # characters
 
 # The tags that extraction is shown, by (user, agent). 1.x reads the whole bank for them at every write.
 known_tags: dict[tuple[str, str], set[str]] = {}
@@ -80,6 +81,17 @@ def _remembering_tags(original: Coroutine) -> Coroutine:
     return collect
 
 
+def _brief_history(original: Coroutine) -> Coroutine:
+    """Users' messages are shown whole. One that nearly filled the model's context would fail every later write."""
+
+    async def history(*args: Any, **kwargs: Any) -> str:
+        with setting(without_vectors, True):
+            text: str = await original(*args, **kwargs)
+        return text if len(text) <= _LONGEST_HISTORY else f"...{text[-_LONGEST_HISTORY:]}"
+
+    return history
+
+
 def _without_tool_messages(original: Any) -> Any:
     """With the coding store off, Hy-Memory no longer takes tool traffic out of a conversation."""
     has_any, strip = (
@@ -126,7 +138,7 @@ def adapt() -> None:
     if not sdk.version().startswith("1."):
         _replace("pipelines.system2_agent:fact_has_unreviewed_sources", _digested_once)
     _replace("pipelines.writer:MemoryWriter._collect_existing_tags", _remembering_tags)
-    _replace("pipelines.writer:MemoryWriter._get_recent_history", _with(without_vectors, True))
+    _replace("pipelines.writer:MemoryWriter._get_recent_history", _brief_history)
     _replace("client:HyMemoryClient._parse_input", _without_tool_messages)
     client = sdk.find("client:HyMemoryClient")
     client._spawn_search_dedup = lambda *_, **__: None

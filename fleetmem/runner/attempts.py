@@ -34,11 +34,11 @@ def _without_text(result: dict[str, Any]) -> dict[str, Any]:
 class Attempts:
     def __init__(self, bank: Bank) -> None:
         self._bank = bank
-        self._folder = bank.settings.stores / "fleetmem_undo"
+        self._folder = bank.settings.undo_folder
         if not self._folder.exists():
             self._folder.mkdir()
             sync_folder(self._folder.parent)
-        self._ledger = Ledger(bank.settings.stores / "fleetmem_ledger.db")
+        self._ledger = Ledger(bank.settings.ledger_file)
         self._lock = threading.Lock()
         self._open: dict[str, _Attempt] = {}
         self._undone: deque[str] = deque(maxlen=1000)  # an undo can overtake its attempt's request

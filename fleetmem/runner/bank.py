@@ -31,7 +31,7 @@ class Bank:
         self.version: str = sdk.version()
         _lock(Path(settings.data_dir))
         settings.stores.mkdir(exist_ok=True)
-        self._graph_path = settings.stores / "kuzu_db"
+        self._graph_path = settings.graph_file
         self.graph = self._open_graph() if self._wants_graph() else None
         self.client = sdk.find("server:_get_client")()
         sdk.require_of(self.client, sdk.CLIENT_NAMES)

@@ -32,7 +32,7 @@ class Mender:
         self._job = job
         self._progress = progress
         self._counts: dict[str, int] = {}
-        self._graph_path = settings.stores / "kuzu_db"
+        self._graph_path = settings.graph_file
         self._loop = asyncio.new_event_loop()
         self._embedder = _embed_service()
 
@@ -85,8 +85,8 @@ class Mender:
 
     def _undo_interrupted_writes(self, chroma: Any, graph: Graph | None) -> None:
         """Before the repair, since an undo log names rows as they were."""
-        ledger = Ledger(self._settings.stores / "fleetmem_ledger.db")
-        for left in UndoLog.left_in(self._settings.stores / "fleetmem_undo"):
+        ledger = Ledger(self._settings.ledger_file)
+        for left in UndoLog.left_in(self._settings.undo_folder):
             if ledger.result(left.attempt_id) is None:
                 restore_rows(chroma, left)
                 if graph:

@@ -61,6 +61,18 @@ class Settings:
     def stores(self) -> Path:
         return Path(self.data_dir, "data")
 
+    @property
+    def graph_file(self) -> Path:
+        return self.stores / "kuzu_db"
+
+    @property
+    def ledger_file(self) -> Path:
+        return self.stores / "fleetmem_ledger.db"
+
+    @property
+    def undo_folder(self) -> Path:
+        return self.stores / "fleetmem_undo"
+
     def environment(self) -> dict[str, str]:
         pinned = self._pinned()
         for name, value in self.env.items():

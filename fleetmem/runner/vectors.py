@@ -13,6 +13,8 @@ from .logs import describe
 from .undo_log import UndoLog
 
 PAGE = 100
+# Chroma binds a variable of SQLite's for each row that it is given or reads, and fails at 32,766.
+_PAGE_WITHOUT_VECTORS = 2000
 WHOLE = ["metadatas", "documents", "embeddings"]
 
 without_vectors = contextvars.ContextVar("without_vectors", default=False)
@@ -48,26 +50,36 @@ class _Turns:
 _turns = _Turns()
 
 
+def _selected(get: Any, collection: Any, request: dict[str, Any]) -> list[str]:
+    """Hy-Memory sets a limit to get the latest rows, or all of them. Chroma would give it the oldest."""
+    where, limit = request.get("where"), request.get("limit")
+    with _turns.reading():
+        if not (where and limit) or request.get("offset"):
+            return list(get(collection, include=[], **request)["ids"])
+        ids: list[str] = get(collection, include=[], where=where)["ids"]
+    # Basic info is a chain of changes, which is wrong without any one of them.
+    return ids if {"layer": {"$eq": BASIC_INFO}} in where.get("$and", []) else ids[-limit:]
+
+
 def _get(get: Any, collection: Any, /, **request: Any) -> Any:
     include = request.pop("include", ["metadatas", "documents"])
     if without_vectors.get():
-        with _turns.reading():
-            found = get(collection, include=[part for part in include if part != "embeddings"], **request)
-        return {**found, "embeddings": []}
-    if "embeddings" not in include:
-        with _turns.reading():
-            return get(collection, include=include, **request)
+        include = [part for part in include if part != "embeddings"]
+    ids, only = request.get("ids"), {"where": request.get("where")}
+    if ids is None:
+        ids, only = _selected(get, collection, request), {}
+        if not include:
+            return {"ids": ids}
     # All of a bank's vectors in one call would hold the interpreter, and so every search, for seconds.
-    ids = request.get("ids")
-    if ids is None or len(request) > 1:
-        ids = _get(get, collection, include=[], **request)["ids"]
-    whole: dict[str, list[Any]] = {part: [] for part in ["ids", *include]}
-    for start in range(0, len(ids), PAGE):
+    size = PAGE if "embeddings" in include else _PAGE_WITHOUT_VECTORS
+    whole: dict[str, list[Any]] = {part: [] for part in ["ids", "embeddings", *include]}
+    for start in range(0, len(ids), size):
         with _turns.reading():
-            page = get(collection, ids=ids[start : start + PAGE], include=include)
-        page["embeddings"] = [vector.tolist() for vector in page["embeddings"]]
-        for part, values in whole.items():
-            values += page[part]
+            page = get(collection, ids=ids[start : start + size], include=include, **only)
+        if "embeddings" in include:
+            page["embeddings"] = [vector.tolist() for vector in page["embeddings"]]
+        for part in ["ids", *include]:
+            whole[part] += page[part]
     return whole
 
 
@@ -110,6 +122,11 @@ def _change(change: Any, collection: Any, **request: Any) -> Any:
         _remember(activity, collection, request)
         if activity.stated_at is not None:
             _date(activity.stated_at, request, in_place=change.__name__ == "update")
+    ids, size = request.get("ids") or [], _PAGE_WITHOUT_VECTORS
+    while change.__name__ == "delete" and len(ids) > size:
+        with _turns.writing():
+            change(collection, **request | {"ids": ids[:size]})
+        ids = request["ids"] = ids[size:]
     with _turns.writing():
         return change(collection, **request)
 

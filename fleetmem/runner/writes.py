@@ -69,7 +69,18 @@ def _find_target(bank: Bank, write: Write) -> Row | None:
     )
 
 
-def _send(write: Write, target: Row | None) -> stock.Reply:
+def _with_agents(bank: Bank, scope: dict[str, Any]) -> dict[str, Any]:
+    """Given sessions and no agent, Hy-Memory would look under `default_agent` alone, and report success."""
+    if scope.get("agent_ids") or not scope.get("session_ids"):
+        return scope
+    where = {"$and": [{"user_id": scope["user_id"]}, {"session_id": {"$in": scope["session_ids"]}}]}
+    agents = {row["agent_id"] for row in read_rows(bank.collection, where=where).values()}
+    return scope | {"agent_ids": sorted(agents)}
+
+
+def _send(bank: Bank, write: Write, target: Row | None) -> stock.Reply:
+    if write.kind is Kind.DELETE_ALL:
+        return stock.ask("POST", "/api/v1/delete_all", _with_agents(bank, write.body))
     if write.kind not in (Kind.UPDATE, Kind.DELETE):
         return stock.ask("POST", f"/api/v1/{write.kind}", write.body)
     if target is None:
@@ -111,7 +122,7 @@ def perform(bank: Bank, write: Write, log: UndoLog) -> dict[str, Any]:
     target = _find_target(bank, write) if write.memory_id else None
     with setting(current, activity):
         imported = Import(bank, write.body, activity).run() if write.kind is Kind.IMPORT else None
-        status, reply = imported.reply if imported else _send(write, target)
+        status, reply = imported.reply if imported else _send(bank, write, target)
     activity.settle()
     after = read_rows(bank.collection, ids=list(activity.before))
     _note_tags(write, after)
