@@ -8,7 +8,8 @@ if [ $# -gt 0 ]; then
     mkdir -p "${keys%/*}"
     [ -O "${keys%/*}" ]
     while [ $# -gt 0 ]; do
-        value=$(sed 's/\r$//; s/[\\"$`]/\\&/g' "$2")
+        value=$(LC_ALL=C sed '1s/^\xef\xbb\xbf//; s/\r$//; s/[\\"$`]/\\&/g' "$2")
+        case $value in *[![:space:]]*) ;; *) echo "$2 is empty. Put the secret in it." >&2; exit 1 ;; esac
         printf '%s="%s"\n' "$1" "$value"
         shift 2
     done > "$keys.new"
