@@ -61,8 +61,13 @@ def _read_note(path: Path) -> dict[str, Any]:
         note = json.loads(path.read_bytes())
         if note["format"] > memory_hook.FORMAT:
             raise ErrandError(f"{path} is from a newer fleetmem. Upgrade this one.")
-        return {key: note[key] for key in ("at", "files", "call")}
-    except (ValueError, KeyError, TypeError):
+        files = {
+            name: {"text": str(seen["text"]), "changed_at": float(seen["changed_at"] or note["at"])}
+            for name, seen in note["files"].items()
+            if "error" not in seen
+        }
+        return {"at": float(note["at"]), "files": files, "call": note["call"]}
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise ErrandError(f"{path} is damaged. Move it away.") from None
 
 

@@ -175,8 +175,9 @@ def test_a_damaged_note_or_a_newer_archive_is_an_error_and_nothing_is_lost(desk,
     agent.holds("Likes tea", "Rows")
     agent.removes("tea", "Rows")
     damaged = agent.home / memory_hook.NOTES / "9.json"
-    damaged.write_text("{")
-    assert agent.poll() == {"error": f"{damaged} is damaged. Move it away."}
+    for text in ("{", '{"format": 1, "at": 1, "call": null, "files": {"USER.md": {}}}'):
+        damaged.write_text(text)
+        assert agent.poll() == {"error": f"{damaged} is damaged. Move it away."}
     damaged.unlink()
     assert agent.archived() == [("Likes tea", "promoted")]
     assert check_archive(desk.see()).status == "pass"
