@@ -20,7 +20,7 @@ from fleetmem.controller.placements import Placements
 from fleetmem.controller.profile_survey import applied_profiles
 from fleetmem.controller.profiled_hosts import ProfiledHosts
 from fleetmem.errors import FleetmemError
-from fleetmem.host import bank, records
+from fleetmem.host import archive_capture, archive_store, bank, records
 from fleetmem.host.layout import Layout
 from fleetmem.inventory.load import load_inventory
 from fleetmem.inventory.model import Host, Supervisor
@@ -79,6 +79,21 @@ def lease(release):
 
 def profiles(release):
     return applied_profiles(_link(release))
+
+
+def archive(release):
+    with archive_store.opened(str(release / "host")) as opened:
+        held = opened.held("ops", str(SCRATCH / "fleet/home/.hermes/profiles/ops"))
+        return {"entries": opened.entries(), "held": held, "taken": sorted(opened.taken("ops"))}
+
+
+def hook_notes(release):
+    """Into a new archive, which can know of the entry that was removed only from the note."""
+    root, asked = str(release / "new root"), {"home": str(release / "home"), "auto_after": None}
+    if error := archive_capture.poll(root, {"ops": asked})["ops"].get("error"):
+        raise FleetmemError(error)
+    with archive_store.opened(root) as opened:
+        return [(entry.file, entry.text, entry.since) for entry in opened.entries()]
 
 
 def resting_secrets(release):
@@ -159,7 +174,7 @@ READERS = {
     for reader in (
         *(journal, node_files, lease, profiles, resting_secrets, manifest, label, ledger, undo_logs),
         *(controller_state, placements, grants, profiled_hosts, wiki_record),
-        *(export, inventory, probe_suite, bench_config),
+        *(archive, hook_notes, export, inventory, probe_suite, bench_config),
     )
 }
 

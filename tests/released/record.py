@@ -16,6 +16,7 @@ from uv import find_uv_bin
 from tests.released import SCRATCH, files
 
 REPOSITORY = Path(__file__).parents[2]
+_FOR_TESTS = ("pytest", "psutil")
 # The repository comes last on the path, so that `fleetmem` is the installed release.
 _AS_RELEASE = "import sys; sys.path.append(sys.argv[1]); from tests.released.record import record; record()"
 
@@ -26,7 +27,18 @@ def install(commit):
         ["git", "clone", "--quiet", "--no-checkout", REPOSITORY, source],
         ["git", "-C", source, "checkout", "--quiet", commit],
         [uv, "venv", "--quiet", "--python", sys.executable, SCRATCH / "venv"],
-        [uv, "pip", "install", "--quiet", "-p", python, "-c", source / "constraints.txt", source, "pytest"],
+        [
+            uv,
+            "pip",
+            "install",
+            "--quiet",
+            "-p",
+            python,
+            "-c",
+            source / "constraints.txt",
+            source,
+            *_FOR_TESTS,
+        ],
     ):
         subprocess.run(command, check=True)
     return python

@@ -8,7 +8,7 @@ from pathlib import Path
 from fleetmem.demo.faults import Hangs, NotJson, Thinks
 from fleetmem.demo.listener import Listener
 from fleetmem.demo.sentences import topic_facts
-from fleetmem.host import rollout
+from fleetmem.host import memory_hook, rollout
 from fleetmem.host.layout import Layout
 from fleetmem.node.keyring import Keyring
 from tests.released import files
@@ -27,12 +27,16 @@ def run(folder, release):
         host = fleet.inventory["hosts"]["atlas"]
         host["python"] = _linked(host["python"], folder / "hy-memory")
         fleet.profile["hermes"] = _linked(fleet.profile["hermes"], folder / "hermes")
+        fleet.inventory["profiles"]["plain"] = dict(fleet.profile)
+        fleet.inventory["agents"]["main"]["profile"] = "plain"
+        fleet.profile["wiki"] = {"path": str(folder / "vault"), "server": ["cat"]}
         fleet.inventory["sidecar"]["llm"]["price"] = {"input": 0.5, "output": 1.0}
         fleet.inventory["notify"] = [f"json://127.0.0.1:{free_port()}"]  # never answers, so letters stay
         fleet.policies["alerts"] = {"alertmanager": [f"http://127.0.0.1:{alertmanager.server_address[1]}"]}
         fleet.run("apply")
         _change(fleet, release)
         _fill(fleet, release)
+        _evict(fleet, release)
         _digest_back_up_and_restore(fleet, release)
         _go_wrong(fleet)
         _steer(fleet, release)
@@ -78,6 +82,30 @@ def _fill(fleet, release):
     fleet.drain()
 
 
+def _evict(fleet, release):
+    """As Hermes's memory tool would, with the hook before each call. The last note is kept unread."""
+    home, entries = (
+        fleet.home("ops"),
+        ["Likes tea", "Rides a tandem", "Plays chess", "Owns a kiln", "Bakes rye"],
+    )
+    (home / "memories").mkdir(exist_ok=True)
+
+    def remove_last():
+        (home / "memories/MEMORY.md").write_text("\n§\n".join(entries))
+        memory_hook.note(home, {"action": "remove", "old_text": entries.pop()})
+        (home / "memories/MEMORY.md").write_text("\n§\n".join(entries))
+
+    for _ in range(3):
+        remove_last()
+    fleet.run("run", "--once", expect=None)
+    promoted, forgotten, _ = fleet.run("archive", "list", "--json").json["entries"]
+    fleet.run("archive", "promote", promoted["id"])
+    fleet.run("archive", "forget", forgotten["id"], "--yes")
+    remove_last()
+    for name in ("memories/MEMORY.md", memory_hook.NOTES):
+        files.keep(home / name, release / "home" / name)
+
+
 def _digest_back_up_and_restore(fleet, release):
     fleet.policies["digest"] = {"schedule": "* * * * *"}
     slot = (fleet.report().installed_at // 60 + 1) * 60
@@ -106,9 +134,7 @@ def _go_wrong(fleet):
 
 def _steer(fleet, release):
     vault = fleet.folder / "vault"
-    for name in ("wiki/_index/index.md", "raw/clip.md"):
-        (vault / name).parent.mkdir(parents=True)
-        (vault / name).write_text("A note.\n")
+    (vault / "raw/clip.md").write_text("A note.\n")
     fleet.run("wiki", "check", vault, expect=1)
     fleet.run("silence", "add", "disk_low", "--limit", "atlas", "--reason", "a new disk is coming")
     fleet.run("alerts", "rebaseline", "atlas")
@@ -129,5 +155,7 @@ def _crash(fleet, release):
     ops.say("The library card is lost.", {"Idempotency-Key": "once"})
     fleet.kill_node()
     files.keep(fleet.data_dir() / "data/fleetmem_undo", release / "undo")
-    for name in ("applied.json", "launch.json", "profiles", "journal.db", "journal.db-wal"):
+    for name in ("applied.json", "launch.json", "archive.db", "journal.db", "journal.db-wal"):
         files.keep(fleet.root() / name, release / "host" / name)
+    for record in fleet.root().glob("profiles/*.json"):
+        files.keep(record, release / "host/profiles" / record.name)

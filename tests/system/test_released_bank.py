@@ -4,12 +4,13 @@ import pytest
 
 from tests.released.files import RELEASES, unpack
 
+OLDEST_IN_CI = [RELEASES[0], *(pytest.param(later, marks=pytest.mark.long) for later in RELEASES[1:])]
 IN_THE_SNAPSHOT = ["The boiler supplier is Contoso.", "The cellar key is under the mat."]
 STORED_SINCE = ["The garage door is grey.", "The orchard ladder is tall."]
 UNDELIVERED = ["The bakery oven is hot.", "The library card is lost."]
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+@pytest.mark.parametrize("release", OLDEST_IN_CI, ids=lambda release: release.name)
 def test_a_released_snapshot_is_restored_and_its_journal_is_replayed_onto_it(make_fleet, release, tmp_path):
     fleet, recorded = make_fleet(), unpack(release, tmp_path / "release")
     fleet.root().mkdir()

@@ -23,6 +23,8 @@ VERSIONED = {
     "snapshots/*/manifest.json": "manifest",
     "snapshots/*/data/fleetmem-bank.json": "label",
     "snapshots/*/data/fleetmem_ledger.db": "ledger",
+    "host/archive.db": "archive",
+    "home/fleetmem/memory-calls/*.json": "hook_notes",
     "undo/*.jsonl": "undo_logs",
     "state/controller.db": "controller_state",
     "state/placements.json": "placements",
