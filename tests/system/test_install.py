@@ -13,6 +13,7 @@ from tests.support.fleet import LocalFleet
 from tests.support.installed import ROOT, build_wheel, git_url, with_pip, with_uv_tool
 from tests.support.real_fleet import settings_of_uv
 from tests.support.tools import TOOLS, program
+from tests.support.waiting import wait_until
 
 long = pytest.mark.long
 
@@ -52,8 +53,11 @@ def test_an_installed_fleetmem_runs_the_demo_and_rolls_out_over_ssh(
     for claim in ("model is scripted", "of which 0 failed", "writes_too_fast", "token_cap_hit", "cleaned up"):
         assert claim in output
     assert [path for path in scratch.iterdir() if not path.match("uv-*.lock")] == []
-    commands = [" ".join(process.info["cmdline"] or ()) for process in psutil.process_iter(["cmdline"])]
-    assert not [command for command in commands if str(scratch) in command]
+    wait_until(lambda: not runs_in(scratch), "the nodes, which free their locks first, to end")
+
+
+def runs_in(folder):
+    return any(str(folder) in " ".join(p.info["cmdline"] or ()) for p in psutil.process_iter(["cmdline"]))
 
 
 def run_demo(fleetmem, scratch):
