@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fleetmem.errors import BadInputError
+from fleetmem.protocol import plain_json
 
 _TEXT_KEYS = ("data", "text", "messages")  # those of Hy-Memory's own `add`
 _SHAPE = 'Write {"messages": [{"role": "user", "content": "..."}]} or {"text": "..."}.'
@@ -26,6 +27,8 @@ class Conversation:
         given = [body[key] for key in _TEXT_KEYS if key in body] if isinstance(body, dict) else []
         if len(given) != 1 or not _is_talk(given[0]):
             raise ValueError(f"this is not a conversation. {_SHAPE}")
+        if plain_json.is_too_deep(body) or not plain_json.is_plain(given[0]):
+            raise ValueError("this holds NaN, half of a character or deep nesting. Remove it.")
         memory_at = body.get("memory_at")
         try:
             return cls(given[0], None if memory_at is None else _in_utc(memory_at))

@@ -20,6 +20,7 @@ CREATE TABLE rows (
     sameness TEXT, wording TEXT, key TEXT, excerpt TEXT, memory TEXT, dropped TEXT, detail TEXT, fate TEXT, result TEXT
 );
 CREATE INDEX by_id ON rows (source, id);
+CREATE INDEX by_replaces ON rows (source, replaces);
 CREATE INDEX by_sameness ON rows (sameness);
 CREATE INDEX by_key ON rows (key);
 CREATE INDEX by_date ON rows (at, seq);

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 
 from fleetmem.demo.gateway import ScriptedGateway
 from fleetmem.host.layout import CONTROL_SOCKET, Layout
+from fleetmem.packaged import packaged_folder
 from tests.support.fleet import KEY, LocalFleet, request
 from tests.support.odd_input import NAME, changes_to, edits_to, fuzz, json_with
 from tests.support.waiting import free_port
@@ -159,11 +160,12 @@ def test_no_damaged_request_gets_a_server_error(fleet, unharmed, sent):
 @example("search", {"limit": "null"})
 @example("search", {"limit": str(2**70)})
 @example("search", {"agent_ids": "0"})
+@example("search", {"agent_ids": "[null]"})
 @example("list", {"user_id": '"\\ud83d"'})
 def test_a_bad_read_is_refused_and_never_passes_for_an_outage(fleet, unharmed, route, changes):
     body = json_with({"query": "city", "user_id": "sam-ops"}, changes)
     reply = request(fleet.port(), "POST", f"/api/v1/{route}", body.encode())
-    assert reply.status in (200, 400), reply
+    assert reply.status in (200, 400, 404), reply  # 1.x has no user_profile
     assert "runner answered" not in reply.json.get("degraded_reason", "")
 
 
@@ -180,6 +182,26 @@ def test_a_write_is_refused_or_leaves_a_bank_that_can_be_read_and_corrected(flee
         main.store("The van colour is blue.")
         assert main.post("list", {"user_id": main.user_id}).status == 200
         assert "blue" in main.recall("What is the van colour?")
+
+
+def test_odd_rows_of_an_import_are_stored_or_reported_and_come_out_again(fleet, unharmed):
+    odd = [
+        {"valid_until": "9999-12-31T23:59:59-12:00"},
+        {"valid_until": "9998-12-31"},
+        {"created_at": "1970-01-01T00:00:01Z"},
+        {"tags": ["a\0", "", NAME], "owner": NAME},
+        {"fields": {"": 2**70, NAME: [{"a": None}]}, "layer": "l0_basic_info"},
+        {"fields": {"a": float("nan")}},
+        {"fields": {"a": "\ud83d"}},
+    ]
+    rows = ({"content": f"{NAME} {n}", "layer": "l2_fact"} | row for n, row in enumerate(odd))
+    (file := fleet.folder / "odd.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+    said = fleet.run("migrate", file, "--from", "jsonl", "--agent", "ops", expect=None).text
+
+    exported = {json.loads(line)["content"] for line in fleet.run("export", "ops").out.splitlines()}
+    assert {f"{NAME} {n}" for n in range(5)} <= exported and "odd.jsonl:6" in said and "odd.jsonl:7" in said
+    assert fleet.agent("ops").memories() and NAME in fleet.agent("ops").recall(f"{NAME} 1")
 
 
 @fuzz(150)
@@ -199,6 +221,21 @@ def test_a_control_request_gets_its_result_or_a_reason(fleet, unharmed, op, chan
 
 def test_a_control_request_that_is_too_long_is_told_so(fleet, unharmed):
     assert "too long" in ask_node(fleet, SECRET * 2**18)["error"]
+
+
+@pytest.mark.parametrize(
+    ("content", "secret"),
+    [(f"\ufeff{NAME}`id`\r\n", f"{NAME}`id`"), (" \n", None)],
+    ids=["saved on Windows", "blank"],
+)
+def test_a_gateway_that_boots_alone_reads_a_host_file_as_the_node_does(tmp_path, content, secret):
+    (file := tmp_path / NAME).write_bytes(content.encode())
+    script, keys = packaged_folder("units") / "hermes-await-keys.sh", tmp_path / "run/keys"
+    done = subprocess.run(["sh", script, keys, "A", file], capture_output=True, text=True, timeout=60)
+    if secret is None:
+        assert done.returncode == 1 and "is empty" in done.stderr and not keys.exists()
+    else:
+        assert subprocess.check_output(["sh", "-c", '. "$0"; printf %s "$A"', keys], text=True) == secret
 
 
 @pytest.mark.long

@@ -8,10 +8,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from fleetmem.node.gate.read_options import with_typed_options
+from fleetmem.node.gate.read_options import ListingOptions, SearchOptions, with_typed_options
 from fleetmem.node.journal.entries import NewWrite
 from fleetmem.protocol import plain_json
 from fleetmem.protocol.spec import CANARY_USER, HostSpec
+from fleetmem.protocol.wire import Wire
 from fleetmem.protocol.writes import WriteKind
 
 LARGEST_REQUEST = 8 * 2**20
@@ -129,14 +130,17 @@ def admit_search(body: Mapping[str, Any]) -> dict[str, Any]:
     # A client names its session on every call, and still wants to recall the earlier ones.
     if not body.get("session_ids"):
         scope.pop("session_ids", None)
-    blank = [key for key in ("agent_ids", "session_ids") if not body.get(key)]  # Hy-Memory fails on a 0
-    return _typed({key: value for key, value in body.items() if key not in blank}) | scope
+    rest = dict(body)
+    for key in ("agent_ids", "session_ids"):
+        if rest.pop(key, None):  # if it holds only blanks, it still narrows the search
+            scope.setdefault(key, [""])
+    return _typed(rest, SearchOptions) | scope
 
 
 def admit_listing(body: Mapping[str, Any]) -> dict[str, Any]:
     for key in ("user_id", "agent_id"):
         identifier(body, key)
-    return _typed(body)
+    return _typed(body, ListingOptions)
 
 
 def admit_metrics(query: Mapping[str, str]) -> None:
@@ -144,9 +148,9 @@ def admit_metrics(query: Mapping[str, str]) -> None:
         raise RefusedError("minutes must be a whole number of at most 8 digits")
 
 
-def _typed(body: Mapping[str, Any]) -> dict[str, Any]:
+def _typed(body: Mapping[str, Any], options: type[Wire]) -> dict[str, Any]:
     try:
-        return with_typed_options(body)
+        return with_typed_options(body, options)
     except ValidationError as error:
         problem = error.errors()[0]
         raise RefusedError(f"{problem['loc'][0]}: {problem['msg']}") from None

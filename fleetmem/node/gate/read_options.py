@@ -7,23 +7,27 @@ from pydantic import AfterValidator
 
 from fleetmem.protocol.wire import Wire
 
-_MOST = 10_000_000  # more than a bank holds; far beyond it, Chroma fails
-_Count = Annotated[int, AfterValidator(lambda count: max(-_MOST, min(count, _MOST)))]
+_MOST_HITS = 10_000  # Chroma makes room for all that are asked for: millions keep the runner busy for minutes
+_Hits = Annotated[int, AfterValidator(lambda count: min(count, _MOST_HITS))]
 
 
-class _Options(Wire):
-    limit: _Count | None = None
-    offset: _Count | None = None
-    schema_limit: _Count | None = None
-    profile_limit: _Count | None = None
+class ListingOptions(Wire):
+    limit: int | None = None
+    offset: int | None = None
+    order: str | None = None
+
+
+class SearchOptions(Wire):
+    limit: _Hits | None = None
+    schema_limit: _Hits | None = None
+    profile_limit: _Hits | None = None
     min_score: float | None = None
     schema_min_score: float | None = None
     profile_min_score: float | None = None
     reader: str | None = None
-    order: str | None = None
 
 
-def with_typed_options(body: Mapping[str, Any]) -> dict[str, Any]:
+def with_typed_options(body: Mapping[str, Any], options: type[Wire]) -> dict[str, Any]:
     """A null is left out, so that the default holds. Raises pydantic's ValidationError."""
     given = {key: value for key, value in body.items() if value is not None}
-    return given | _Options.model_validate(given).model_dump(exclude_unset=True)
+    return given | options.model_validate(given).model_dump(exclude_unset=True)

@@ -59,6 +59,14 @@ def test_a_delete_all_cannot_hold_up_its_user_with_a_million_rounds():
         admission.admit_delete_all({"user_id": "sam", "agent_ids": many, "session_ids": many})
 
 
+def test_a_search_for_millions_of_hits_is_cut_down_and_a_listing_is_not():
+    asked = BODY | {"limit": 10**7}
+    assert (admission.admit_search(asked)["limit"], admission.admit_listing(asked)["limit"]) == (
+        10_000,
+        10**7,
+    )
+
+
 def test_facts_that_are_all_blank_are_refused():
     with pytest.raises(RefusedError, match="required"):
         admission.admit_add(WriteKind.ADD_EXTRACTED, BODY | {"contents": ["", " "]}, SPEC, NOW)
