@@ -10,7 +10,7 @@ from fleetmem.protocol.spec import SidecarSpec
 
 _HOUR = 3600
 RECENT = 48 * _HOUR  # A nightly digest may miss one night.
-TAKE_OVER = "let fleetmem run it (`fleetmem adopt`, then `fleetmem apply`)"
+TAKE_OVER = "let fleetmem run it (begin with `fleetmem adopt`, on the host that you audited)"
 
 
 @dataclass(frozen=True)
