@@ -24,6 +24,7 @@ from fleetmem.demo.gateway import ScriptedGateway, topic_facts
 from tests.support.fleet import LocalFleet, request
 from tests.support.stock import StockSidecar
 from tests.support.tools import HY_VERSIONS
+from tests.support.waiting import wait_until
 
 DIMS, FACTS, DIGEST_SECONDS = 4096, 2000, 20
 SCOPE = {"user_id": "sam-ops", "agent_id": "ops"}
@@ -38,12 +39,20 @@ class Traffic:
         over = threading.Event()
         with ThreadPoolExecutor(200) as pool:
             ticker = pool.submit(self._tick, pool, over)
-            time.sleep(2)
-            action()
-            time.sleep(3)
-            over.set()
+            try:
+                self._for_at_least(2)
+                action()
+                self._for_at_least(3)
+            finally:
+                over.set()
             ticker.result()
         return self
+
+    def _for_at_least(self, seconds):
+        """And until a search is answered, so that a gap always has two ends."""
+        since = time.monotonic()
+        time.sleep(seconds)
+        wait_until(lambda: max(self.answered, default=0) > since, "a full answer")
 
     def _tick(self, pool, over):
         for number in itertools.count():
