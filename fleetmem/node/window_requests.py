@@ -61,4 +61,7 @@ class WindowRequests:
 
     async def _snapshots(self, _: requests.GetSnapshots) -> requests.Snapshots:
         shelf = self._parts.shelf
-        return requests.Snapshots(folder=str(shelf.folder), snapshots=tuple(shelf.snapshots()))
+        found, unreadable = shelf.survey()
+        return requests.Snapshots(
+            folder=str(shelf.folder), snapshots=tuple(found), unreadable=tuple(unreadable)
+        )

@@ -170,6 +170,7 @@ class GetWindows(Request[Windows]):
 class Snapshots(Wire):
     folder: str
     snapshots: tuple[Snapshot, ...]  # newest first
+    unreadable: tuple[str, ...] = ()  # why, for each that is left out
 
 
 class GetSnapshots(Request[Snapshots]):

@@ -51,16 +51,22 @@ class Shelf:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def snapshots(self) -> list[Snapshot]:
-        """Newest first. One whose manifest cannot be read is left where it is."""
-        found = []
-        for folder in self.folder.glob("*/"):
+    def survey(self) -> tuple[list[Snapshot], list[str]]:
+        """The snapshots, newest first, and what is wrong with each that cannot be read. Those stay where they are."""
+        found, unreadable = [], []
+        for folder in sorted(self.folder.glob("*/")):
             try:
                 if folder.is_dir() and folder.suffix != _PARTIAL:
                     found.append(read_manifest(folder))
             except SnapshotError as error:
-                logger.error("%s", error)
-        return sorted(found, key=lambda snapshot: snapshot.taken_at, reverse=True)
+                unreadable.append(str(error))
+        return sorted(found, key=lambda snapshot: snapshot.taken_at, reverse=True), unreadable
+
+    def snapshots(self) -> list[Snapshot]:
+        found, unreadable = self.survey()
+        for why in unreadable:
+            logger.error("%s", why)
+        return found
 
     def stores(self, snapshot_id: str) -> Path:
         return self.folder / snapshot_id / "data"

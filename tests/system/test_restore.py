@@ -107,3 +107,7 @@ def test_a_restore_can_stop_short_and_a_copy_restores_onto_a_new_host(make_fleet
     successor.agent("ops").store(early)
     successor.run("restore", "nas", "--yes", "--from", fleet.folder / "copies")
     assert successor.agent("ops").facts() == [early, kept]
+
+    (snapshot,) = successor.run("backup", "--json").json["windows"]
+    (successor.root("nas") / "snapshots" / snapshot["snapshot"] / "manifest.json").write_text("{")
+    assert f"{snapshot['snapshot']}/manifest.json is" in successor.run("backup", "list", expect=1).err

@@ -50,6 +50,11 @@ def command(listing: str | None, limit: tuple[str, ...], to: Path | None, as_jso
         if not isinstance(shelf, FleetmemError)
         for snapshot in shelf.snapshots
     ]
+    results |= {
+        host: FleetmemError(f"{' '.join(shelf.unreadable)} Such a snapshot cannot be restored.")
+        for host, shelf in results.items()
+        if not isinstance(shelf, FleetmemError) and shelf.unreadable
+    }
     if as_json:
         print_json({"snapshots": snapshots, "errors": errors_json(results)})
     else:
