@@ -130,7 +130,8 @@ def _read(
             behind[host.name] = FleetmemError("; ".join(dict.fromkeys(troubles.values())))
         return archive.entries(link, words)
 
-    results = fleet.each([host for host in fleet.inventory.select(limit) if host.managed], caught(read))
+    with under_way():
+        results = fleet.each([host for host in fleet.inventory.select(limit) if host.managed], caught(read))
     found = [
         (host, entry)
         for host, result in results.items()

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from fleetmem.cli.completion import complete_hosts
+from fleetmem.cli.long_work import under_way
 from fleetmem.cli.options import json_option
 from fleetmem.cli.output import print_json, progress, say
 from fleetmem.cli.settings import current_settings
@@ -44,7 +45,8 @@ def command() -> None:
 @json_option
 def check(folder: Path, stale_days: int, host: str | None, as_json: bool) -> None:
     """Find what has rotted in the vault FOLDER. It spends nothing, only reads, and here needs no inventory."""
-    report = check_vault(*_open(folder, host), datetime.now().astimezone().date(), stale_days)
+    with under_way():
+        report = check_vault(*_open(folder, host), datetime.now().astimezone().date(), stale_days)
     code = ExitCode.FAILED if report.findings else ExitCode.UNKNOWN if report.unread else ExitCode.OK
     if as_json:
         print_json({"ok": code is ExitCode.OK, **asdict(report)})
