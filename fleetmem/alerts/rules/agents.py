@@ -43,7 +43,9 @@ def _wikis(sight: Sight) -> Iterator[Finding]:
         yield sight.finding(
             Name.WIKI_UNHEALTHY,
             Severity.WARNING,
-            f"The wiki {wiki.path} has {counts}." if counts else f"The wiki {wiki.path} cannot be checked.",
+            f"The wiki {wiki.path} has findings: {counts}."
+            if counts
+            else f"The wiki {wiki.path} cannot be checked.",
             f"Checked {ago(wiki.at, sight.now)}. {wiki.unread or ''}".strip(),
             f"fleetmem wiki check {shlex.quote(wiki.path)} --host {sight.host} --stale-days {wiki.stale_days}",
             subject=wiki.path,
