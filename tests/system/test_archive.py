@@ -90,12 +90,12 @@ def test_under_auto_an_evicted_entry_is_recalled_from_long_term_memory_and_a_cor
         fleet.run("run", "--once")
         shed = archived(fleet)["The shed is green."]
         assert (shed["state"], fleet.agent("ops").facts()) == ("waiting", facts)
+        journaled = len(fleet.run("writes", "list", "--all", "--json").json["writes"])
         for _ in range(2):
             promoted = fleet.run("archive", "promote", shed["id"], "--json").json
             assert [entry["state"] for entry in promoted["entries"]] == ["graduated"]
         assert fleet.agent("ops").facts() == sorted([*facts, "The shed is green."])
-        writes = fleet.run("writes", "list", "--all", "--json").json["writes"]
-        assert [write["kind"] for write in writes].count("import") == 2
+        assert len(fleet.run("writes", "list", "--all", "--json").json["writes"]) == journaled + 1
 
         found = fleet.run("archive", "search", "BOILER", "code", "--json").json
         (boiler,) = found["entries"]

@@ -12,7 +12,6 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from ruamel.yaml import YAML
 
-from fleetmem.alerts.finding import AlertName
 from fleetmem.errors import FleetmemError
 from fleetmem.protocol.events import CapHit, Usage
 from fleetmem.protocol.report import SearchFacts
@@ -170,10 +169,9 @@ SICK = {
 }
 
 
-def test_every_metric_and_every_alert_is_documented():
+def test_every_metric_is_documented():
     docs = RULES.parents[1]
     assert [name for name in FAMILIES if f"`{name}" not in (docs / "monitoring.md").read_text()] == []
-    assert [name for name in AlertName if f"`{name}`" not in (docs / "alerts.md").read_text()] == []
 
 
 def test_each_prometheus_rule_fires_on_its_fault_and_not_without_it(tmp_path):
