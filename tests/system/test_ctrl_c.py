@@ -45,7 +45,7 @@ def change_the_runner(fleet, size):
 def start_changing(fleet, size):
     change_the_runner(fleet, size)
     command = fleet.start("apply", **IN_FOREGROUND)
-    wait_until(lambda: f'"{size}"' in (fleet.root() / "applied.json").read_text(), "the change to begin")
+    read_until(command, "restart the runner")  # the change then lasts as long as a runner's start
     return command
 
 
