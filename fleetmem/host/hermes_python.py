@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import pwd
 from typing import Any
 
 from fleetmem.host import hermes_keys, programs
@@ -97,6 +98,9 @@ def _run(what: str, work: str, python: str, home: str, **arguments: Any) -> Any:
     environment |= {"HERMES_HOME": str(expand(home)), "HERMES_DISABLE_LAZY_INSTALLS": "1"}
     # Hermes makes files as it loads, and takes those of root for empty.
     owner = expand(home).stat() if os.getuid() == 0 else None
+    if owner and owner.st_uid:  # Hermes looks for settings in HOME too, and may not enter root's
+        homes = (user.pw_dir for user in pwd.getpwall() if user.pw_uid == owner.st_uid)
+        environment["HOME"] = next(homes, environment["HERMES_HOME"])
     command = [python, "-c", _FRAME.format(work=work)]
     output = programs.run(what, command, 180, json.dumps(arguments), environment, owner)
     found = json.loads(output.splitlines()[-1])
