@@ -122,12 +122,7 @@ def _settings(plan: ProfilePlan, seen: Situation) -> None:
     for mismatch in seen.own_mismatches():
         found, wanted = mismatch.found, mismatch.wanted
         edits.setdefault(mismatch.setting.file, {})[mismatch.setting.keys] = wanted
-        change = (
-            "add fleetmem's entry"
-            if mismatch.setting.item_mark
-            else f"{mismatch.shown(found)} -> {mismatch.shown(wanted)}"
-        )
-        plan.changes.append(f"{mismatch.setting.name}: {change}")
+        plan.changes.append(mismatch.change)
         if (
             mismatch.is_secret
             and isinstance(found, str)

@@ -29,11 +29,19 @@ class Mismatch:
             return f"{self.setting.name} lacks fleetmem's entry"
         return f"{self.setting.name} is {self.shown(self.found)}, not {self.shown(self.wanted)}"
 
+    @property
+    def change(self) -> str:
+        if self.setting.item_mark:
+            return f"{self.setting.name}: add fleetmem's entry"
+        return f"{self.setting.name}: {self.shown(self.found)} -> {self.shown(self.wanted)}"
+
     def shown(self, value: Any) -> str:
         """What is found in a file may be a key, or hold one in a URL or among a command's arguments."""
         if value is ABSENT or value == "":
             return "unset"
-        if value is self.wanted:  # it is the inventory's, so it holds no key
+        if (
+            value is self.wanted
+        ):  # the inventory's, with no key; never ask this of a list shared with the user
             return str(value)
         if self.is_secret or isinstance(value, list | dict) or looks_like_secret(str(value)):
             return "another value"

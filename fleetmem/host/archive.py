@@ -3,7 +3,6 @@
 import os
 import time
 import unicodedata
-from collections import Counter
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -32,13 +31,14 @@ def summary(root: str, agent: str, home: str) -> dict[str, Any]:
     notes = expand(home) / memory_hook.NOTES
     try:
         with opened(root) as archive:
-            found = archive.entries(agent)
+            counts, promoted = archive.counts(agent), archive.entries(agent, State.PROMOTED)
     except ErrandError as error:
         return {"error": str(error)}
-    promoted = [entry.promoted_at for entry in found if entry.state is State.PROMOTED and entry.promoted_at]
     return {
-        "counts": Counter(entry.state for entry in found),
-        "oldest_promoted_at": min(promoted, default=None),
+        "counts": counts,
+        "oldest_promoted_at": min(
+            (entry.promoted_at for entry in promoted if entry.promoted_at), default=None
+        ),
         "hook_blocked_by": str(notes) if os.path.lexists(notes) and not _owner_may_fill(notes) else None,
     }
 

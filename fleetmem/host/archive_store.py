@@ -42,6 +42,13 @@ class Archive:
         )
         return [Entry(**{**row, "cause": Cause(row["cause"]), "state": State(row["state"])}) for row in rows]
 
+    def counts(self, agent: str) -> dict[str, int]:
+        """By state."""
+        rows = self._db.execute(
+            "SELECT state, count(*) FROM entries WHERE agent = ? GROUP BY state", (agent,)
+        )
+        return dict(rows.fetchall())
+
     def put(self, entry: Entry) -> None:
         marks, changes = ", ".join("?" * len(_COLUMNS)), ", ".join(f"{c} = excluded.{c}" for c in _COLUMNS)
         self._db.execute(
