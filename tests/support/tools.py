@@ -17,7 +17,7 @@ HY_VERSIONS = ("1.2.21", "2.0.6")
 # For slow tests: CI runs the newer version, and `make test-full` both.
 NEWEST_IN_CI = (pytest.param("1.2.21", marks=pytest.mark.long), "2.0.6")
 CONDA_VERSIONS = {"vault": "2.0.1", "ntfy": "2.21.0", "python": "3.15.1"}
-TOOLS = Path(__file__).parents[2] / ".tools"
+TOOLS = (Path(__file__).parents[2] / ".tools").resolve()  # several checkouts may link to one
 
 
 def unavailable(reason):
