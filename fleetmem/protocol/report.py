@@ -100,6 +100,14 @@ class Outage(Wire):
     base_url: str
     since: float
     reason: str
+    fix: str | None = None  # set where the cause is known
+
+
+class LimitReached(Wire):
+    agent: str | None  # None for the host's own limit
+    limit: float
+    spent: float
+    resumes_at: float
 
 
 class MeterFacts(Wire):
@@ -107,6 +115,7 @@ class MeterFacts(Wire):
     embedder: Sighting | None = None
     outage: Outage | None = None
     last_cap_hit: Event | None = None
+    limits_reached: tuple[LimitReached, ...] = ()
 
 
 class JournalFacts(Wire):
@@ -164,3 +173,4 @@ class NodeReport(Wire):
     last_digest: WindowRecord | None = None
     last_good_digest_at: float | None = None
     last_snapshot_at: float | None = None
+    last_deep_look_at: float | None = None

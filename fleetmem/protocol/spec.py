@@ -86,6 +86,7 @@ class AgentSpec(Wire):
     user_id: str
     agent_id: str
     wait_for_store: bool = False
+    spend_limit: float | None = None  # a day, in the money of the prices
 
 
 class HostSpec(Wire):
@@ -97,6 +98,8 @@ class HostSpec(Wire):
     shared_user: bool = False
     sidecar: SidecarSpec
     agents: tuple[AgentSpec, ...] = ()
+    spend_limit: float | None = None
+    timezone: str | None = None  # where a spend limit's day begins; set only beside a limit
 
     def agent_in(self, user_id: str | None, agent_id: str | None) -> AgentSpec | None:
         return next((a for a in self.agents if (a.user_id, a.agent_id) == (user_id, agent_id)), None)
