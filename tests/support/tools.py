@@ -41,16 +41,21 @@ def hy_python(version):
 
 def program(name):
     """`vault`, `ntfy` or the newest `python`, from conda-forge."""
-    package = f"{name}=={CONDA_VERSIONS[name]}"
+    version = CONDA_VERSIONS[name]
+    return conda_environment(f"{name}-{version}", f"{name}=={version}") / "bin" / name
+
+
+def conda_environment(name, *packages):
+    """The folder .tools/NAME with these packages of conda-forge. Put the pinned versions in NAME too."""
 
     def build(folder):
         if micromamba := shutil.which("micromamba"):
             channel = ("--override-channels", "-c", "conda-forge")
-            run_installer(package, micromamba, "create", "-qy", "-p", folder, *channel, package)
+            run_installer(name, micromamba, "create", "-qy", "-p", folder, *channel, *packages)
         else:
-            _install_with_rattler(package, folder)
+            _install_with_rattler(packages, folder)
 
-    return built_once(f"{name}-{CONDA_VERSIONS[name]}", build) / "bin" / name
+    return built_once(name, build)
 
 
 def apt_program(name, *packages):
@@ -99,19 +104,20 @@ def run_installer(what, *command, env=None):
         unavailable(f"could not install {what}: {(done.stderr or done.stdout)[-2000:]}")
 
 
-def _install_with_rattler(package, folder):
+def _install_with_rattler(packages, folder):
     import rattler
 
     async def install():
         records = await rattler.solve(
-            ["conda-forge"], [package], virtual_packages=rattler.VirtualPackage.detect()
+            ["conda-forge"], list(packages), virtual_packages=rattler.VirtualPackage.detect()
         )
         await rattler.install(records, folder, show_progress=False)
 
     try:
         asyncio.run(install())
     except Exception as error:  # noqa: BLE001 - rattler's errors have no base class of their own
-        unavailable(f"could not install {package} for {platform.machine()} from conda-forge: {error}")
+        what = " ".join(packages)
+        unavailable(f"could not install {what} for {platform.machine()} from conda-forge: {error}")
 
 
 def _apt_install(name, packages):
