@@ -15,8 +15,9 @@ from typing import Any
 
 from fleetmem.errors import FleetmemError
 from fleetmem.host import durable
+from fleetmem.node.journal import schema
 
-FORMAT = 1
+FORMAT = schema.FORMAT
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 logger = logging.getLogger(__name__)
 
@@ -36,6 +37,8 @@ class Database:
         try:
             self._prepare()
             (finding,) = self._connection.execute("PRAGMA quick_check(1)").fetchone()
+            if finding == "ok":
+                self._migrate()
         except sqlite3.Error as error:
             if not _is_damage(error):
                 raise JournalError(f"cannot open {path}: {error}") from error
@@ -92,18 +95,14 @@ class Database:
 
     def _prepare(self) -> None:
         db = self._connection
-        (found,) = db.execute("PRAGMA user_version").fetchone()
-        if found > FORMAT:
+        if (found := schema.format_of(db)) > FORMAT:
             raise JournalError(f"{self.path} has format {found}, from a newer fleetmem. Upgrade this one.")
         for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "foreign_keys = ON"):
             db.execute(f"PRAGMA {pragma}")
-        if found == 0:
-            schema = Path(__file__).with_name("schema.sql").read_text()
-            db.executescript(
-                f"BEGIN; {schema}; INSERT INTO notes VALUES ('id', '{uuid.uuid4().hex}');"
-                f"PRAGMA user_version = {FORMAT}; COMMIT;"
-            )
-            durable.sync(self.path.parent)
+
+    def _migrate(self) -> None:
+        schema.migrate(self._connection)
+        durable.sync(self.path.parent)
 
     def _replace(self, finding: str) -> None:
         stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime())
@@ -115,6 +114,7 @@ class Database:
         self._connection.close()
         self._connection = _connect(self.path)
         self._prepare()
+        self._migrate()
         saved = _salvage(damaged, self._connection)
         logger.error(
             "the journal is damaged (%s): kept as %s; %d undelivered writes saved", finding, damaged, saved
@@ -136,6 +136,7 @@ def _salvage(damaged: Path, fresh: sqlite3.Connection) -> int:
     """Copy the undelivered writes that can still be read, row by row, since any one may be unreadable."""
     saved = 0
     with closing(sqlite3.connect(f"{damaged.absolute().as_uri()}?mode=ro", uri=True)) as old, fresh:
+        old.row_factory = sqlite3.Row
         for place in _places(old):
             try:
                 write = old.execute("SELECT * FROM writes WHERE place = ?", (place,)).fetchone()
@@ -146,8 +147,13 @@ def _salvage(damaged: Path, fresh: sqlite3.Connection) -> int:
                 logger.error("write %d of the damaged journal cannot be read: %s", place, error)
                 continue
             if text is not None:
-                fresh.execute(f"INSERT INTO writes VALUES ({', '.join('?' * len(write))})", write)
-                fresh.execute("INSERT INTO texts VALUES (?, ?, ?)", text)
+                for table, row in (("writes", dict(write)), ("texts", dict(text))):
+                    known = [
+                        c["name"] for c in fresh.execute(f"PRAGMA table_info({table})") if c["name"] in row
+                    ]
+                    fresh.execute(
+                        f"INSERT INTO {table} ({', '.join(known)}) VALUES (:{', :'.join(known)})", row
+                    )
                 saved += 1
     return saved
 

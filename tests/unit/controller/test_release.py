@@ -10,9 +10,11 @@ from fleetmem.errors import FleetmemError
 
 def test_a_release_holds_no_controller_and_names_every_package_that_its_node_imports():
     files = node_files()
-    assert {"fleetmem/node/journal/schema.sql", "fleetmem/runner/launch.py", "fleetmem/errors.py"} <= set(
-        files
-    )
+    assert {
+        "fleetmem/node/journal/migrations/0001_schema.sql",
+        "fleetmem/runner/launch.py",
+        "fleetmem/errors.py",
+    } <= set(files)
     assert not [name for name in files if re.match(r"fleetmem/(cli|controller|inventory|watch)/", name)]
     sources = [
         text.decode() for name, text in files.items() if re.match(r"fleetmem/(?!runner/|host/).*\.py", name)

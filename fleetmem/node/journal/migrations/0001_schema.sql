@@ -73,3 +73,4 @@ CREATE TABLE usage (
     PRIMARY KEY (hour, agent, stage)
 );
 CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+INSERT INTO notes VALUES ('id', lower(hex(randomblob(16))));
