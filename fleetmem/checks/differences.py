@@ -1,9 +1,12 @@
 """How two specs differ, in the inventory's own keys."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
+from fleetmem.inventory.duration import format_duration
 from fleetmem.protocol.spec import HostSpec
 
 
@@ -33,6 +36,10 @@ def _leaves(spec: HostSpec) -> Iterator[tuple[str, Any]]:
     tree = spec.model_dump(mode="json", exclude={"format"})
     tree["agents"] = {agent.pop("name"): agent for agent in tree["agents"]}
     tree["sidecar"]["recall"] = {"intentions": tree["sidecar"].pop("intentions")}
+    for model in (tree["sidecar"]["llm"], tree["sidecar"]["embedder"]):
+        pem, seconds = model.pop("ca_pem"), model["timeout"]
+        model["ca_file"] = pem and f"certificates {hashlib.sha256(pem.encode()).hexdigest()[:12]}"
+        model["timeout"] = seconds and format_duration(timedelta(seconds=seconds))
     return _flattened(tree, "")
 
 

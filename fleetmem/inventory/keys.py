@@ -86,6 +86,9 @@ class HostKeys(Section):
     """False for a sidecar started by hand: it is checked and alerted on, never changed or digested."""
     shared_user: bool = False
     """Let agents on this host share a `user_id`, although their facts and schemas then leak to each other."""
+    spend_limit: float | None = Field(None, gt=0)
+    """What the host may spend in a day, in the money of `price`. Beyond it, writes and digests wait for the
+    next day, which begins at midnight in the time zone of the digest policy."""
     sidecar: Annotated[
         SidecarKeys | None,
         BeforeValidator(_none_is_no_sidecar, json_schema_input_type=SidecarKeys | Literal["none"] | None),
@@ -106,6 +109,8 @@ class AgentKeys(Section):
     """The profile's folder. By default, `~/.hermes/profiles/NAME`."""
     wait_for_store: bool = False
     """Answer this agent's writes with Hy-Memory's own reply, not as soon as they are in the journal."""
+    spend_limit: float | None = Field(None, gt=0)
+    """What this agent may spend in a day. Beyond it, its writes and digests wait, and other agents go on."""
 
 
 _Host = Annotated[HostKeys, BeforeValidator(_blank_is_default, json_schema_input_type=HostKeys | None)]

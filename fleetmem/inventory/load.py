@@ -12,6 +12,7 @@ from fleetmem.inventory.policies import Policies
 from fleetmem.inventory.policy_files import load_policies
 from fleetmem.inventory.problems import InvalidFilesError, Problem
 from fleetmem.inventory.sidecar import sidecar_spec
+from fleetmem.inventory.spend_limits import check_limits, limit_timezone
 from fleetmem.inventory.validation import NO_VALUE, read_as
 from fleetmem.protocol.spec import AgentSpec, HostSpec
 from fleetmem.secrets.vault_access import AppRole, VaultAccess
@@ -32,7 +33,7 @@ def load_inventory(path: Path) -> Inventory:
     policies, policy_problems = _policies(path, _labels(keys, document))
     vault = _vault_access(keys.vault, document)
     agents = resolve_agents(keys, document)
-    hosts = {name: _host(name, keys, agents, document) for name in keys.hosts}
+    hosts = {name: _host(name, keys, agents, policies, document) for name in keys.hosts}
     check_machines(keys, document)
     if document.problems or policy_problems:
         raise InvalidFilesError(document.problems + policy_problems)
@@ -82,9 +83,12 @@ def _vault_access(keys: VaultKeys, document: Document) -> VaultAccess:
     )
 
 
-def _host(name: str, keys: InventoryKeys, agents: dict[str, Agent], document: Document) -> Host:
+def _host(
+    name: str, keys: InventoryKeys, agents: dict[str, Agent], policies: Policies, document: Document
+) -> Host:
     host = keys.hosts[name]
     sidecar = sidecar_spec(keys, name, document)
+    check_limits(name, keys, sidecar, document)
     spec = None
     if sidecar is not None:
         spec = HostSpec(
@@ -94,12 +98,18 @@ def _host(name: str, keys: InventoryKeys, agents: dict[str, Agent], document: Do
             python=host.python,
             shared_user=host.shared_user,
             sidecar=sidecar,
-            agents=tuple(_agent_spec(agent) for agent in agents.values() if agent.host == name),
+            agents=tuple(_agent_spec(agent, keys) for agent in agents.values() if agent.host == name),
+            spend_limit=host.spend_limit,
+            timezone=limit_timezone(name, keys, policies.digest, document),
         )
     return Host(name, host.ssh, host.groups, host.supervisor, host.root, host.port, host.managed, spec)
 
 
-def _agent_spec(agent: Agent) -> AgentSpec:
+def _agent_spec(agent: Agent, keys: InventoryKeys) -> AgentSpec:
     return AgentSpec(
-        name=agent.name, user_id=agent.user_id, agent_id=agent.agent_id, wait_for_store=agent.wait_for_store
+        name=agent.name,
+        user_id=agent.user_id,
+        agent_id=agent.agent_id,
+        wait_for_store=agent.wait_for_store,
+        spend_limit=keys.agents[agent.name].spend_limit,
     )

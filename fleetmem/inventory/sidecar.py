@@ -3,13 +3,15 @@
 from typing import Any
 
 from fleetmem.inventory.document import Document
+from fleetmem.inventory.gateway_values import NO_PROXY, certificates_in, header_problem
 from fleetmem.inventory.keys import InventoryKeys
 from fleetmem.inventory.problems import KeyPath
 from fleetmem.inventory.section import overlay
 from fleetmem.inventory.sidecar_env import env_problem
 from fleetmem.inventory.sidecar_keys import SidecarKeys
-from fleetmem.protocol.spec import SidecarSpec
+from fleetmem.protocol.spec import NO_KEY, SidecarSpec
 
+_MODELS = ("llm", "embedder")
 _REQUIRED = {
     ("version",): "2.0.6",
     ("mode",): "ultra",
@@ -53,10 +55,39 @@ def sidecar_spec(keys: InventoryKeys, host: str, document: Document) -> SidecarS
     for name, value in env.items():
         if problem := env_problem(name, value):
             report(("env", name), problem)
+    for model in _MODELS:
+        for name, value in merged[model]["headers"].items():
+            if value is not None and (problem := header_problem(name, value)):
+                report((model, "headers", name), problem)
     if missing:
         return None
     embedder |= {key: embedder[key] or llm[key] for key in ("base_url", "api_key")}
+    if embedder["base_url"] == llm["base_url"]:  # another gateway must not be sent this one's headers
+        embedder |= {key: llm[key] for key in ("proxy", "ca_file", "timeout") if key not in given["embedder"]}
+        embedder["headers"] = _headers(llm["headers"], embedder["headers"])
+    for model in _MODELS:
+        merged[model] |= _connection(merged[model])
+    for model in _MODELS:
+        if merged[model]["api_key"] != NO_KEY and "authorization" in map(str.lower, merged[model]["headers"]):
+            report((model, "api_key"), "the Authorization header takes its place. Write `api_key: none`.")
+            break
     return SidecarSpec.model_validate(merged | {"env": env, "intentions": merged["recall"]["intentions"]})
+
+
+def _connection(model: dict[str, Any]) -> dict[str, Any]:
+    """The spec's form of the keys that say how the gateway is reached."""
+    return {
+        "headers": _headers(model["headers"]),
+        "proxy": None if model["proxy"] == NO_PROXY else model["proxy"],
+        "ca_pem": model["ca_file"] and certificates_in(model["ca_file"]),
+        "timeout": model["timeout"] and model["timeout"].total_seconds(),
+    }
+
+
+def _headers(*layers: dict[str, str | None]) -> dict[str, str]:
+    """A later header replaces an earlier one of the same name in any case, and null drops it."""
+    last = {name.lower(): (name, value) for layer in layers for name, value in layer.items()}
+    return {name: value for name, value in last.values() if value is not None}
 
 
 def _blame_lack_of_settings(keys: InventoryKeys, host: str, document: Document) -> bool:

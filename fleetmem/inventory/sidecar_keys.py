@@ -5,10 +5,12 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
+from fleetmem.inventory.duration import PositiveDuration
+from fleetmem.inventory.gateway_values import CaFile, Headers, Proxy
 from fleetmem.inventory.section import Section
 from fleetmem.inventory.sidecar_env import EnvName, EnvValue
 from fleetmem.inventory.values import ApiKey, GatewayUrl, ModelName, Version
-from fleetmem.protocol.spec import Mode
+from fleetmem.protocol.spec import Mode, ThinkingStyle
 
 
 def _collection(name: str) -> str:
@@ -22,6 +24,9 @@ class ThinkingKeys(Section):
     """Whether the model thinks during a write. Off extracts more facts. Unset leaves it to the model."""
     digest: bool | None = None
     """Whether the model thinks during a digest. On gives better intentions. Unset leaves it to the model."""
+    style: ThinkingStyle = ThinkingStyle.THINKING
+    """How the server takes these switches: `thinking` (DeepSeek, Kimi), `reasoning_effort` (Ollama, OpenAI),
+    `chat_template` (vLLM, llama.cpp) or `reasoning` (OpenRouter)."""
 
 
 class PriceKeys(Section):
@@ -31,6 +36,11 @@ class PriceKeys(Section):
     """Money per million output tokens."""
 
 
+class EmbedderPriceKeys(Section):
+    input: float = Field(ge=0)
+    """Money per million tokens."""
+
+
 class LlmKeys(Section):
     model: ModelName | None = None
     """Required. The model's name at the gateway."""
@@ -38,6 +48,16 @@ class LlmKeys(Section):
     """Required. The OpenAI-compatible gateway, as the host reaches it. It usually ends in `/v1`."""
     api_key: ApiKey | None = None
     """Required. A secret reference, or `none` for a gateway that needs no key."""
+    headers: Headers = {}
+    """Sent with every call. A value is plain text or a secret reference. A host drops one of the fleet's
+    with `null`."""
+    proxy: Proxy | None = None
+    """The URL of an HTTP proxy, or `none`. A URL with credentials is given as a secret reference."""
+    ca_file: CaFile | None = None
+    """A PEM file on the controller, relative to the inventory. The host trusts its certificates for this
+    gateway, beside the system's own."""
+    timeout: PositiveDuration | None = None
+    """How long one call may take. By default, `10m`."""
     min_output_tokens: int = Field(16000, ge=1)
     """No stage of a write or a digest gets a lower token cap."""
     max_output_tokens: int = Field(32000, ge=1)
@@ -57,6 +77,16 @@ class EmbedderKeys(Section):
     """By default, the llm's."""
     api_key: ApiKey | None = None
     """By default, the llm's."""
+    headers: Headers = {}
+    """At the llm's `base_url`, these are merged over the llm's."""
+    proxy: Proxy | None = None
+    """By default, the llm's, if the `base_url` is the llm's."""
+    ca_file: CaFile | None = None
+    """By default, the llm's, if the `base_url` is the llm's."""
+    timeout: PositiveDuration | None = None
+    """By default, the llm's, if that is set and the `base_url` is the llm's. Otherwise `1m`."""
+    price: EmbedderPriceKeys | None = None
+    """What the embedder costs."""
 
 
 class RecallKeys(Section):

@@ -14,17 +14,26 @@ sidecar:                          # for every host; a host's own `sidecar` is me
     model: deepseek-v4-pro
     base_url: https://gateway.example/v1
     api_key: env:GATEWAY_API_KEY  # or vault:MOUNT/PATH#KEY, file:PATH, host-file:PATH, or none
+    # headers: {{X-Title: homelab}}   # each value is plain text or a secret reference
+    # proxy: http://proxy.example:3128
+    # ca_file: gateway-ca.pem       # a private certificate authority, in a file beside this one
+    # timeout: 10m                  # for one call
+    # thinking: {{write: false, style: thinking}}  # or reasoning_effort, chat_template, reasoning
+    # price: {{input: 0.50, output: 1.00}}         # per million tokens
   embedder:                       # base_url and api_key default to the llm's
     model: qwen3-embedding-8b
     dims: 4096                    # the embedder's real width; a bank keeps that of its first boot
+    # price: {{input: 0.01}}
 
 hosts:
   here:                           # this machine; another one takes `ssh: USER@HOST`
     supervisor: systemd           # or process, where there is no systemd
+    # spend_limit: 2.00             # a day, in the money of `price`; beyond it, writes and digests wait
 
 agents:
   assistant:                      # its user_id is USER-assistant, and its agent_id assistant
     host: here
+    # spend_limit: 0.50
 
 # notify:                         # where alerts go: Apprise URLs, or secret references to them
 #   - ntfy://ntfy.example/fleet?mode=private

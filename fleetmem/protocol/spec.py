@@ -1,5 +1,6 @@
 """What a host should be. `apply` sends a spec, and the node keeps the last one."""
 
+import re
 from enum import StrEnum
 from typing import Literal
 
@@ -8,6 +9,21 @@ from fleetmem.protocol.wire import Wire
 CANARY_USER = "fleetmem-canary"
 NO_KEY = "none"
 HOST_FILE_PREFIX = "host-file:"
+REFERENCE_PREFIXES = ("vault:", "env:", "file:", HOST_FILE_PREFIX)
+HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+# These frame the request and its answer, so they are not the user's to set.
+METERS_HEADERS = frozenset(
+    {
+        "content-length",
+        "content-type",
+        "content-encoding",
+        "transfer-encoding",
+        "accept-encoding",
+        "connection",
+    }
+)
+
+ModelKind = Literal["llm", "embedder"]
 
 
 def namespace_name(user_id: str, agent_id: str) -> str:
@@ -20,11 +36,21 @@ class Mode(StrEnum):
     ULTRA = "ultra"
 
 
+class ThinkingStyle(StrEnum):
+    """The field of a request by which a server switches thinking."""
+
+    THINKING = "thinking"
+    REASONING_EFFORT = "reasoning_effort"
+    CHAT_TEMPLATE = "chat_template"
+    REASONING = "reasoning"
+
+
 class Thinking(Wire):
     """None leaves the choice to the model."""
 
     write: bool | None = None
     digest: bool | None = None
+    style: ThinkingStyle = ThinkingStyle.THINKING
 
 
 class Price(Wire):
@@ -34,21 +60,39 @@ class Price(Wire):
     output: float
 
 
-class LlmSpec(Wire):
+class EmbedderPrice(Wire):
+    """Money per million tokens."""
+
+    input: float
+
+
+class ModelSpec(Wire):
+    """A model, and how its gateway is reached."""
+
     model: str
     base_url: str
     api_key: str  # a reference, never the key
+    headers: dict[str, str] = {}  # each a reference, or plain text
+    proxy: str | None = None  # a URL, or a reference to one that holds credentials
+    ca_pem: str | None = None  # the certificates in `ca_file`
+    timeout: float | None = None  # seconds for one call; None for the default of its kind
+
+    @property
+    def secret_references(self) -> set[str]:
+        values = (self.proxy or "", *self.headers.values())
+        return {self.api_key, *(value for value in values if value.startswith(REFERENCE_PREFIXES))} - {NO_KEY}
+
+
+class LlmSpec(ModelSpec):
     min_output_tokens: int = 16000
     max_output_tokens: int = 32000
     thinking: Thinking = Thinking()
     price: Price | None = None
 
 
-class EmbedderSpec(Wire):
-    model: str
+class EmbedderSpec(ModelSpec):
     dims: int
-    base_url: str
-    api_key: str  # a reference, never the key
+    price: EmbedderPrice | None = None
 
 
 class SidecarSpec(Wire):
@@ -67,7 +111,7 @@ class SidecarSpec(Wire):
 
     @property
     def secret_references(self) -> list[str]:
-        return sorted({self.llm.api_key, self.embedder.api_key} - {NO_KEY})
+        return sorted(self.llm.secret_references | self.embedder.secret_references)
 
     @property
     def injected_references(self) -> list[str]:
