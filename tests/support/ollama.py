@@ -1,0 +1,151 @@
+"""A real Ollama on loopback, with real models from Hugging Face, which Ollama converts itself."""
+
+import hashlib
+import os
+import signal
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import requests
+
+from tests.support.tools import built_once, conda_environment, hy_python, run_installer
+from tests.support.waiting import free_port, is_listening, wait_until
+
+VERSION = "0.24.0"
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    repository: str
+    quantize: str | None = None
+
+
+MINILM = Model("all-minilm", "sentence-transformers/all-MiniLM-L6-v2")
+SMOLLM = Model("smollm2", "HuggingFaceTB/SmolLM2-360M-Instruct", "q8_0")
+DIMS = 384
+
+_DOWNLOAD = """
+import sys, huggingface_hub
+files = ["*config.json", "modules.json", "special_tokens_map.json", "tokenizer.json", "model.safetensors"]
+huggingface_hub.snapshot_download(sys.argv[1], local_dir=sys.argv[2], allow_patterns=files)
+"""
+
+
+class Ollama:
+    """`folder` is its HOME, and holds its models and its log."""
+
+    def __init__(self, folder):
+        self.folder, self.port = Path(folder), free_port()
+        self.address = f"http://127.0.0.1:{self.port}"
+        self.url = f"{self.address}/v1"
+        self._process = None
+
+    @property
+    def embedder(self):
+        """The inventory's `sidecar.embedder`."""
+        return {"model": MINILM.name, "dims": DIMS, "base_url": self.url, "api_key": "none"}
+
+    @property
+    def llm(self):
+        """The inventory's `sidecar.llm`."""
+        return {"model": SMOLLM.name, "base_url": self.url, "api_key": "none"}
+
+    def post(self, route, **request):
+        with requests.Session() as session:
+            session.trust_env = False  # a proxy cannot reach this machine's loopback
+            return session.post(self.address + route, timeout=900, **request)
+
+    def start(self, context=8192):
+        """Starts it, or starts it again on the same port. `context` is in tokens."""
+        self.stop()
+        program = conda_environment(f"ollama-{VERSION}", f"ollama={VERSION}=cpu*") / "bin/ollama"
+        log = self.folder / "ollama.log"
+        env = {
+            "HOME": str(self.folder),
+            "OLLAMA_MODELS": str(self.folder / "models"),
+            "OLLAMA_HOST": self.address,
+            "OLLAMA_CONTEXT_LENGTH": str(context),
+            "OLLAMA_NO_CLOUD": "1",
+            "OLLAMA_KEEP_ALIVE": "-1",
+        }
+        with log.open("a") as output:
+            self._process = subprocess.Popen(
+                [program, "serve"],
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                process_group=0,  # each loaded model is a child, which must end with it
+            )
+
+        def listening():
+            assert self._process.poll() is None, f"Ollama ended:\n{log.read_text()}"
+            return is_listening(self.port)
+
+        wait_until(listening, "Ollama to start")
+
+    def stop(self):
+        if self._process is not None and self._process.returncode is None:
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+
+    def add(self, model):
+        """Links the converted model's files into this server's folder."""
+        store = built_once(f"ollama-{VERSION}-{model.name}", lambda folder: _convert(model, folder))
+        for file in (store / "models").rglob("*"):
+            link = self.folder / file.relative_to(store)
+            if file.is_file() and not link.exists():
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(file)
+
+
+@contextmanager
+def running_ollama(folder, *models, context=8192):
+    server = Ollama(folder)
+    server.folder.mkdir(parents=True, exist_ok=True)
+    for model in models:
+        server.add(model)
+    try:
+        server.start(context)
+        yield server
+    finally:
+        server.stop()
+
+
+def _convert(model, folder):
+    """Through the API, since `ollama create` does not send the files of a model's subfolders."""
+    with running_ollama(folder) as server, tempfile.TemporaryDirectory() as download:
+        env = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HOME": f"{download}/.cache"}
+        python = hy_python("2.0.6")  # Hy-Memory brings Hugging Face's client along
+        run_installer(model.repository, python, "-Ic", _DOWNLOAD, model.repository, download, env=env)
+        files = {
+            name: _upload(server, file)
+            for file in Path(download).rglob("*")
+            if file.is_file() and not (name := str(file.relative_to(download))).startswith(".")
+        }
+        # Tests run side by side, and threads that wait for each other's core are far slower than one.
+        request = {"model": model.name, "files": files, "parameters": {"num_thread": 1}, "stream": False}
+        reply = server.post("/api/create", json=request | {"quantize": model.quantize})
+        assert reply.json() == {"status": "success"}, reply.text
+    for digest in files.values():
+        (folder / "models/blobs" / digest.replace(":", "-")).unlink(missing_ok=True)
+
+
+def _upload(server, file):
+    with file.open("rb") as content:
+        digest = f"sha256:{hashlib.file_digest(content, 'sha256').hexdigest()}"
+        content.seek(0)
+        server.post(f"/api/blobs/{digest}", data=content).raise_for_status()
+    return digest
+
+
+@pytest.fixture(scope="module")
+def ollama(tmp_path_factory):
+    """With the embedder alone."""
+    with running_ollama(tmp_path_factory.mktemp("ollama"), MINILM) as server:
+        yield server
