@@ -45,6 +45,12 @@ disk:
 # How long after a scheduled round digest_overdue and backup_overdue fire, if there was none.
 overdue: 8h
 
+# How long a check may stay unknown before cannot_check fires, unless another alert explains it.
+cannot_check: 1h
+
+# How often the controller looks at what only `verify --deep` can see. A look costs a few model calls. Or: off
+deep_look: 1d
+
 # What the fleet, and what any one host, may spend in a day, in the money of sidecar.llm.price.
 daily_budget: null
 host_daily_budget: null

@@ -42,6 +42,28 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations: {summary: "The {{ $labels.check }} check fails on {{ $labels.host }}. Run `fleetmem verify`."}
+      - alert: FleetmemExtractionDoubtful
+        expr: fleetmem_checks{status="warn", check="extraction"} > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "The model extracts badly on {{ $labels.host }}. Run `fleetmem verify`."}
+      - alert: FleetmemCannotCheck
+        expr: >-
+          fleetmem_checks{status="unknown"} > 0
+          and on (host) fleetmem_host_state{state=~"serving|unmanaged"} == 1
+          unless on (host) fleetmem_gateway_up == 0
+        for: 1h
+        labels: {severity: warning}
+        annotations: {summary: "The {{ $labels.check }} check cannot look on {{ $labels.host }}. Run `fleetmem verify`."}
+      # 32 hours suits a daily deep look. A host on which it is off has no such series.
+      - alert: FleetmemDeepLookOverdue
+        expr: time() - fleetmem_last_deep_look_timestamp_seconds > 32 * 3600 unless fleetmem_host_paused == 1
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.host }} has missed its deep look. Run `fleetmem verify --deep`."}
+      - alert: FleetmemSpendLimitReached
+        expr: fleetmem_spend_limit_reached > 0
+        labels: {severity: warning}
+        annotations: {summary: "Writes on {{ $labels.host }} wait for a spend limit. See `fleetmem cost`."}
       - alert: FleetmemWritesTooFast
         expr: fleetmem_writes_too_fast == 1
         labels: {severity: critical}
@@ -51,7 +73,9 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "The model ran out of output tokens on {{ $labels.host }}. See `fleetmem alerts`."}
       - alert: FleetmemWritesBacklog
-        expr: fleetmem_oldest_queued_write_age_seconds > 900 and delta(fleetmem_queued_writes[10m]) >= 0
+        expr: >-
+          fleetmem_oldest_queued_write_age_seconds > 900 and delta(fleetmem_queued_writes[10m]) >= 0
+          unless fleetmem_spend_limit_reached > 0
         for: 20m
         labels: {severity: warning}
         annotations: {summary: "Writes pile up on {{ $labels.host }}. See `fleetmem writes list`."}
@@ -65,7 +89,9 @@ groups:
         annotations: {summary: "Searches come back empty on {{ $labels.host }}. See `fleetmem logs`."}
       # 32 hours suits a nightly schedule.
       - alert: FleetmemDigestOverdue
-        expr: time() - fleetmem_last_good_digest_timestamp_seconds > 32 * 3600 unless fleetmem_host_paused == 1
+        expr: >-
+          time() - fleetmem_last_good_digest_timestamp_seconds > 32 * 3600
+          unless fleetmem_host_paused == 1 unless fleetmem_spend_limit_reached > 0
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.host }} has missed its digest. See `fleetmem history`."}
       - alert: FleetmemBackupOverdue

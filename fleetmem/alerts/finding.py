@@ -11,12 +11,14 @@ REFUSED = "refused"  # the subject of a backlog so bad that the gate turns write
 class AlertName(StrEnum):
     """Causes come before their effects: messages and lists keep this order."""
 
+    CONTROLLER_FAILING = "controller_failing"
     INVENTORY_INVALID = "inventory_invalid"
     HOST_DOWN = "host_down"
     VAULT_DOWN = "vault_down"
     SECRETS_MISSING = "secrets_missing"
     GATEWAY_DOWN = "gateway_down"
     SIDECAR_DOWN = "sidecar_down"
+    SPEND_LIMIT_REACHED = "spend_limit_reached"
     DRIFT = "drift"
     WRITES_TOO_FAST = "writes_too_fast"
     TOKEN_CAP_HIT = "token_cap_hit"
@@ -31,6 +33,7 @@ class AlertName(StrEnum):
     MEMORY_NEARLY_FULL = "memory_nearly_full"
     WIKI_UNHEALTHY = "wiki_unhealthy"
     COST_OVER_BUDGET = "cost_over_budget"
+    CANNOT_CHECK = "cannot_check"
 
 
 class Severity(StrEnum):

@@ -62,7 +62,7 @@ class Past(Wire):
     failed_recalls: tuple[float, ...] = ()
     left_alone: bool = False  # when last reached, it was stopped by `down` or had never been applied
     troubled: bool = False  # at the last look, no runner served or the gateway was out
-    troubled_at: float | None = None
+    troubled_at: float | None = None  # when writes last had to wait, for that or for a spend limit
     starting_since: float | None = None
     queue: QueueTrend | None = None
     probed: Probed | None = None
@@ -109,7 +109,7 @@ def with_report(past: Past, report: NodeReport | None, limits: Thresholds, now: 
                 if abs(now - at) < limits.recall.within.total_seconds()
             ),
             "troubled": troubled,
-            "troubled_at": now if troubled else past.troubled_at,
+            "troubled_at": now if troubled or report.meter.limits_reached else past.troubled_at,
             "starting_since": min(past.starting_since or now, now) if starting else None,
             "queue": _trend(past.queue, report.journal.queued, limits.backlog.age.total_seconds() / 3, now),
         }
@@ -125,7 +125,7 @@ def is_starting(report: NodeReport) -> bool:
 def with_baseline_reset(past: Past, at: float) -> Past:
     if at <= past.baseline_reset_at:
         return past
-    times = WriteTimes(models_key=past.times.models_key)
+    times = WriteTimes(models_key=past.times.models_key, accepted=True)
     return past.model_copy(update={"times": times, "trail": (), "baseline_reset_at": at})
 
 

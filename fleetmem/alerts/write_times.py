@@ -21,10 +21,13 @@ class WriteTimes(Wire):
     baseline: dict[Work, tuple[float, ...]] = {}
     recent: tuple[tuple[Work, float], ...] = ()
     too_fast: bool = False
+    accepted: bool = False  # the operator has vouched for this host's speed, so its peers have no say
 
     def under(self, models_key: str) -> "WriteTimes":
         """Other models take other times, so they start a new baseline."""
-        return self if models_key == self.models_key else WriteTimes(models_key=models_key)
+        if models_key == self.models_key:
+            return self
+        return WriteTimes(models_key=models_key, accepted=self.accepted and not self.models_key)
 
 
 def own_usual(times: WriteTimes, rule: FastWrites) -> Usual:
@@ -48,6 +51,8 @@ def peers_usual(peers: Iterable[Usual]) -> Usual:
 def yardstick(times: WriteTimes, peers: Usual, rule: FastWrites) -> Usual:
     """The slower of the two, since a host that was wrong from its first write has a past that is wrong too."""
     own = own_usual(times, rule)
+    if times.accepted:
+        return own
     return {work: max(own[work], peers[work]) for work in COMPARABLE} if own and peers else own or peers
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import click
 
+_STATE_BESIDE = "fleetmem-state"  # the state folder, if it exists beside the inventory
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -22,6 +24,8 @@ class Settings:
         """By default each inventory has its own, so that two fleets never share alerts or schedules."""
         if self.state_dir is not None:
             return self.state_dir.expanduser()
+        if os.path.isdir(beside := self.inventory_file.resolve().parent / _STATE_BESIDE):
+            return beside
         import platformdirs
 
         fleet = hashlib.sha256(bytes(self.inventory_file.resolve())).hexdigest()[:12]

@@ -32,7 +32,6 @@ class Stage:
     folder: Path
     gateway: ScriptedGateway
     agents: dict[str, Agent]
-    key: str
 
     def fleetmem(self, *arguments: str, shown: bool = True) -> str:
         """Run a command as the user would. If it is not shown, its output is returned."""
@@ -40,9 +39,9 @@ class Stage:
             click.secho(f"$ fleetmem {' '.join(arguments)}", bold=True)
         own = {name: value for name, value in os.environ.items() if not name.startswith("FLEETMEM_")}
         done = subprocess.run(
-            [sys.executable, "-m", "fleetmem", "--state-dir", "state", *arguments],
+            [sys.executable, "-m", "fleetmem", *arguments],
             cwd=self.folder,
-            env=own | {"DEMO_GATEWAY_KEY": self.key},
+            env=own,
             capture_output=not shown,
             text=True,
         )
@@ -84,7 +83,7 @@ def set_stage(python: str) -> Iterator[Stage]:
                 "llm": {
                     "model": "scripted-chat",
                     "base_url": gateway.url,
-                    "api_key": "env:DEMO_GATEWAY_KEY",
+                    "api_key": "file:gateway.key",
                     "price": {"input": 0.5, "output": 1.0},
                 },
                 "embedder": {"model": "scripted-embedder", "dims": 256},
@@ -96,10 +95,14 @@ def set_stage(python: str) -> Iterator[Stage]:
             "agents": {agent: {"host": host} for host, agents in HOSTS.items() for agent in agents},
         }
         (folder / "inventory.yaml").write_text(json.dumps(inventory, indent=2))
+        # With the key and the state in the folder, a command works there from any shell, with no option.
+        (folder / "gateway.key").touch(mode=0o600)
+        (folder / "gateway.key").write_text(key)
+        (folder / "fleetmem-state").mkdir(mode=0o700)
         (folder / "policies").mkdir()
         (folder / "policies" / "alerts.yaml").write_text("interval: 5s\nfast_writes: {baseline: 10}\n")
         agents = {agent: Agent(agent, ports[host]) for host, names in HOSTS.items() for agent in names}
-        stage = Stage(folder, gateway, agents, key)
+        stage = Stage(folder, gateway, agents)
         try:
             yield stage
         except KeyboardInterrupt:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from fleetmem.inventory.duration import Duration, PositiveDuration
 from fleetmem.inventory.overrides import overridden
@@ -29,6 +29,14 @@ def _endpoint(text: str) -> str:
 
 
 Endpoint = Annotated[str, AfterValidator(_endpoint)]  # an HTTP URL, or a secret reference to one
+
+
+def _off(value: object) -> object:
+    """YAML 1.2 reads `off` as text, and older editors turn it into false."""
+    return None if value is False or str(value).lower() in ("off", "no", "none", "never", "0") else value
+
+
+PeriodOrOff = Annotated[PositiveDuration | None, BeforeValidator(_off)]
 
 
 class FastWrites(Section):
@@ -106,6 +114,10 @@ class Thresholds(Section):
     """When `disk_low` fires."""
     overdue: PositiveDuration = timedelta(hours=8)
     """How long after a scheduled round `digest_overdue` and `backup_overdue` fire, if there was none."""
+    cannot_check: PositiveDuration = timedelta(hours=1)
+    """How long a check may stay unknown before `cannot_check` fires."""
+    deep_look: PeriodOrOff = timedelta(days=1)
+    """How often `run` looks at what only `verify --deep` can see, for a few model calls; or `off`."""
     host_daily_budget: float | None = Field(None, ge=0)
     """What one host may spend in a day, in the money of `sidecar.llm.price`."""
 

@@ -1,6 +1,6 @@
 """From the looks of one pass to its findings. No I/O."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from fleetmem.alerts import past as remembering
@@ -11,21 +11,17 @@ from fleetmem.alerts.rules import fleet as shared
 from fleetmem.alerts.rules.host import judge_host
 from fleetmem.alerts.rules.sight import Sight, Verdict
 from fleetmem.controller.fleet import has_node
-from fleetmem.inventory.model import Host, Inventory
+from fleetmem.inventory.digest_schedule import leeway_of, schedule_of
+from fleetmem.inventory.model import Inventory
 from fleetmem.protocol.report import NodeState
 from fleetmem.watch.board import HostView
+from fleetmem.watch.deep_looks import why_overdue
 from fleetmem.watch.glance import pending_edits
 from fleetmem.watch.look import Look
 from fleetmem.watch.peers import Peers
-from fleetmem.watch.schedule import Schedule
-from fleetmem.watch.spending import Spent, day_of
+from fleetmem.watch.spending import Spending, day_of, spent_on
 from fleetmem.watch.standing import Standing, standing_of
-from fleetmem.watch.state import DigestTurn
-
-
-def schedule_of(inventory: Inventory, host: Host) -> Schedule:
-    timing = inventory.policies.digest.for_host(host.name, host.groups)
-    return Schedule(timing.schedule, timing.zone, timing.catch_up.total_seconds())
+from fleetmem.watch.state import DeepLookAttempt, DigestTurn
 
 
 def take_in(inventory: Inventory, look: Look, view: HostView, now: float) -> HostView:
@@ -48,6 +44,7 @@ def take_in(inventory: Inventory, look: Look, view: HostView, now: float) -> Hos
         next_digest=schedule_of(inventory, host).slot_after(now) if report else None,
         fast_ratio=limits.fast_writes.ratio,
         full_percent=limits.memory_files.percent,
+        deep_look_is_on=limits.deep_look is not None,
     )
 
 
@@ -60,7 +57,9 @@ def compared(inventory: Inventory, view: HostView, peers: Peers) -> HostView:
     return replace(view, usual=usual, past=past)
 
 
-def host_verdicts(inventory: Inventory, view: HostView, turn: DigestTurn | None, now: float) -> list[Verdict]:
+def host_verdicts(
+    inventory: Inventory, view: HostView, turn: DigestTurn | None, attempt: DeepLookAttempt | None, now: float
+) -> list[Verdict]:
     look, policies = view.look, inventory.policies
     limits = policies.alerts.for_host(view.name, look.host.groups)
     last = look.seen.report and look.seen.report.last_digest
@@ -81,10 +80,9 @@ def host_verdicts(inventory: Inventory, view: HostView, turn: DigestTurn | None,
         secret_problem=look.supply.problem,
         vault_is_down=look.supply.vault_outage is not None,
         digest_problem=turn.error if turn and not superseded else None,
+        deep_look_problem=why_overdue(view, attempt, limits),
     )
-    today = _spent_today(inventory, view, now)
-    costs = shared.over_budget(view.name, today.priced, today.unpriced_tokens, limits.host_daily_budget)
-    return [*judge_host(sight), *costs]
+    return judge_host(sight)
 
 
 def fleet_verdicts(
@@ -106,13 +104,33 @@ def fleet_verdicts(
         waiting = [h for h in cut_off if h in reports and reports[h].state is NodeState.WAITING_FOR_SECRETS]
         yield shared.vault_down(next(iter(cut_off.values())), list(cut_off), waiting)
 
-    today = sum((_spent_today(inventory, view, now) for view in views), Spent())
-    yield from shared.over_budget(
-        None, today.priced, today.unpriced_tokens, inventory.policies.alerts.daily_budget
-    )
     if unseen:
-        for name in (AlertName.GATEWAY_DOWN, AlertName.VAULT_DOWN, AlertName.COST_OVER_BUDGET):
+        for name in (AlertName.GATEWAY_DOWN, AlertName.VAULT_DOWN):
             yield BlindSpot(None, name)
+
+
+def spending_unknown(
+    inventory: Inventory, views: Mapping[str, HostView], spending: Mapping[str, Spending], now: float
+) -> list[str]:
+    """The hosts that may have spent something today, and have not been seen today."""
+    zone = inventory.policies.digest.zone
+    return [
+        name
+        for name, host in inventory.hosts.items()
+        if has_node(host) and not (name in views and views[name].past.left_alone)
+        if name not in spending or day_of(spending[name].at, zone) != day_of(now, zone)
+    ]
+
+
+def budget_verdicts(
+    inventory: Inventory, spending: Mapping[str, Spending], without: Sequence[str], now: float
+) -> Iterator[Verdict]:
+    policy, today = inventory.policies.alerts, day_of(now, inventory.policies.digest.zone)
+    for name in spending.keys() & inventory.hosts.keys():
+        spent, limits = spent_on(today, [spending[name]]), policy.for_host(name, inventory.hosts[name].groups)
+        yield from shared.over_budget(name, spent.priced, spent.unpriced_tokens, limits.host_daily_budget)
+    spent = spent_on(today, spending.values())
+    yield from shared.over_budget(None, spent.priced, spent.unpriced_tokens, policy.daily_budget, without)
 
 
 def digest_is_due(inventory: Inventory, view: HostView, turn: DigestTurn | None, now: float) -> bool:
@@ -123,10 +141,4 @@ def digest_is_due(inventory: Inventory, view: HostView, turn: DigestTurn | None,
     # The node's record counts too: a controller may have died with the window open, or lost its state.
     on_node = max(report.installed_at, report.last_digest.started if report.last_digest else 0.0)
     served = max(on_node + view.look.skew, turn.at if turn else 0.0)
-    leeway = max(2 * inventory.policies.alerts.interval.total_seconds(), 60.0)
-    return schedule_of(inventory, view.look.host).owed(served, now, leeway) is not None
-
-
-def _spent_today(inventory: Inventory, view: HostView, now: float) -> Spent:
-    days = view.look.ledger.days if view.look.ledger else {}
-    return days.get(day_of(now, inventory.policies.digest.zone), Spent())
+    return schedule_of(inventory, view.look.host).owed(served, now, leeway_of(inventory)) is not None

@@ -1,5 +1,6 @@
 """What the controller knows after a pass, for the status page and the metrics. Never changed in place."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import tzinfo
 
@@ -7,6 +8,7 @@ from fleetmem.alerts.lifecycle import Alert
 from fleetmem.alerts.past import Past
 from fleetmem.alerts.write_times import Usual
 from fleetmem.watch.look import Look
+from fleetmem.watch.spending import Spending
 from fleetmem.watch.standing import Standing, standing_of
 from fleetmem.watch.state import Pause
 
@@ -24,6 +26,7 @@ class HostView:
     next_digest: float | None = None
     fast_ratio: float = 0.0
     full_percent: int = 100
+    deep_look_is_on: bool = False
 
     @property
     def name(self) -> str:
@@ -46,5 +49,7 @@ class Board:
     hosts: tuple[HostView, ...] = ()
     unseen: tuple[str, ...] = ()  # hosts whose first look has yet to return
     alerts: tuple[Alert, ...] = ()  # the firing ones
+    spending: Mapping[str, Spending] = field(default_factory=dict)  # retired hosts included
+    spending_unknown: tuple[str, ...] = ()  # hosts whose spending of today has not been seen
     undelivered: int = 0
     sending_problems: tuple[str, ...] = ()

@@ -13,37 +13,48 @@ from fleetmem.errors import FleetmemError
 _NAME = "controller.lock"
 
 
+class AlreadyRunningError(FleetmemError):
+    pass
+
+
 @contextmanager
 def sole_controller(state_folder: Path) -> Iterator[None]:
     try:
         state_folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        file = (state_folder / _NAME).open("a+")
+        file = (state_folder / _NAME).open("a+b", buffering=0)
     except OSError as error:
-        raise FleetmemError(f"{state_folder}: cannot keep state here: {error.strerror}.") from error
+        raise _unusable(state_folder, error) from error
     with file:
         deadline = time.monotonic() + 0.3  # `controller_is_running` holds the lock for an instant
         while not _take(file, fcntl.LOCK_EX):
             if time.monotonic() > deadline:
                 file.seek(0)
-                raise FleetmemError(
-                    f"A controller is already running on {state_folder} (pid {file.read().strip()}). "
+                raise AlreadyRunningError(
+                    f"A controller is already running on {state_folder} (pid {file.read().decode().strip()}). "
                     "Stop it first, or see what it found with `fleetmem alerts`."
                 )
             time.sleep(0.05)
-        file.truncate(0)
-        print(os.getpid(), file=file, flush=True)
+        try:
+            file.truncate(0)
+            file.write(b"%d\n" % os.getpid())
+        except OSError as error:
+            raise _unusable(state_folder, error) from error
         yield
 
 
 def controller_is_running(state_folder: Path) -> bool:
     try:
-        with (state_folder / _NAME).open() as file:
+        with (state_folder / _NAME).open("rb") as file:
             return not _take(file, fcntl.LOCK_SH)
     except (FileNotFoundError, NotADirectoryError):
         return False
 
 
-def _take(file: IO[str], kind: int) -> bool:
+def _unusable(state_folder: Path, error: OSError) -> FleetmemError:
+    return FleetmemError(f"{state_folder}: cannot keep state here: {error.strerror}.")
+
+
+def _take(file: IO[bytes], kind: int) -> bool:
     try:
         fcntl.flock(file, kind | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -8,6 +8,7 @@ from typing import Any
 
 from fleetmem.alerts.past import Past, with_events
 from fleetmem.checks.host import check_host
+from fleetmem.checks.missed_digest import with_missed_digest
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.grants import Grants
@@ -130,7 +131,9 @@ class Looker:
         report = seen.report
         references = tuple(seen.applied.sidecar.injected_references) if seen.applied else look.references
         if report is None or replies is None:
-            return replace(_checked(look, seen), references=references, supply=replace(supply, values={}))
+            return replace(
+                self._checked(look, seen), references=references, supply=replace(supply, values={})
+            )
         look = replace(
             look, skew=self.clock() - report.at, ledger=ledger.updated(replies[1].rows, report.at, zone)
         )
@@ -145,7 +148,14 @@ class Looker:
             look = self._with_events(look, link, replies[0], report)
         except FleetmemError as error:  # the host has just answered, so it is the node that has gone
             seen = seen.model_copy(update={"report": None, "unreachable": str(error)})
-        return replace(_checked(look, seen), references=references, supply=replace(supply, values={}))
+        return replace(self._checked(look, seen), references=references, supply=replace(supply, values={}))
+
+    def _checked(self, look: Look, seen: Observation) -> Look:
+        """Against the spec last applied: an edit changes nothing until the operator applies it."""
+        applied = seen.report.spec if seen.report else seen.applied
+        checks = check_host(applied, seen) if applied and not seen.downed else []
+        checks = with_missed_digest(checks, seen.report, self.fleet.inventory, look.host)
+        return replace(look, seen=seen, checks=tuple(checks))
 
     def _events_after(self, past: Past) -> GetEvents:
         limit = max(_EVENTS_AT_ONCE // len(self.fleet.inventory.hosts), 50)
@@ -171,13 +181,6 @@ def watched_hosts(inventory: Inventory) -> list[Host]:
 def unusable(look: Look, error: Exception) -> Look:
     seen = Observation(host=look.host.name, unreachable=f"Its reply could not be used: {described(error)}")
     return replace(look, seen=seen, checks=())
-
-
-def _checked(look: Look, seen: Observation) -> Look:
-    """Against the spec last applied: an edit changes nothing until the operator applies it."""
-    applied = seen.report.spec if seen.report else seen.applied
-    checks = check_host(applied, seen) if applied and not seen.downed else []
-    return replace(look, seen=seen, checks=tuple(checks))
 
 
 def _window_marks(report: NodeReport | None) -> object:

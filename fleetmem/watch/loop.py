@@ -14,7 +14,7 @@ from apscheduler.triggers.base import BaseTrigger
 from fleetmem.watch import systemd
 from fleetmem.watch.background import described, in_background
 from fleetmem.watch.watcher import Watcher
-from fleetmem.wording import counted
+from fleetmem.wording import counted, span
 
 _LONGEST_PASS = 60.0  # beyond the interval; after it the watchdog is left to bite
 
@@ -84,7 +84,8 @@ class Loop:
                 timed = watcher.inventory
                 trigger = _DigestSlots(watcher.next_digest_after)
                 timers.add_job(self.pass_now, trigger, id="digest", replace_existing=True)
-            systemd.notify(f"WATCHDOG=1\nSTATUS={self._status()}")
+            # A controller whose passes fail is no more alive than one that hangs.
+            systemd.notify(("" if self._failure else "WATCHDOG=1\n") + f"STATUS={self._status()}")
 
     def _wait(self, seconds: float) -> set[_Wake]:
         try:
@@ -104,10 +105,16 @@ class Loop:
         while not wait([running], min(self._watchdog, 1.0)).done:
             if self._stopping:
                 return
-            if time.monotonic() < deadline:
+            if time.monotonic() >= deadline:
+                deadline += self._watcher.interval
+                self._note(f"a pass has taken over {span(_LONGEST_PASS)} longer than the interval")
+            elif not self._failure:
                 systemd.notify("WATCHDOG=1")
         error = running.exception()
-        failure = None if error is None else described(error)
+        self._note(None if error is None else described(error))
+
+    def _note(self, failure: str | None) -> None:
+        self._watcher.note_failure(failure)  # first: the log may lie on the disk that is full
         if failure != self._failure:
             self._watcher.log(f"the pass failed: {failure}" if failure else "passes work again")
         self._failure = failure

@@ -6,8 +6,10 @@ from datetime import date, datetime, time, timedelta, tzinfo
 from typing import TypeVar
 
 from fleetmem.protocol.events import Usage
+from fleetmem.protocol.wire import Wire
 
 DAYS_SHOWN = 7
+_DAYS_KEPT = 35
 KeyT = TypeVar("KeyT", bound=Hashable)
 
 
@@ -92,3 +94,26 @@ class Ledger:
             {day: spent for day, spent in days.items() if day >= first_day},
             watched,
         )
+
+
+class Spending(Wire):
+    """A host's daily totals as the controller last saw them, for when the host cannot be asked."""
+
+    at: float
+    place: tuple[str | None, str]  # its ssh and root, which tell a renamed host from a retired one
+    days: dict[date, Spent] = {}
+
+
+def recorded(
+    earlier: Spending | None, ledger: Ledger, place: tuple[str | None, str], now: float, zone: tzinfo
+) -> Spending:
+    """The greater count of a day stands: a node that has lost its journal reports less than was spent."""
+    days = dict(earlier.days if earlier else {})
+    for day, spent in ledger.days.items():
+        days[day] = max(spent, days.get(day, spent), key=lambda one: (one.tokens, one.priced))
+    first = day_of(now, zone) - timedelta(days=_DAYS_KEPT - 1)
+    return Spending(at=now, place=place, days={day: spent for day, spent in days.items() if day >= first})
+
+
+def spent_on(day: date, records: Iterable[Spending]) -> Spent:
+    return sum((record.days.get(day, Spent()) for record in records), Spent())

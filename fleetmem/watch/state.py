@@ -4,11 +4,13 @@ import uuid
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from fleetmem.alerts.finding import Finding
 from fleetmem.alerts.lifecycle import Alert
 from fleetmem.alerts.messages import Message
 from fleetmem.alerts.past import Past
 from fleetmem.alerts.silences import Silence
 from fleetmem.protocol.wire import Wire
+from fleetmem.watch.spending import Spending
 from fleetmem.watch.store import Shelf, Store
 
 _ROLLOUTS_KEPT = 1000
@@ -16,6 +18,12 @@ _ROLLOUTS_KEPT = 1000
 
 class Alerts(Wire):
     alerts: tuple[Alert, ...] = ()
+
+
+class Unknowns(Wire):
+    """What could not be checked at the last pass, each with when that began."""
+
+    findings: tuple[Finding, ...] = ()
 
 
 class LastPass(Wire):
@@ -36,8 +44,33 @@ class DigestTurn(Wire):
     error: str | None = None  # why no window was opened, or what went wrong after it
 
 
+class DeepLookAttempt(Wire):
+    """The last time that the controller asked a node for a deep look."""
+
+    at: float
+    previous: (
+        float | None
+    )  # the node's last look before it; while that stays the last, this one came to nothing
+    repeats: int = 0  # how often a look that went badly has been repeated
+    error: str | None = None
+
+
 class BaselineReset(Wire):
     at: float
+
+
+class ProviderLoad(Wire):
+    """The last time that Hermes's own interpreter was made to load an agent's provider."""
+
+    at: float
+    changed_at: float  # of the profile that it loaded
+    provider: str
+    available: bool
+    error: str | None
+
+
+class ProviderLoads(Wire):
+    agents: dict[str, ProviderLoad] = {}
 
 
 class Letter(Wire):
@@ -60,14 +93,18 @@ class State(Store):
         super().__init__(folder, create)
         self.alerts = Shelf(self, "alerts", Alerts)
         self.posted = Shelf(self, "posted", Alerts)  # by Alertmanager
+        self.unknowns = Shelf(self, "unknowns", Unknowns)
         self.last_pass = Shelf(self, "last_pass", LastPass)
         self.outbox = Shelf(self, "outbox", Letter)
         self.silences = Shelf(self, "silence", Silence)  # by id
         self.rollouts = Shelf(self, "rollout", Rollout)
         # By host:
         self.pasts = Shelf(self, "past", Past)
+        self.spending = Shelf(self, "spending", Spending)  # it outlasts its host
         self.pauses = Shelf(self, "pause", Pause)
         self.digest_turns = Shelf(self, "digest_turn", DigestTurn)
+        self.deep_looks = Shelf(self, "deep_look", DeepLookAttempt)
+        self.provider_loads = Shelf(self, "provider_loads", ProviderLoads)
         self.baseline_resets = Shelf(self, "baseline_reset", BaselineReset)
 
     def all_alerts(self) -> tuple[Alert, ...]:
@@ -75,6 +112,11 @@ class State(Store):
 
     def firing(self) -> list[Alert]:
         return [alert for alert in self.all_alerts() if alert.firing]
+
+    def read_outgoing(self) -> None:
+        """Raises if what waits to be sent is damaged. Only the sending reads it, and that could tell nobody."""
+        self.outbox.all()
+        self.posted.all()
 
     def pauses_at(self, now: float) -> dict[str, Pause]:
         return {host: pause for host, pause in self.pauses.all().items() if pause.until > now}
@@ -84,7 +126,13 @@ class State(Store):
 
     def forget_all_but(self, hosts: Collection[str], now: float) -> None:
         """Drops what belongs to hosts that have left the inventory, and what has run out."""
-        for shelf in (self.pasts, self.digest_turns, self.baseline_resets):
+        for shelf in (
+            self.pasts,
+            self.digest_turns,
+            self.deep_looks,
+            self.provider_loads,
+            self.baseline_resets,
+        ):
             for host in set(shelf.names()) - set(hosts):
                 shelf.remove(host)
         for lapsing in (self.pauses, self.silences):

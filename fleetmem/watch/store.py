@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from fleetmem.errors import BadInputError, FleetmemError
 
-FORMAT = 1
+FORMAT = 2  # 1 has the same table, and fewer kinds of record and of alert
 _SCHEMA = """CREATE TABLE IF NOT EXISTS records (
     kind TEXT NOT NULL, key TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (kind, key))"""
 

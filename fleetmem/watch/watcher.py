@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,17 +15,21 @@ from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.grants import Grants
 from fleetmem.controller.transport import Progress, silent
 from fleetmem.controller.windows import run_windows
+from fleetmem.inventory.digest_schedule import schedule_of
 from fleetmem.inventory.model import Inventory
+from fleetmem.secrets.resolver import SecretResolver
 from fleetmem.watch import assess
-from fleetmem.watch.background import in_background
+from fleetmem.watch.background import Jobs, described, in_background
 from fleetmem.watch.board import Board, HostView
+from fleetmem.watch.deep_looks import DeepLooks, next_attempt
 from fleetmem.watch.dispatch import Dispatch
+from fleetmem.watch.failure import FailureAlert
 from fleetmem.watch.keyring import Keyring
-from fleetmem.watch.lock import sole_controller
+from fleetmem.watch.lock import AlreadyRunningError, sole_controller
 from fleetmem.watch.look import Look, Looker, watched_hosts
 from fleetmem.watch.peers import Peers
 from fleetmem.watch.rounds import Rounds, RunWindows
-from fleetmem.watch.ruling import Judge
+from fleetmem.watch.ruling import Judge, Ruling
 from fleetmem.watch.source import InventorySource
 from fleetmem.watch.state import State
 from fleetmem.wording import counted
@@ -52,6 +57,11 @@ class Watcher:
         self.rounds = Rounds(
             state, lambda: self._fleet, run_windows, self.dispatch.ping_digest, clock, self.log
         )
+        self.jobs = Jobs(self.log)
+        self._deep_looks = DeepLooks(state, lambda: self._fleet, clock)
+        self._failure = FailureAlert(
+            state.path.parent, lambda: self.inventory, self._keyring, clock, self.log
+        )
         self.on_late_look: Callable[[], None] = lambda: None
         self.board = Board(at=None, interval=self.interval, zone=self.inventory.policies.digest.zone)
         self._views: dict[str, HostView] = {}
@@ -69,7 +79,7 @@ class Watcher:
         return self.inventory.policies.alerts.interval.total_seconds()
 
     def once(self) -> list[Alert]:
-        """One whole pass, with the windows that are due and all sending. Returns the firing alerts.
+        """One whole pass, with the windows and deep looks that are due, and all sending. Returns the firing alerts.
 
         No second look follows, so nothing is debounced.
         """
@@ -78,12 +88,25 @@ class Watcher:
         if self._looks:
             wait(self._looks.values())
             started += self.judge(debounce=False)
-        if started:
-            self.rounds.wait()
-            self._look(None)
-            self.judge(debounce=False, digests=False)
+        for last in (False, True):  # a deep look waits for the host's window
+            if started:
+                self.rounds.wait()
+                self.jobs.wait()
+                self._look(None)
+                started = self.judge(debounce=False, digests=False, jobs=not last)
         self.dispatch.wait()
+        self.note_failure(None)
         return list(self.board.alerts)
+
+    def note_failure(self, reason: str | None) -> None:
+        """How the last pass ended. A failure is sent at once, and shown on the page."""
+        if reason is None:
+            self._failure.resolve()
+            return
+        self._failure.fire(reason)
+        if alert := self._failure.alert:
+            others = (other for other in self.board.alerts if other.finding.key != alert.finding.key)
+            self.board = replace(self.board, alerts=(alert, *others))
 
     def take_pass(self) -> None:
         """A host that is slow to answer is not waited for: `on_late_look` says when to `judge` again."""
@@ -97,15 +120,16 @@ class Watcher:
 
     def next_digest_after(self, moment: float) -> float:
         inventory = self.inventory
-        schedules = {assess.schedule_of(inventory, host) for host in inventory.hosts.values()}
+        schedules = {schedule_of(inventory, host) for host in inventory.hosts.values()}
         return min(schedule.slot_after(moment) for schedule in schedules)
 
-    def judge(self, debounce: bool = True, digests: bool = True) -> int:
-        """Takes in the looks that have come back. Returns how many windows that started."""
+    def judge(self, debounce: bool = True, digests: bool = True, jobs: bool = True) -> int:
+        """Takes in the looks that have come back. Returns how many windows and jobs that started."""
         inventory, now, errors = self.inventory, self._clock(), self._source.errors
         looks = [self._looks.pop(name).result() for name, look in list(self._looks.items()) if look.done()]
         judge = Judge(self._state, inventory, self._manners(debounce), self.hide, now)
-        ruling = judge.rule(self._views, looks, [inventory_invalid(errors)] if errors else [])
+        self._state.read_outgoing()
+        ruling = judge.rule(self._views, looks, self._looks, [inventory_invalid(errors)] if errors else [])
         self._views, self._alerts = ruling.views, ruling.alerts
         for notice in ruling.notices:
             finding = notice.alert.finding
@@ -115,8 +139,10 @@ class Watcher:
         good = self._beat_owed and self._pass_is_good(now)
         self._beat_owed &= not good
         self.dispatch.send_soon(good)
-        self._publish(now)
-        return self._start_digests([look.host.name for look in looks], now) if digests else 0
+        self._publish(ruling, now)
+        looked_at = [look.host.name for look in looks if look.host.name in self._views]
+        started = self._start_digests(looked_at, now) if digests else 0
+        return started + (self._start_jobs(looked_at, now) if jobs else 0)
 
     def _look(self, patience: float | None) -> None:
         if self._source.reload():
@@ -176,7 +202,20 @@ class Watcher:
         self.rounds.start(due)
         return len(due)
 
-    def _publish(self, now: float) -> None:
+    def _start_jobs(self, looked_at: list[str], now: float) -> int:
+        running, in_round = self.jobs.running(), self.rounds.hosts()  # before their records are read
+        due: dict[str, Callable[[], object]] = {}
+        for name in looked_at:
+            view = self._views[name]
+            limits = self.inventory.policies.alerts.for_host(name, view.look.host.groups)
+            attempt = next_attempt(view, self._state.deep_looks.get(name), limits, now)
+            if attempt and name not in in_round:
+                due[f"the deep look at {name}"] = partial(self._deep_looks.make, name, attempt)
+        for job in due.keys() - running:
+            self.jobs.start(job, due[job])
+        return len(due.keys() - running)
+
+    def _publish(self, ruling: Ruling, now: float) -> None:
         hosts = watched_hosts(self.inventory)
         problems = tuple(self.dispatch.problems)
         self.board = Board(
@@ -186,6 +225,8 @@ class Watcher:
             hosts=tuple(self._views.values()),
             unseen=tuple(host.name for host in hosts if host.name not in self._views),
             alerts=tuple(alert for alert in self._alerts if alert.firing),
+            spending=ruling.spending,
+            spending_unknown=tuple(ruling.spending_unknown),
             undelivered=len(self._state.outbox.names()) if problems else 0,
             sending_problems=problems,
         )
@@ -195,9 +236,21 @@ class Watcher:
 def open_watcher(inventory_file: Path, state_folder: Path, log: Progress = silent) -> Iterator[Watcher]:
     """The only controller on this state folder, for as long as the block lasts."""
     source = InventorySource(inventory_file)
-    with sole_controller(state_folder), State(state_folder) as state:
-        watcher = Watcher(source, state, log)
-        try:
-            yield watcher
-        finally:
-            watcher.dispatch.wait(_PARTING_WAIT)  # a message sent but not ticked off would be sent again
+    watcher = None
+    try:
+        with sole_controller(state_folder), State(state_folder) as state:
+            watcher = Watcher(source, state, log)
+            try:
+                yield watcher
+            finally:
+                watcher.dispatch.wait(_PARTING_WAIT)  # a message sent but not ticked off would be sent again
+    except AlreadyRunningError:
+        raise
+    except Exception as error:
+        if watcher:
+            watcher.note_failure(described(error))
+        else:
+            inventory = source.inventory
+            keyring = Keyring(SecretResolver(inventory.vault, inventory.path.parent).resolve)
+            FailureAlert(state_folder, lambda: inventory, keyring, time.time, log).fire(described(error))
+        raise

@@ -7,7 +7,7 @@ from datetime import date, datetime, timedelta, tzinfo
 from fleetmem.protocol.events import Work
 from fleetmem.protocol.windows import Outcome, WindowRecord
 from fleetmem.watch.board import HostView
-from fleetmem.watch.spending import DAYS_SHOWN, Spent, day_of, start_of_days
+from fleetmem.watch.spending import DAYS_SHOWN, day_of, start_of_days
 
 
 @dataclass(frozen=True)
@@ -79,11 +79,6 @@ def bars(values: Sequence[float], labels: Sequence[str], slots: int, gap: float)
 
 def days_shown(now: float, zone: tzinfo) -> list[date]:
     return [day_of(now, zone) - timedelta(days=back) for back in reversed(range(DAYS_SHOWN))]
-
-
-def spent_by_day(views: Sequence[HostView], days: Sequence[date]) -> list[Spent]:
-    ledgers = [view.look.ledger for view in views if view.look.ledger]
-    return [sum((ledger.days.get(day, Spent()) for ledger in ledgers), Spent()) for day in days]
 
 
 def window_marks(view: HostView, now: float, zone: tzinfo) -> list[WindowMark]:

@@ -40,6 +40,7 @@ FAMILIES = {
     "recall_degraded": ("counter", "Searches that the gate had to answer with nothing."),
     "runner_exits": ("counter", "Times that the runner ended without being asked to."),
     "gateway_up": ("gauge", "0 while the meter finds the model gateway out of service."),
+    "spend_limit_reached": ("gauge", "How many of the spend limits of the host and its agents are reached."),
     "tokens": ("counter", "Tokens that the meter counted. Reasoning is part of output."),
     "cap_hits": ("counter", "Answers that ran out of output tokens."),
     "cost": ("counter", "Money spent, at sidecar.llm.price."),
@@ -52,6 +53,10 @@ FAMILIES = {
     "last_snapshot_timestamp_seconds": (
         "gauge",
         "When the last snapshot was taken; before any, the first apply.",
+    ),
+    "last_deep_look_timestamp_seconds": (
+        "gauge",
+        "When the last deep look was made; before any, the first apply.",
     ),
     "disk_free_bytes": ("gauge", "Free space for the journal and the bank."),
 }
@@ -91,6 +96,9 @@ def render_metrics(board: Board) -> bytes:
             _add_work(samples, view)
         if report := view.look.seen.report:
             _add_report(samples, view.name, report)
+            if view.deep_look_is_on:
+                last = report.last_deep_look_at or report.installed_at
+                samples.add("last_deep_look_timestamp_seconds", last, host=view.name)
     registry = CollectorRegistry()
     registry.register(samples)
     return generate_latest(registry)
@@ -154,6 +162,7 @@ def _add_report(samples: _Samples, host: str, report: NodeReport) -> None:
         "last_good_digest_timestamp_seconds", report.last_good_digest_at or report.installed_at, host=host
     )
     samples.add("last_snapshot_timestamp_seconds", report.last_snapshot_at or report.installed_at, host=host)
+    samples.add("spend_limit_reached", len(report.meter.limits_reached), host=host)
     samples.add("disk_free_bytes", report.disk.free, host=host)
     for agent, count in (memories_by_agent(report) or {}).items():
         samples.add("memories", count, host=host, agent=agent)

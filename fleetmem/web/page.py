@@ -11,6 +11,7 @@ from fleetmem.checks.verdict import Check, Status
 from fleetmem.errors import ExitCode
 from fleetmem.watch.board import Board, HostView
 from fleetmem.watch.glance import memories_by_agent
+from fleetmem.watch.spending import spent_on
 from fleetmem.watch.standing import Standing
 from fleetmem.web import charts
 
@@ -20,7 +21,7 @@ _MARKS = {Status.PASS: "✓", Status.WARN: "!", Status.FAIL: "✗", Status.UNKNO
 
 def render_page(board: Board, now: float) -> str:
     days = charts.days_shown(now, board.zone)
-    spent = charts.spent_by_day(board.hosts, days)
+    spent = [spent_on(day, board.spending.values()) for day in days]
     priced = any(day.priced for day in spent)
     labels = [wording.money(day.priced) if priced else f"{day.tokens / 1000:.0f}k" for day in spent]
     age, stale_after = now - (board.at or now), 3 * board.interval + 10
@@ -46,7 +47,7 @@ def render_page(board: Board, now: float) -> str:
 
 def _headline(board: Board) -> tuple[str, str]:
     """Green only when every host was seen, and found well."""
-    if board.at is None:
+    if board.at is None and not board.alerts:
         return "idle", "Taking the first look"
     if board.alerts:
         critical = any(alert.finding.severity is Severity.CRITICAL for alert in board.alerts)
@@ -56,6 +57,7 @@ def _headline(board: Board) -> tuple[str, str]:
         for view in board.hosts
         if view.standing.exit_code is not ExitCode.OK
         or any(c.status is Status.FAIL for c in view.look.checks)
+        or (view.standing is Standing.SERVING and any(c.status is Status.UNKNOWN for c in view.look.checks))
     ]
     if count := len(doubtful) + len(board.unseen):
         return "warn", f"{wording.counted(count, 'host')} not confirmed well"

@@ -29,6 +29,7 @@ class SimulatedNode:
         self.unreachable, self.running, self.downed, self.wiped = None, True, False, False
         self.before_answering = lambda: None
         self.digests, self.digest_error, self.memories = 0, None, 100
+        self.deep_looks, self.deep_look_error, self.last_deep_look_at = 0, None, None
 
     def happens(self, body):
         self.events.append(Event(seq=len(self.events) + 1, at=self.clock(), body=body))
@@ -57,6 +58,13 @@ class SimulatedNode:
         )
         self.windows = [window.model_copy(update={"ok": not error}), *self.windows[:19]]
         return self.windows[0]
+
+    def deep_look(self):
+        self.deep_looks += 1
+        if self.deep_look_error:
+            raise self.deep_look_error
+        self.last_deep_look_at = self.clock()
+        return requests.CanaryResult(passed=True, evidence="written, recalled and removed")
 
     def report(self):
         now, sidecar = self.clock(), self.spec.sidecar
@@ -111,6 +119,7 @@ class SimulatedNode:
             last_digest=next(iter(self.windows), None),
             last_good_digest_at=next((window.ended for window in self.windows if window.ok), None),
             last_snapshot_at=next((window.started for window in self.windows), None),
+            last_deep_look_at=self.last_deep_look_at,
         )
         return healthy.model_copy(update=self.facts)
 
@@ -130,6 +139,8 @@ class SimulatedNode:
                 return requests.UsageRows(rows=[row for row in self.usage if row.hour >= request.since])
             case requests.GetWindows():
                 return requests.Windows(windows=self.windows)
+            case requests.RunCanary():
+                return self.deep_look()
         raise AssertionError(f"a simulated node does not take {request.op}")
 
     def observe(self):
@@ -233,6 +244,7 @@ class Simulation:
             self.now += every
             self.watcher.take_pass()
             self.watcher.rounds.wait()
+            self.watcher.jobs.wait()
             self.watcher.dispatch.wait()
         notices = (line for line in self.told[before:] if line.startswith(("firing", "reminder", "resolved")))
         return [": ".join(line.split(": ")[:2]) for line in notices]

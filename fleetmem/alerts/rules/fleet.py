@@ -20,7 +20,8 @@ def gateways_down(reports: Mapping[str, NodeReport]) -> Iterator[Finding]:
             affects=tuple(host for host, _, _ in met),
             summary=f"The model gateway {address} is not serving. Writes wait in the journal.",
             evidence=f"From {host}, for {span(at - outage.since)}: {outage.reason}",
-            fix=f"Bring the gateway back, or mend its key; `fleetmem logs {host}` shows the calls.",
+            fix=outage.fix
+            or f"Bring the gateway back, or mend its key; `fleetmem logs {host}` shows the calls.",
         )
 
 
@@ -41,7 +42,7 @@ def vault_down(reason: str, affected: Sequence[str], waiting: Sequence[str]) -> 
 
 
 def over_budget(
-    host: str | None, spent: float, unpriced_tokens: int, budget: float | None
+    host: str | None, spent: float, unpriced_tokens: int, budget: float | None, without: Sequence[str] = ()
 ) -> Iterator[Finding]:
     """For one host, or for the fleet when `host` is None."""
     if budget is None:
@@ -51,6 +52,7 @@ def over_budget(
     if spent > budget:
         summary = f"{whose} has spent {money(spent)} today; its daily budget is {money(budget)}."
         evidence, fix = "The meter's token counts, at sidecar.llm.price.", f"`{command}` shows on what."
+        evidence += f" They are without {', '.join(without)}, which could not be asked." if without else ""
     elif unpriced_tokens:
         summary = f"{whose} has a daily budget, but spends tokens that have no price, so it cannot be kept."
         evidence = f"{unpriced_tokens} tokens today; `{command}` shows where."
@@ -66,6 +68,16 @@ def over_budget(
         evidence=evidence,
         fix=fix,
         certain=True,
+    )
+
+
+def controller_failing(reason: str) -> Finding:
+    return Finding(
+        name=Name.CONTROLLER_FAILING,
+        severity=Severity.CRITICAL,
+        summary="The controller cannot work, so no alert is sent, no secret supplied and no digest started.",
+        evidence=reason,
+        fix="Mend what the evidence names, such as a full disk, then restart `fleetmem run`.",
     )
 
 

@@ -7,6 +7,7 @@ from fleetmem.alerts.finding import BlindSpot, Severity
 from fleetmem.alerts.past import is_starting
 from fleetmem.alerts.rules import agents, upkeep, writes
 from fleetmem.alerts.rules.sight import Sight, Verdict
+from fleetmem.alerts.rules.unknowns import unknowns
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.protocol.report import NodeReport, NodeState
 from fleetmem.wording import span
@@ -20,12 +21,18 @@ _OWN_ALERTS = {
 }
 # These alerts have thresholds of their own in the policy, which drift must not undercut.
 _NEVER_DRIFT = {"sidecar", "token_cap", "digest"}
+_WARNINGS_SENT = {"extraction"}  # nothing else tells of a model that invents facts
 
 
 def judge_host(sight: Sight) -> list[Verdict]:
-    seen = sight.seen
     if sight.past.left_alone:
         return []
+    verdicts = _verdicts(sight)
+    return [*verdicts, *unknowns(sight, verdicts)]
+
+
+def _verdicts(sight: Sight) -> list[Verdict]:
+    seen = sight.seen
     if seen.unreachable and seen.applied is None:
         fix = f"Bring {sight.host} back, then see `fleetmem status --limit {sight.host}`."
         down = sight.finding(
@@ -146,14 +153,14 @@ def _drift(sight: Sight, found: set[Name]) -> Iterator[Verdict]:
         summary = "The bank cannot be read, so nobody knows whether memories are where they belong."
         fix = f"fleetmem verify --limit {sight.host}"
         yield sight.finding(Name.DRIFT, WARNING, summary, report.bank.error, fix, subject="bank")
-    outage = report and report.meter.outage
     for check in sight.checks:
-        if check.status is Status.UNKNOWN or (outage and outage.model == check.check):
+        fails = check.status is Status.FAIL and not _has_own_alert(sight, check, found)
+        if check.status is Status.UNKNOWN or (report and _is_obscured(check, report)):
             yield BlindSpot(sight.host, Name.DRIFT, check.check)
-        elif check.status is Status.FAIL and not _has_own_alert(sight, check, found):
+        elif fails or (check.status is Status.WARN and check.check in _WARNINGS_SENT):
             yield sight.finding(
                 Name.DRIFT,
-                CRITICAL,
+                CRITICAL if fails else WARNING,
                 f"{check.check}: expected {check.expected}, found {check.actual}.",
                 check.evidence,
                 check.fix or f"fleetmem verify --limit {sight.host}",
@@ -161,6 +168,14 @@ def _drift(sight: Sight, found: set[Name]) -> Iterator[Verdict]:
                 subject=check.check,
                 excuse="a window" if report and report.window else None,
             )
+
+
+def _is_obscured(check: Check, report: NodeReport) -> bool:
+    """It fails for a reason that has its own alert, and that hides whatever else it might have found."""
+    if check.check == "namespace":
+        return check.agent is None and report.journal.parked_undeclared > 0
+    outage = report.meter.outage
+    return outage is not None and check.check in {outage.model, "canary"}
 
 
 def _has_own_alert(sight: Sight, check: Check, found: set[Name]) -> bool:

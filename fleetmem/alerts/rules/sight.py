@@ -31,6 +31,7 @@ class Sight:
     secret_problem: str | None = None  # why the controller could not supply a secret
     vault_is_down: bool = False
     digest_problem: str | None = None  # why its last scheduled window came to nothing
+    deep_look_problem: str | None = None  # why its deep look is overdue
 
     @property
     def host(self) -> str:

@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Iterator
 from statistics import median
 
-from fleetmem.alerts.finding import REFUSED, Finding, Severity
+from fleetmem.alerts.finding import REFUSED, BlindSpot, Finding, Severity
 from fleetmem.alerts.finding import AlertName as Name
-from fleetmem.alerts.rules.sight import Sight
+from fleetmem.alerts.rules.sight import Sight, Verdict
 from fleetmem.protocol.report import NodeReport
-from fleetmem.wording import ago, counted, span
+from fleetmem.wording import ago, counted, money, span
 
 CRITICAL, WARNING = Severity.CRITICAL, Severity.WARNING
 _CAP_OWNERS = {
@@ -27,10 +27,28 @@ _CAP_OWNERS = {
 }
 
 
-def judge(sight: Sight, report: NodeReport) -> Iterator[Finding]:
-    for rule in (_too_fast, _token_cap, _parked, _backlog, _recall):
+def judge(sight: Sight, report: NodeReport) -> Iterator[Verdict]:
+    for rule in (_spend_limits, _too_fast, _token_cap, _parked, _backlog, _recall):
         yield from rule(sight, report)
     yield from _probes(sight)
+
+
+def _spend_limits(sight: Sight, report: NodeReport) -> Iterator[Finding]:
+    host = sight.host
+    for reached in report.meter.limits_reached:
+        whose, key = ("agent", f"agents.{reached.agent}") if reached.agent else ("host", f"hosts.{host}")
+        yield sight.finding(
+            Name.SPEND_LIMIT_REACHED,
+            WARNING,
+            f"The {whose} has spent {money(reached.spent)} today; its limit is {money(reached.limit)}. "
+            "Its writes and digests wait for the next day, and recall goes on.",
+            f"Nothing is lost: the journal holds {counted(report.journal.queued, 'write')}. "
+            f"Delivery resumes in {span(reached.resumes_at - report.at)}.",
+            f"`fleetmem cost --days 1 --limit {host}` shows on what. "
+            f"To go on today, raise {key}.spend_limit, then `fleetmem apply --limit {host}`.",
+            agent=reached.agent,
+            certain=True,
+        )
 
 
 def _too_fast(sight: Sight, report: NodeReport) -> Iterator[Finding]:
@@ -94,13 +112,16 @@ def _parked(sight: Sight, report: NodeReport) -> Iterator[Finding]:
     )
 
 
-def _backlog(sight: Sight, report: NodeReport) -> Iterator[Finding]:
+def _backlog(sight: Sight, report: NodeReport) -> Iterator[Verdict]:
     journal, past, age = report.journal, sight.past, sight.limits.backlog.age.total_seconds()
     fix = f"fleetmem writes list --limit {sight.host}; fleetmem logs {sight.host}"
     if journal.refusing:
         summary = "The gate turns writes away, so they are being lost."
         yield sight.finding(Name.WRITES_BACKLOG, CRITICAL, summary, journal.refusing, fix, subject=REFUSED)
     if journal.oldest_queued_at is None or report.at - journal.oldest_queued_at < age:
+        return
+    if report.meter.limits_reached:  # they wait by design, and spend_limit_reached says so
+        yield BlindSpot(sight.host, Name.WRITES_BACKLOG, "")
         return
     excuse = None
     if report.window:

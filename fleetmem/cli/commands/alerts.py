@@ -9,7 +9,7 @@ from fleetmem.cli.completion import complete_selection
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import iso_time, print_json, progress, say
 from fleetmem.cli.settings import current_settings
-from fleetmem.errors import ExitCode
+from fleetmem.errors import BadInputError, ExitCode
 from fleetmem.inventory.load import load_inventory
 from fleetmem.watch.lock import controller_is_running
 from fleetmem.watch.state import BaselineReset, State
@@ -68,7 +68,12 @@ def rebaseline(hosts: tuple[str, ...]) -> None:
     """Accept that writes have become faster: HOSTS learn their usual time anew."""
     settings = current_settings()
     chosen = load_inventory(settings.inventory_file).select(hosts)
-    with State(settings.state_folder) as state:
+    with State(settings.state_folder, create=False) as state:
+        if state.last_pass.get() is None:
+            raise BadInputError(
+                f"No controller has taken a pass on {settings.state_folder}, so it holds no baseline. "
+                "Give the same --inventory and --state-dir as `fleetmem run` has. Nothing was changed."
+            )
         for host in chosen:
             state.baseline_resets.put(BaselineReset(at=time.time()), host.name)
             say(f"{host.name}: a new baseline starts with the next pass.")

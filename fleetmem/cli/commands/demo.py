@@ -28,6 +28,7 @@ def command(serve: bool) -> None:
         tour(stage)
         if serve:
             click.echo(f"\nThe fleet stays up until Ctrl-C. Its inventory is in {stage.folder}")
+            click.echo("In that folder, the commands that the page prints work as they are.")
             with contextlib.suppress(KeyboardInterrupt):
                 stage.fleetmem("run", "--port", "0")
     click.echo(

@@ -36,14 +36,10 @@ def command(once: bool, port: int | None, no_page: bool, as_json: bool) -> None:
     with open_watcher(settings.inventory_file, settings.state_folder, progress) as watcher:
         if not watcher.inventory.notify and not watcher.inventory.policies.alerts.alertmanager:
             progress("The inventory has no `notify`, so alerts are only logged.")
-        if once:
-            _take_one_pass(watcher, as_json)
-        else:
+        if not once:
             _keep_watching(watcher, port, no_page)
-
-
-def _take_one_pass(watcher: Watcher, as_json: bool) -> None:
-    alerts = watcher.once()
+            return
+        alerts = watcher.once()
     unsent = watcher.dispatch.problems
     if as_json:
         print_json({"ok": not unsent, "alerts": [alert_json(alert) for alert in alerts], "unsent": unsent})

@@ -17,6 +17,9 @@ from fleetmem.errors import BadInputError
 from fleetmem.inventory.load import load_inventory
 from fleetmem.watch.state import State
 
+# Silences are kept in the state, which a failing controller may be unable to read.
+_MUTABLE = [name.value for name in AlertName if name is not AlertName.CONTROLLER_FAILING]
+
 
 @click.group(invoke_without_command=True)
 @json_option
@@ -28,7 +31,7 @@ def command(ctx: click.Context, as_json: bool) -> None:
 
 
 @command.command()
-@click.argument("alert", type=click.Choice([*(name.value for name in AlertName), "all"]), metavar="ALERT")
+@click.argument("alert", type=click.Choice([*_MUTABLE, "all"]), metavar="ALERT")
 @limit_option
 @for_option
 @click.option("--reason", default="", help="Why, for whoever finds the silence later.")

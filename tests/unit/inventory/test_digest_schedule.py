@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleetmem.watch.schedule import Schedule
+from fleetmem.inventory.digest_schedule import Schedule
 
 BERLIN = ZoneInfo("Europe/Berlin")
 HOUR = 3600

@@ -6,6 +6,8 @@ from functools import lru_cache
 
 from cronsim import CronSim
 
+from fleetmem.inventory.model import Host, Inventory
+
 # Started inside a repeated hour, cronsim would take that hour's slots for the second time.
 _RUN_UP = 3 * 3600
 # A record further ahead than this was made under a wrong clock.
@@ -32,6 +34,15 @@ class Schedule:
             return None
         slot = self.slot_after(max(served, now - max(self.catch_up, leeway) - 1))
         return slot if slot <= now else None
+
+
+def schedule_of(inventory: Inventory, host: Host) -> Schedule:
+    timing = inventory.policies.digest.for_host(host.name, host.groups)
+    return Schedule(timing.schedule, timing.zone, timing.catch_up.total_seconds())
+
+
+def leeway_of(inventory: Inventory) -> float:
+    return max(2 * inventory.policies.alerts.interval.total_seconds(), 60.0)
 
 
 @lru_cache(maxsize=512)
