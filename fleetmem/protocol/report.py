@@ -4,9 +4,12 @@ from enum import StrEnum
 from typing import Literal
 
 from fleetmem.protocol.events import Event
+from fleetmem.protocol.journal import JournalLoss, Refusals
+from fleetmem.protocol.proofs import Extractions, IndexFacts, Proofs
 from fleetmem.protocol.spec import HostSpec
 from fleetmem.protocol.windows import WindowRecord
 from fleetmem.protocol.wire import Wire
+from fleetmem.protocol.writes import WriteSummary
 
 
 class NodeState(StrEnum):
@@ -49,6 +52,7 @@ class RunnerFacts(Wire):
     collection: str
     data_dir: str
     graph: GraphFacts | None  # None when the client has no graph
+    index: IndexFacts | None = None
 
 
 class NamespaceCount(Wire):
@@ -115,6 +119,9 @@ class MeterFacts(Wire):
     embedder: Sighting | None = None
     outage: Outage | None = None
     last_cap_hit: Event | None = None
+    thinks_anyway: tuple[
+        str, ...
+    ] = ()  # of "write" and "digest": thinking is off, and the model still reasons
     limits_reached: tuple[LimitReached, ...] = ()
 
 
@@ -130,6 +137,10 @@ class JournalFacts(Wire):
     size_limit: int
     refusing: str | None = None  # why the gate turned the latest write away
     set_aside: tuple[str, ...] = ()  # damaged journals that still lie on the host
+    losses: tuple[JournalLoss, ...] = ()  # those that nobody has acknowledged, oldest first
+    misaddressed: tuple[WriteSummary, ...] = ()  # the first few of `parked_undeclared`
+    refusals: Refusals | None = None
+    erasing_since: float | None = None  # since when another program's read has kept erased text on disk
 
 
 class SearchFacts(Wire):
@@ -174,3 +185,9 @@ class NodeReport(Wire):
     last_good_digest_at: float | None = None
     last_snapshot_at: float | None = None
     last_deep_look_at: float | None = None
+    proofs: Proofs | None = None
+    extractions: Extractions = Extractions()
+
+    @property
+    def index_is_damaged(self) -> bool:
+        return bool(self.runner and self.runner.index and self.runner.index.problem)

@@ -5,6 +5,7 @@ from typing import ClassVar, Generic, TypeVar
 from pydantic import Field
 
 from fleetmem.protocol.events import Event, Usage
+from fleetmem.protocol.journal import JournalLoss
 from fleetmem.protocol.repairs import Repair
 from fleetmem.protocol.report import NodeReport, Sighting
 from fleetmem.protocol.spec import Applied
@@ -94,6 +95,7 @@ class GetUsage(Request[UsageRows]):
 
 class Writes(Wire):
     writes: tuple[WriteSummary, ...]
+    next: int | None = None  # the `after` of the next page
 
 
 class ListWrites(Request[Writes]):
@@ -101,6 +103,8 @@ class ListWrites(Request[Writes]):
     reply = Writes
     states: tuple[WriteState, ...] = ()  # empty for all
     id: str | None = None
+    after: int = 0
+    limit: int | None = Field(default=None, gt=0)  # None for all in one reply
 
 
 class RetryWrite(Request[Writes]):
@@ -115,6 +119,19 @@ class DropWrite(Request[Writes]):
     op = "writes.drop"
     reply = Writes
     id: str
+
+
+class Losses(Wire):
+    losses: tuple[JournalLoss, ...]
+    files: tuple[str, ...]  # the damaged journals
+
+
+class AcknowledgeLosses(Request[Losses]):
+    """Stop reporting the journal's losses, and delete the damaged files."""
+
+    op = "writes.acknowledge"
+    reply = Losses
+    dry_run: bool = False
 
 
 class Turn(Wire):
@@ -202,6 +219,8 @@ class CanaryResult(Wire):
 
 
 class RunCanary(Request[CanaryResult]):
+    """The deep look: the canary, and the trials of the embedder and the model, whose results the report holds."""
+
     op = "canary"
     reply = CanaryResult
     patience = 900.0
