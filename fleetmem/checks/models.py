@@ -53,7 +53,9 @@ def _model(
     if outage and outage.model == check:
         evidence = f"{outage.reason}, first {subject.age(outage.since)}"
         return verdicts.failed(
-            f"{running}, which does not answer", evidence, f"Check {outage.base_url} and its key."
+            f"{running}, which gives no usable answer",
+            evidence,
+            outage.fix or f"Check {outage.base_url} and its key.",
         )
     if seen is None or seen.asked != running:
         return verdicts.passed(running, "the running Hy-Memory client; the meter has seen no call yet")

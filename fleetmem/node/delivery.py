@@ -55,7 +55,8 @@ class Delivery:
         }
         self._queue.begin(entry, attempt_id)
         started = time.monotonic()
-        with self._meter.tracing(attempt_id, Purpose.WRITE, self.agent) as trace:
+        purpose = Purpose.DEEP_LOOK if entry.user_id == CANARY_USER else Purpose.WRITE
+        with self._meter.tracing(attempt_id, purpose, self.agent) as trace:
             answer = await self._runner.call("POST", "attempts", request, timeout=_ATTEMPT_PATIENCE)
         seconds = time.monotonic() - started - trace.retry_seconds
         result = AttemptResult.model_validate(answer)
@@ -68,7 +69,13 @@ class Delivery:
             return Delivered(verdict, result, trace)
         await self._conclude(attempt_id, "commit")
         work = Work.UNEXTRACTED if entry.kind is WriteKind.IMPORT else work_done(result, trace)
-        timed = WriteFinished(agent=self.agent, work=work, seconds=seconds, models_key=sidecar.models_key)
+        timed = WriteFinished(
+            agent=self.agent,
+            work=work,
+            seconds=seconds,
+            models_key=sidecar.models_key,
+            baseless=result.baseless,
+        )
         self._finish(result, None if entry.replay or entry.user_id == CANARY_USER else timed)
         return Delivered(verdict, result, trace)
 

@@ -1,7 +1,7 @@
 """`python -m fleetmem.node.preflight`: tries a spec from its host, before anything there is changed.
 
-It makes one chat call and one embedding call, mended as the meter would mend them. The request comes on
-stdin, since it holds the secrets. It is a process of its own because no node need be running yet.
+It makes an embedding call, a short chat call and a long one, mended as the meter would mend them. The
+request comes on stdin, since it holds the secrets. It is a process of its own because no node need be running.
 """
 
 import asyncio
@@ -37,7 +37,10 @@ async def try_out(trial: Trial) -> Findings:
     ]
     meter = Meter(sidecar, keyring.get, seen)
     for stage in () if problems else (EMBED,) if sidecar.mode is Mode.LITE else (EMBED, "llm"):
-        if failure := await meter.models.probe(stage):
+        failure = await meter.models.probe(stage)
+        if failure is None and stage != EMBED:
+            failure = await meter.models.try_usual_prompt()
+        if failure:
             model = sidecar.embedder if stage == EMBED else sidecar.llm
             problems.append(f"{model.model} at {model.base_url}: {failure.reason}")
     await meter.stop()

@@ -28,6 +28,7 @@ class AttemptResult(Wire):
     target: Memory | None = None
     faults: tuple[str, ...] = ()
     overrules_newer: bool = False
+    baseless: bool = False
     placed: tuple[int, ...] = ()  # of an import's memories, by position: those that became rows
     put_off: tuple[int, ...] = ()  # and those left for a later attempt
 

@@ -25,6 +25,7 @@ class WriteFinished(Wire):
     work: Work
     seconds: float  # the successful attempt's own time, without queueing or the meter's retries
     models_key: str
+    baseless: bool = False  # it made facts that have no basis in its turn
 
 
 class CapHit(Wire):

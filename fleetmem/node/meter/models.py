@@ -1,8 +1,10 @@
 """Calls the LLM and the embedder for the runner, and passes on only whole answers of the right width."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Literal, Protocol
 
 import aiohttp
@@ -17,19 +19,26 @@ from fleetmem.node.meter.answers import (
     read_answer,
     tokens_of,
 )
+from fleetmem.node.meter.context import ContextCheck, Messages, usual_prompt
 from fleetmem.node.meter.endpoint import Endpoint, Reply
 from fleetmem.node.meter.fitting import send_fitted
 from fleetmem.node.meter.quirks import with_thinking
 from fleetmem.node.meter.trace import Purpose, Trace
 from fleetmem.protocol.events import CapHit
+from fleetmem.protocol.report import Outage
 from fleetmem.protocol.spec import SidecarSpec
 
 EMBED = "embed"
+DEEP_LOOK, DEEP_LOOK_EMBED = "deep_look", "deep_look_embed"
 _PROBED = ["probe"]
 _CHAT_TIMEOUT = 600.0
 _EMBED_TIMEOUT = 60.0
 # A failed write is simply tried again; a failed digest would wait for the next night.
 _DIGEST_PAUSES = (1.0, 3.0)
+_OUTAGE_PAUSES = (1.0, 3.0, 6.0)  # these outlast a rate limit that names no pause
+_TRIAL_CAP = 16  # only the count of a trial's prompt is read
+_REASONING_FIELDS = ("reasoning", "reasoning_content")
+_THINKS_FIRST = re.compile(r"\s*<\w+>\s*[^\s<]")  # some templates leave an empty pair of tags
 _OWNERS = {
     "fleetmem": "fleetmem's max_output_tokens",
     "model": "the model's own limit",
@@ -58,6 +67,17 @@ class Models:
         self.embedder = Endpoint(
             session, embedder.base_url, "embedder", lambda: secret(embedder.api_key), _EMBED_TIMEOUT
         )
+        self._context = ContextCheck(llm.base_url)
+        self._thinks_anyway: dict[str, bool] = {}
+
+    @property
+    def outage(self) -> Outage | None:
+        return self.llm.outage or self._context.outage or self.embedder.outage
+
+    @property
+    def thinks_anyway(self) -> tuple[str, ...]:
+        """The keys of `thinking` that are false, though the latest answer under them held reasoning."""
+        return tuple(key for key, reasoned in self._thinks_anyway.items() if reasoned)
 
     async def chat(self, request: Mapping[str, Any], stage: str, trace: Trace | None) -> Reply | Failure:
         cap = request.get("max_completion_tokens") or request.get("max_tokens")
@@ -67,9 +87,31 @@ class Models:
                 self._count(request, result, stage, None)
             return result
         llm = self.spec.llm
-        thinking = llm.thinking.write if trace.purpose is Purpose.WRITE else llm.thinking.digest
-        return await self._whole_answer(
+        key = "digest" if trace.purpose is Purpose.DIGEST else "write"
+        thinking = getattr(llm.thinking, key)
+        if failure := await self._context.before(request["messages"], partial(self._prompt_tokens, trace)):
+            return failure
+        result = await self._whole_answer(
             with_thinking(request, thinking), max(cap or 0, llm.min_output_tokens), stage, trace
+        )
+        if isinstance(result, Reply):
+            self._thinks_anyway[key] = thinking is False and has_reasoning(result.json)
+        return result
+
+    async def check_prompt(
+        self, messages: Messages, reply: Mapping[str, Any], trace: Trace
+    ) -> Failure | None:
+        """A failure if the server did not read the whole prompt, or if that cannot be told yet."""
+        return await self._context.after(
+            messages, tokens_of(reply).input, partial(self._prompt_tokens, trace)
+        )
+
+    async def try_usual_prompt(self) -> Failure | None:
+        """Whether the model's context holds a prompt as long as an extraction's."""
+        messages, count_tokens = usual_prompt(), partial(self._prompt_tokens, Trace(Purpose.DIGEST, None))
+        count = await count_tokens(messages)
+        return (
+            count if isinstance(count, Failure) else await self._context.after(messages, count, count_tokens)
         )
 
     async def embed(self, request: Mapping[str, Any], trace: Trace | None) -> Reply | Failure:
@@ -77,7 +119,7 @@ class Models:
         result = await send_fitted(lambda part: self._send(self.embedder, part, None, trace), request)
         if isinstance(result, Failure):
             return result
-        self._observer.counted(trace.agent if trace else None, EMBED, tokens_of(result.json))
+        self._book(EMBED, result, trace)
         widths, texts = embedding_widths(result.json), request.get("input")
         if len(widths) != (len(texts) if isinstance(texts, list) else 1) or 0 in widths:
             failure = Failure(Blame.UNCLEAR, "the embedder did not return a vector for every text")
@@ -109,12 +151,9 @@ class Models:
             )
         else:
             endpoint = self.llm
-            request = {
-                "model": llm.model,
-                "messages": [{"role": "user", "content": "Say ok."}],
-                "max_tokens": 16,
-            }
-            result = await self.chat(with_thinking(request, llm.thinking.write), "probe", None)
+            # With a write's own cap: a gateway may refuse it for the balance, and take a smaller one.
+            request = self._own_request([{"role": "user", "content": "Say ok."}])
+            result = await self.chat(request | {"max_tokens": llm.min_output_tokens}, "probe", None)
         if isinstance(result, Reply):
             return None
         if result.blame is Blame.REJECTED:
@@ -128,6 +167,19 @@ class Models:
         ]
         return not any([await self.probe(stage) for stage in failing]) if failing else None
 
+    def _own_request(self, messages: Messages) -> dict[str, Any]:
+        llm = self.spec.llm
+        return with_thinking({"model": llm.model, "messages": messages}, llm.thinking.write)
+
+    async def _prompt_tokens(self, trace: Trace, messages: Messages) -> int | Failure:
+        request, started = self._own_request(messages), time.monotonic()
+        result = await self._send(self.llm, request, _TRIAL_CAP, trace)
+        trace.retry_seconds += time.monotonic() - started
+        if isinstance(result, Failure):
+            return result
+        self._count(request, result, "probe", trace)
+        return tokens_of(result.json).input
+
     async def _whole_answer(
         self, request: Mapping[str, Any], cap: int, stage: str, trace: Trace
     ) -> Reply | Failure:
@@ -140,11 +192,14 @@ class Models:
                 if isinstance(result, Failure):
                     return result
                 answer = read_answer(result.json, stage)
-                self._count(request, result, stage, trace.agent, cut=answer is Answer.CUT)
+                self._count(request, result, stage, trace, cut=answer is Answer.CUT)
                 if answer is Answer.WHOLE:
                     hit = hit and hit.model_copy(update={"recovered": True})
                     return result
                 trace.retry_seconds += time.monotonic() - started
+                # A model that saw a part of its prompt often answers nonsense, which is not the write's fault.
+                if failure := await self.check_prompt(request["messages"], result.json, trace):
+                    return failure
                 if answer is Answer.CUT:
                     hit = _cap_hit(result, cap, stage, trace.agent)
                     if cap >= self.spec.llm.max_output_tokens or result.cap != cap:
@@ -162,18 +217,33 @@ class Models:
     async def _send(
         self, endpoint: Endpoint, request: Mapping[str, Any], cap: int | None, trace: Trace | None
     ) -> Reply | Failure:
-        for pause in _DIGEST_PAUSES if trace and trace.purpose is Purpose.DIGEST else ():
-            result = await endpoint.send(request, cap)
+        result = await endpoint.send(request, cap)
+        if isinstance(result, Reply) or trace is None or trace.purpose is not Purpose.DIGEST:
+            return result
+        for pause in _OUTAGE_PAUSES if result.blame is Blame.OUTAGE else _DIGEST_PAUSES:
             if isinstance(result, Reply) or result.blame is Blame.REJECTED:
-                return result
+                break
             await asyncio.sleep(min(max(pause, endpoint.pause), 60.0))
-        return await endpoint.send(request, cap)
+            result = await endpoint.send(request, cap)
+        return result
 
     def _count(
-        self, request: Mapping[str, Any], reply: Reply, stage: str, agent: str | None, *, cut: bool = False
+        self, request: Mapping[str, Any], reply: Reply, stage: str, trace: Trace | None, *, cut: bool = False
     ) -> None:
-        self._observer.counted(agent, stage, tokens_of(reply.json), cut=cut)
+        self._book(stage, reply, trace, cut=cut)
         self._observer.saw(stage, str(request.get("model")), _named(reply))
+
+    def _book(self, stage: str, reply: Reply, trace: Trace | None, *, cut: bool = False) -> None:
+        if trace and trace.purpose is Purpose.DEEP_LOOK:
+            stage = DEEP_LOOK_EMBED if stage == EMBED else DEEP_LOOK
+        self._observer.counted(trace.agent if trace else None, stage, tokens_of(reply.json), cut=cut)
+
+
+def has_reasoning(reply: Mapping[str, Any]) -> bool:
+    """Of a whole answer. Ollama counts no reasoning tokens, but returns their text."""
+    message = reply["choices"][0]["message"]
+    beside = any(str(message.get(field) or "").strip() for field in _REASONING_FIELDS)
+    return bool(tokens_of(reply).reasoning or beside or _THINKS_FIRST.match(str(message.get("content"))))
 
 
 def _cap_hit(reply: Reply, wanted: int, stage: str, agent: str | None) -> CapHit:

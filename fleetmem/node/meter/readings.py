@@ -7,7 +7,7 @@ from collections.abc import Callable
 from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.meter.answers import Tokens
-from fleetmem.node.meter.models import EMBED
+from fleetmem.node.meter.models import DEEP_LOOK, DEEP_LOOK_EMBED, EMBED
 from fleetmem.protocol.events import CapHit, EventBody, Usage
 from fleetmem.protocol.report import MeterFacts, Sighting
 from fleetmem.protocol.spec import Price
@@ -31,12 +31,12 @@ class Readings:
         self._price = price
 
     def counted(self, agent: str | None, stage: str, tokens: Tokens, *, cut: bool = False) -> None:
-        price = None if stage == EMBED else self._price()  # the price is the LLM's
+        price = None if stage in (EMBED, DEEP_LOOK_EMBED) else self._price()  # the price is the LLM's
         self._usage.append(
             Usage(
                 hour=time.time() // 3600 * 3600,
                 agent=agent,
-                stage=stage,
+                stage=DEEP_LOOK if stage == DEEP_LOOK_EMBED else stage,
                 calls=1,
                 input_tokens=tokens.input,
                 output_tokens=tokens.output,

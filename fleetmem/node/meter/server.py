@@ -77,7 +77,7 @@ class Meter:
         if not hmac.compare_digest(presented, f"Bearer {self.token}".encode()):
             return _error(401, "the meter serves only its runner")
         trace = self._traces.get(request.headers.get("X-Fleetmem-Attempt", ""))
-        if trace and trace.failure and trace.purpose is Purpose.WRITE:
+        if trace and trace.failure and trace.purpose is not Purpose.DIGEST:
             return _error(400, "this attempt has already failed")  # it will be undone, so spend no more on it
         body = await request.json()
         if request.match_info["route"] == "embeddings":
@@ -85,6 +85,8 @@ class Meter:
         else:
             stage = request.headers.get("X-Fleetmem-Stage", "other")
             result = await self.models.chat(body, stage, trace)
+            if trace and not isinstance(result, Failure):
+                result = await self.models.check_prompt(body["messages"], result.json, trace) or result
         if isinstance(result, Failure):
             if trace:
                 trace.fail(stage, result)

@@ -9,6 +9,7 @@ from fleetmem.node.meter.answers import Failure
 class Purpose(Enum):
     WRITE = auto()
     DIGEST = auto()
+    DEEP_LOOK = auto()  # a write that only tests the models
 
 
 @dataclass
@@ -18,7 +19,7 @@ class Trace:
     stages: set[str] = field(default_factory=set)  # those that got a whole answer
     failure: Failure | None = None  # the first call that the meter gave up on
     failed_stage: str | None = None
-    retry_seconds: float = 0.0  # spent on answers that were thrown away
+    retry_seconds: float = 0.0  # spent on answers that were thrown away, and on trials
 
     def fail(self, stage: str, failure: Failure) -> None:
         if self.failure is None:
