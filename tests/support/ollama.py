@@ -1,7 +1,9 @@
 """A real Ollama on loopback, with real models from Hugging Face, which Ollama converts itself."""
 
 import hashlib
+import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -22,11 +24,15 @@ VERSION = "0.24.0"
 class Model:
     name: str
     repository: str
-    quantize: str | None = None
+    first_layer_only: bool = False
 
 
 MINILM = Model("all-minilm", "sentence-transformers/all-MiniLM-L6-v2")
-SMOLLM = Model("smollm2", "HuggingFaceTB/SmolLM2-360M-Instruct", "q8_0")
+SMOLLM = Model("smollm2", "HuggingFaceTB/SmolLM2-360M-Instruct")
+# Its words are noise. It counts and cuts a prompt as the whole model does, in a thirtieth of the time.
+SMOLLM_FIRST_LAYER = Model(
+    "smollm2-first-layer", "HuggingFaceTB/SmolLM2-135M-Instruct", first_layer_only=True
+)
 DIMS = 384
 
 _DOWNLOAD = """
@@ -43,6 +49,7 @@ class Ollama:
         self.folder, self.port = Path(folder), free_port()
         self.address = f"http://127.0.0.1:{self.port}"
         self.url = f"{self.address}/v1"
+        self.log = self.folder / "ollama.log"
         self._process = None
 
     @property
@@ -60,11 +67,14 @@ class Ollama:
             session.trust_env = False  # a proxy cannot reach this machine's loopback
             return session.post(self.address + route, timeout=900, **request)
 
+    def statuses(self, route):
+        """Those of all its answers on this route, oldest first."""
+        return [int(code) for code in re.findall(rf'\| (\d\d\d) \|.*"{route}"', self.log.read_text())]
+
     def start(self, context=8192):
         """Starts it, or starts it again on the same port. `context` is in tokens."""
         self.stop()
         program = conda_environment(f"ollama-{VERSION}", f"ollama={VERSION}=cpu*") / "bin/ollama"
-        log = self.folder / "ollama.log"
         env = {
             "HOME": str(self.folder),
             "OLLAMA_MODELS": str(self.folder / "models"),
@@ -73,7 +83,7 @@ class Ollama:
             "OLLAMA_NO_CLOUD": "1",
             "OLLAMA_KEEP_ALIVE": "-1",
         }
-        with log.open("a") as output:
+        with self.log.open("a") as output:
             self._process = subprocess.Popen(
                 [program, "serve"],
                 env=env,
@@ -84,7 +94,7 @@ class Ollama:
             )
 
         def listening():
-            assert self._process.poll() is None, f"Ollama ended:\n{log.read_text()}"
+            assert self._process.poll() is None, f"Ollama ended:\n{self.log.read_text()}"
             return is_listening(self.port)
 
         wait_until(listening, "Ollama to start")
@@ -123,6 +133,8 @@ def _convert(model, folder):
         env = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HOME": f"{download}/.cache"}
         python = hy_python("2.0.6")  # Hy-Memory brings Hugging Face's client along
         run_installer(model.repository, python, "-Ic", _DOWNLOAD, model.repository, download, env=env)
+        if model.first_layer_only:
+            _keep_first_layer(Path(download))
         files = {
             name: _upload(server, file)
             for file in Path(download).rglob("*")
@@ -130,10 +142,22 @@ def _convert(model, folder):
         }
         # Tests run side by side, and threads that wait for each other's core are far slower than one.
         request = {"model": model.name, "files": files, "parameters": {"num_thread": 1}, "stream": False}
-        reply = server.post("/api/create", json=request | {"quantize": model.quantize})
+        reply = server.post("/api/create", json=request)
         assert reply.json() == {"status": "success"}, reply.text
     for digest in files.values():
         (folder / "models/blobs" / digest.replace(":", "-")).unlink(missing_ok=True)
+
+
+def _keep_first_layer(download):
+    """A safetensors file opens with the length of its table of tensors, and then that table, as JSON."""
+    config = download / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"num_hidden_layers": 1}))
+    with (download / "model.safetensors").open("r+b") as weights:
+        length = int.from_bytes(weights.read(8), "little")
+        table = json.loads(weights.read(length))
+        kept = {name: place for name, place in table.items() if not re.search(r"\.layers\.[1-9]", name)}
+        weights.seek(8)
+        weights.write(json.dumps(kept).encode().ljust(length))
 
 
 def _upload(server, file):

@@ -1,4 +1,4 @@
-"""The main job from end to end, with real Vault, real ntfy and each real Hy-Memory."""
+"""The main job from end to end, with real Vault, ntfy and Hy-Memory, and a real embedder under Ollama."""
 
 import os
 import subprocess
@@ -16,9 +16,31 @@ from tests.support.secret_hunt import places_holding
 from tests.support.store_reader import read_stores, schemas_in
 from tests.support.tools import HY_VERSIONS
 
+# A digest draws a schema from four facts whose vectors are between 0.55 and 0.92 alike, as each agent's are.
+FACTS = {
+    "ops": (
+        "The boiler supplier is Northwind.",
+        "The boiler supplier for spare parts is Fabrikam.",
+        "The boiler supplier for repairs is Litware.",
+        "The boiler supplier for inspections is Tailspin.",
+    ),
+    "main": (
+        "My coffee for the morning is black.",
+        "My coffee for the summer is iced.",
+        "My coffee for the evening is decaf.",
+        "My coffee for the weekend is milky.",
+    ),
+    "scout": (
+        "My kayak for the sea is long and red.",
+        "My kayak for rivers is short and green.",
+        "My kayak for lakes is wide and blue.",
+        "My kayak for guests is old and yellow.",
+    ),
+}
+
 
 @pytest.mark.parametrize("version", HY_VERSIONS)
-def test_from_inventory_to_alerts(make_fleet, gateway, vault, ntfy, tmp_path, version):
+def test_from_inventory_to_alerts(make_fleet, gateway, ollama, vault, ntfy, tmp_path, version):
     topic = f"fleet-{version.replace('.', '')}"
     vault.put("secret/fleet/gateway", api_key=KEY)
     gateway.keys = {KEY}
@@ -26,15 +48,17 @@ def test_from_inventory_to_alerts(make_fleet, gateway, vault, ntfy, tmp_path, ve
     fleet.env = {name: fleet.env[name] for name in ("HOME", "PATH")} | vault.env
     fleet.inventory["sidecar"]["llm"] |= {"api_key": "vault:secret/fleet/gateway#api_key"}
     fleet.inventory["sidecar"]["llm"] |= {"thinking": {"write": False, "digest": True}}
+    fleet.inventory["sidecar"]["embedder"] = ollama.embedder
     fleet.inventory["notify"] = [ntfy.url(topic)]
     fleet.policies["alerts"] = {"fast_writes": {"baseline": 8}}
-    ops, main, scout = map(fleet.agent, ("ops", "main", "scout"))
+    ops, main = fleet.agent("ops"), fleet.agent("main")
 
     fleet.run("validate")
     fleet.run("plan", expect=1)
     fleet.run("apply")
     started = fleet.report()
     gateway.forget_calls()
+    embedded = ollama.statuses("/v1/embeddings")
     assert fleet.run("apply").out == fleet.run("plan").out == "atlas: no changes\n"
     assert fleet.run("verify", "--json").json["ok"]
     (status,) = fleet.run("status", "--json").json["hosts"]
@@ -43,15 +67,15 @@ def test_from_inventory_to_alerts(make_fleet, gateway, vault, ntfy, tmp_path, ve
         started.node_pid,
         started.runner_pid,
     )
-    assert gateway.calls == []
+    assert gateway.calls == [] and ollama.statuses("/v1/embeddings") == embedded != []
 
     gateway.latency.update(extract=3, reconcile=3)
     with ThreadPoolExecutor() as pool:
-        learners = {"boiler": ops, "garden": main, "kayak": scout}.items()
-        list(pool.map(lambda pair: [pair[1].store(fact) for fact in topic_facts(pair[0], 4)], learners))
+        list(pool.map(lambda name: [fleet.agent(name).store(fact) for fact in FACTS[name]], FACTS))
     gateway.latency.clear()
-    assert "Northwind" in ops.recall("Who is the boiler supplier?")
-    assert "boiler" not in main.recall("Who is the boiler supplier?")
+    question = "Which company sells us furnaces?"  # It shares no word with its answer.
+    assert "Northwind" in ops.recall(question)
+    assert "boiler" not in main.recall(question)
 
     checks = fleet.checks("--deep", expect=0)
     assert {check["status"] for check in checks.values()} == {"pass"} and "canary" in checks
