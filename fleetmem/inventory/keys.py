@@ -123,7 +123,7 @@ class InventoryKeys(Section):
     user: Identifier
     """Whose agents these are. Default user ids start with it."""
     vault: VaultKeys = VaultKeys()
-    """How to reach Vault. What is left out comes from the usual variables."""
+    """How to reach Vault. What is left out comes from the `VAULT_*` variables, or OpenBao's `BAO_*`."""
     sidecar: SidecarKeys = SidecarKeys()
     """Hy-Memory's settings, for every host. A required key may be given here or on each host."""
     hosts: dict[Name, _Host]

@@ -1,8 +1,9 @@
 """What a host should be. `apply` sends a spec, and the node keeps the last one."""
 
+import json
 import re
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
 from fleetmem.protocol.wire import Wire
 
@@ -24,6 +25,7 @@ METERS_HEADERS = frozenset(
 )
 
 ModelKind = Literal["llm", "embedder"]
+DEFAULT_TIMEOUTS = {"llm": 600.0, "embedder": 60.0}
 
 
 def namespace_name(user_id: str, agent_id: str) -> str:
@@ -103,6 +105,17 @@ class SidecarSpec(Wire):
     collection: str = "agent_memories"
     intentions: int = 3
     env: dict[str, str] = {}
+
+    def model(self, kind: ModelKind) -> ModelSpec:
+        return self.llm if kind == "llm" else self.embedder
+
+    def timeout(self, kind: ModelKind) -> float:
+        """The seconds that one call may take."""
+        return self.model(kind).timeout or DEFAULT_TIMEOUTS[kind]
+
+    def extra(self, kind: ModelKind, part: Literal["HEADERS", "BODY"]) -> dict[str, Any]:
+        """What Hy-Memory's own variables add to each call."""
+        return dict(json.loads(self.env.get(f"MEMORY_{kind.upper()}_EXTRA_{part}", "{}")))
 
     @property
     def chroma_collection(self) -> str:

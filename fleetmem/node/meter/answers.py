@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+from fleetmem.node.meter.reasoning import split_reasoning
+
 JSON_STAGES = frozenset({"extract", "reconcile", "digest", "sweep"})
-# Some models leave out the opening tag. A closing one that starts or ends a line is in no JSON string.
-_THINKING = re.compile(
-    r"\A(?:.*?(?:^</think(?:ing)?>|</think(?:ing)?>[ \t\r]*$)|(?:\s*<think.*?|[^{\[]*)</think(?:ing)?>)",
-    re.DOTALL | re.MULTILINE,
+# An escaped backslash and a whole pair are matched only so that they are passed over.
+_HALF_CHARACTER = re.compile(
+    r"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(?P<half>\\u[dD][89a-fA-F][0-9a-fA-F]{2})"
 )
 _BRACKETS_AND_STRINGS = re.compile(r'"(?:[^"\\]|\\.)*(?:"|\\?\Z)|[\[\]{}]', re.DOTALL)
 _OPENER = re.compile(r"[\[{]")
@@ -30,6 +31,7 @@ class Failure:
     reason: str  # never the gateway's own words, which can quote a key or a memory
     retry_after: float | None = None
     too_large: bool = False
+    fix: str | None = None  # where the cause is known
 
 
 class Answer(Enum):
@@ -73,26 +75,59 @@ def tokens_of(reply: Mapping[str, Any]) -> Tokens:
     return Tokens(*(count if isinstance(count, int) else 0 for count in counts))
 
 
-def join_parts(reply: Mapping[str, Any]) -> bool:
-    """Turn content that came as a list of parts into the text that Hy-Memory expects. Whether there was any."""
+def parse_reply(body: bytes) -> dict[str, Any]:
+    """Empty if the body is no JSON object."""
+    try:
+        parsed = json.loads(_whole_characters(body.decode("utf-8-sig", "replace")))
+    except (ValueError, RecursionError):
+        return {}
+    # Google's gateway wraps an error in a list.
+    return dict(_mapping(parsed[0] if isinstance(parsed, list) and len(parsed) == 1 else parsed))
+
+
+def _whole_characters(json_text: str) -> str:
+    """JSON can spell half of an emoji, which no store can encode."""
+    return _HALF_CHARACTER.sub(lambda found: r"\ufffd" if found["half"] else found[0], json_text)
+
+
+def join_parts(reply: Mapping[str, Any]) -> None:
+    message = _choice(reply).get("message")
+    if isinstance(message, dict) and isinstance(parts := message.get("content"), list):
+        texts = (p.get("text") for p in map(_mapping, parts) if p.get("type") in ("text", "output_text"))
+        message["content"] = "".join(text for text in texts if isinstance(text, str))
+
+
+def clean_content(reply: Mapping[str, Any]) -> None:
+    """Leave in a chat reply's content only what Hy-Memory expects there: the answer, as one text."""
+    join_parts(reply)
+    message = _choice(reply).get("message")
+    if isinstance(message, dict) and isinstance(content := message.get("content"), str):
+        parts = split_reasoning(content)
+        # Reasoning that never came to an answer stays, as the sign that it was cut.
+        cut = parts.unfinished and not parts.answer
+        message["content"] = content if cut else _whole_characters(parts.answer)
+        if parts.reasoning:
+            message["reasoning_content"] = parts.reasoning
+
+
+def has_reasoned(reply: Mapping[str, Any]) -> bool:
+    """Of a cleaned reply. Ollama and llama.cpp show their reasoning, and count no tokens for it."""
     message = _mapping(_choice(reply).get("message"))
-    if not isinstance(message, dict) or not isinstance(parts := message.get("content"), list):
-        return False
-    texts = (part.get("text") for part in map(_mapping, parts) if part.get("type") in ("text", "output_text"))
-    message["content"] = "".join(text for text in texts if isinstance(text, str))
-    return True
+    shown = (str(message.get(key) or "").strip() for key in ("reasoning", "reasoning_content"))
+    return tokens_of(reply).reasoning > 0 or any(shown)
 
 
 def read_answer(reply: Mapping[str, Any], stage: str) -> Answer:
     choice = _choice(reply)
     message = _mapping(choice.get("message"))
     content = message.get("content")
-    text = _THINKING.sub("", content).strip() if isinstance(content, str) else ""
+    parts = split_reasoning(content if isinstance(content, str) else "")
+    text = parts.answer.strip()
     if choice.get("error"):
         return Answer.BROKEN
     if ending := _ENDINGS.get(str(choice.get("finish_reason")).lower()):
         return ending
-    if text.startswith("<think"):
+    if parts.unfinished and not text:
         return Answer.CUT
     if not text and message.get("refusal"):
         return Answer.REFUSED

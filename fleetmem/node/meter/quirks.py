@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from fleetmem.protocol.spec import ThinkingStyle
+
 _SMALLEST_CAP = 256
 _CAP_WORDS = re.compile(
     r"max_?(completion_?|output_?|new_?)?tokens|(completion|output) tokens|context (length|window)"
@@ -57,10 +59,28 @@ def learn(quirks: Quirks, sent: Mapping[str, Any], complaint: str) -> Quirks | N
 _SYNONYMS = {"dimensions": "|matryoshka"}
 
 
-def with_thinking(request: Mapping[str, Any], thinking: bool | None) -> dict[str, Any]:
+def with_thinking(
+    request: Mapping[str, Any], thinking: bool | None, style: ThinkingStyle = ThinkingStyle.THINKING
+) -> dict[str, Any]:
     if thinking is None:
         return dict(request)
-    switched = {**request, "thinking": {"type": "enabled" if thinking else "disabled"}}
+    switched = dict(request)
+    match style:
+        case ThinkingStyle.THINKING:
+            switched["thinking"] = {"type": "enabled" if thinking else "disabled"}
+        case ThinkingStyle.REASONING_EFFORT:
+            own = request.get("reasoning_effort")
+            switched["reasoning_effort"] = (
+                "none" if not thinking else "medium" if own in (None, "none") else own
+            )
+        case (
+            ThinkingStyle.CHAT_TEMPLATE
+        ):  # Qwen's and Gemma's templates read the first, DeepSeek's the second
+            switches = {"enable_thinking": thinking, "thinking": thinking}
+            switched["chat_template_kwargs"] = {**(request.get("chat_template_kwargs") or {}), **switches}
+        case ThinkingStyle.REASONING:  # an effort or a budget would switch it on again
+            own = request.get("reasoning") if thinking else None
+            switched["reasoning"] = {**(own or {}), "enabled": thinking}
     if "kimi" in str(request.get("model")).lower():  # these take one temperature for each setting
         switched["temperature"] = 1.0 if thinking else 0.6
     return switched
