@@ -3,11 +3,13 @@
 import os
 import signal
 
-# A test run in the background inherits an ignored SIGINT, which Python would leave ignored.
-IN_FOREGROUND = {
-    "start_new_session": True,
-    "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-}
+IN_FOREGROUND = {"start_new_session": True}
+
+
+def pytest_configure():
+    """A background job starts with SIGINT ignored. Its children would inherit that, but not a handler."""
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda *_: None)
 
 
 def read_until(process, words):
