@@ -3,9 +3,10 @@
 import hashlib
 import json
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fleetmem.banks.sources.rows import Kind, Row
+from fleetmem.banks.tags import tags_of
 from fleetmem.protocol.imports import Form
 
 
@@ -16,15 +17,18 @@ class Filter:
     scopes: tuple[str, ...] = ()
     min_importance: float | None = None
     projects: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
 
     def or_default_of(self, kind: Kind) -> "Filter":
         if kind is Kind.MNEMOSYNE and not self.scopes and self.min_importance is None:
-            return Filter(("global",), 0.7, self.projects)
+            return replace(self, scopes=("global",), min_importance=0.7)
         return self
 
     def objection(self, row: Row) -> str | None:
         if self.projects and row.project is not None and row.project not in self.projects:
             return f"project {row.project}"
+        if self.tags and tags_of(row).isdisjoint(self.tags):
+            return f"tags {', '.join(row.source_tags)}" if row.source_tags else "no tag"
         tests = []
         if self.scopes and row.scope is not None:
             tests.append((row.scope in self.scopes, f"scope {row.scope}"))
@@ -41,13 +45,19 @@ def wording(content: str) -> str:
 def sameness(row: Row) -> str:
     """Equal for duplicates. A bank's own rows are duplicates only if they are alike in everything."""
     if row.form is not Form.VERBATIM:
-        return wording(row.content)
+        return wording(_as_listed(row)[0])
     return _hash([row.content, row.layer, row.at, [version.content for version in row.history]])
 
 
 def import_key(row: Row) -> str:
     """Equal from run to run. With its date, since a fact that is stated again may undo what came between."""
-    return _hash([sameness(row), row.at and int(row.at)])
+    at = _as_listed(row)[1]
+    return _hash([sameness(row), at and int(at)])
+
+
+def _as_listed(row: Row) -> tuple[str, float | None]:
+    """A row is known by its source's own words, so that a reader's rewording never makes it a new one."""
+    return row.as_listed or (row.content, row.at)
 
 
 def _hash(value: object) -> str:

@@ -28,7 +28,9 @@ _SIGNS = {
     "working_memory": Kind.MNEMOSYNE,
     "items": Kind.HINDSIGHT,
     "item.items": Kind.HINDSIGHT,
-    "item.category": Kind.RUNTIME_MEMORY,
+    "item.fact_type": Kind.HINDSIGHT,
+    "item.outcome_score": Kind.RUNTIME_MEMORY,
+    "item.archived": Kind.RUNTIME_MEMORY,
     "content": Kind.JSONL,
 }
 
@@ -54,9 +56,29 @@ class _Utf8:
 
 def json_items(path: Path, prefix: str) -> Iterator[Any]:
     """The values at an ijson prefix, one in memory at a time."""
+    with _open_json(path) as file:
+        yield from ijson.items(file, prefix, map_type=Record, use_float=True, multiple_values=True)
+
+
+def json_records(path: Path) -> Iterator[Any]:
+    """Each value of the file, and in place of an array each of its items, one in memory at a time."""
+    with _open_json(path) as file:
+        depth, in_array, builder = 0, False, ijson.ObjectBuilder(map_type=Record)
+        for event, value in ijson.basic_parse(file, use_float=True, multiple_values=True):
+            if depth == 0 and event == ("end_array" if in_array else "start_array"):
+                in_array = not in_array
+                continue
+            builder.event(event, value)
+            if (depth := depth + _STEPS.get(event, 0)) == 0:
+                yield builder.value
+                builder = ijson.ObjectBuilder(map_type=Record)
+
+
+@contextmanager
+def _open_json(path: Path) -> Iterator[_Utf8]:
     with open_text(path) as text:
         try:
-            yield from ijson.items(_Utf8(text), prefix, map_type=Record, use_float=True, multiple_values=True)
+            yield _Utf8(text)
         except (ijson.JSONError, UnicodeError) as error:
             cause = (
                 str(error).removeprefix("b'").partition("\\n")[0].partition("\n")[0]
@@ -96,7 +118,8 @@ def require_kind(path: Path, kind: Kind) -> None:
     fits = {
         "text": (Kind.HERMES, Kind.JSONL),
         "JSON of another shape": (Kind.JSONL,),  # its first line may be its one bad row
-        "an empty list": (Kind.RUNTIME_MEMORY,),
+        "a list of memories": (Kind.RUNTIME_MEMORY, Kind.JSONL),
+        "an empty list": (Kind.RUNTIME_MEMORY, Kind.JSONL),
         "empty": (Kind.HERMES, Kind.JSONL),
     }
     if found is not kind and kind not in fits.get(found, ()):
@@ -139,17 +162,18 @@ def _identify(path: Path) -> Kind | str:
         if not opening or "".join(opening.split()) == "[]":
             return "an empty list" if opening else "empty"
         text.seek(0)
-        keys = 0
+        keys, is_list = 0, False
         try:
             for prefix, event, value in ijson.parse(_Utf8(text), buf_size=256):
-                if prefix.count(".") > _DEEPEST:
+                if prefix.count(".") > _DEEPEST or (is_list and (prefix, event) == ("item", "end_map")):
                     break
                 if event == "map_key":
                     keys += 1
+                    is_list = is_list or (prefix, value) == ("item", "content")
                     if kind := _SIGNS.get(f"{prefix}.{value}".lstrip(".")):
                         return kind
         except (ijson.JSONError, UnicodeError):
             pass  # what was seen up to there decides
         if keys:
-            return "JSON of another shape"
+            return "a list of memories" if is_list else "JSON of another shape"
         return Kind.HERMES if "\n§\n" in opening else "text"

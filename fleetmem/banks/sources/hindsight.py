@@ -7,16 +7,18 @@ import urllib.error
 import urllib.request
 from collections.abc import Iterable, Iterator
 from datetime import UTC
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from fleetmem.banks.sources.files import json_items
+from fleetmem.banks.sources.files import json_items, json_records
+from fleetmem.banks.sources.hindsight_text import plain_fact
 from fleetmem.banks.sources.rows import Fields, Reading, Reason, Record, Row, read_row
 from fleetmem.errors import BadInputError, CouldNotTellError
 
 _PAGE = 200
-_PATIENCE = 60.0
+_TIMEOUT = 60.0
 _LARGEST_PAGE = 64 * 2**20
 _MOST_MEMORIES = 10_000_000
 _BANK = re.compile(r"(.*/v1/[^/]+/banks/[^/]+)(?:/memories/list)?/?")
@@ -29,19 +31,28 @@ class _NoRedirect(urllib.request.HTTPRedirectHandler):
 
 
 def read_saved(name: str, paths: Iterable[Path], reading: Reading) -> Iterator[Row]:
-    """A file holds one page, a list of pages, or a page on each line."""
+    """A file holds one page, a list of pages, a page on each line, or only the items."""
     listed, total = set(), 0
     for path in paths:
-        number = 0
-        for prefix in ("", "item."):
-            for item in json_items(path, f"{prefix}items.item"):
-                number += 1
-                row = read_row(f"{path.name}: item {number}", item, reading, _memory)
-                listed.add(hash(row.id or row.place))
-                yield row
-            total = max([total, *(n for n in json_items(path, f"{prefix}total") if isinstance(n, int))])
+        for number, item in enumerate(_saved_items(path), start=1):
+            row = read_row(f"{path.name}: item {number}", item, reading, _memory)
+            listed.add(hash(row.id or row.place))
+            yield row
+        for prefix in ("total", "item.total"):
+            total = max([total, *(n for n in json_items(path, prefix) if isinstance(n, int))])
     if len(listed) < total:
         reading.warn(f"{name} holds {len(listed)} of the bank's {total} memories: pages are missing.")
+    elif listed and not total:
+        reading.warn(f"{name} has no `total`, so pages may be missing. Give the bank's URL to read them all.")
+
+
+def _saved_items(path: Path) -> Iterator[object]:
+    in_pages = False
+    for item in chain(json_items(path, "items.item"), json_items(path, "item.items.item")):
+        in_pages = True
+        yield item
+    if not in_pages:
+        yield from (item for item in json_records(path) if not (isinstance(item, dict) and "items" in item))
 
 
 def read_live(url: str, reading: Reading) -> Iterator[Row]:
@@ -86,7 +97,7 @@ def _listing_of(url: str) -> str:
 def _fetch(url: str, api_key: str | None) -> dict[str, Any]:
     request = urllib.request.Request(url, headers={"Authorization": f"Bearer {api_key}"} if api_key else {})
     try:
-        with urllib.request.build_opener(_NoRedirect).open(request, timeout=_PATIENCE) as reply:
+        with urllib.request.build_opener(_NoRedirect).open(request, timeout=_TIMEOUT) as reply:
             page = json.loads(reply.read(_LARGEST_PAGE), object_pairs_hook=Record.of)
     except urllib.error.HTTPError as error:
         advice = {
@@ -110,12 +121,18 @@ def _fetch(url: str, api_key: str | None) -> dict[str, Any]:
 
 
 def _memory(place: str, fields: Fields) -> Row:
+    text = fields.content("text")
+    text = _DATE_NOTE.sub("", text).rstrip() or text
+    # `date` may be that of an event which the memory tells of, even one still to come.
+    mentioned_at = fields.date("mentioned_at", UTC) or fields.date("date", UTC)
+    fact, at = plain_fact(text, mentioned_at or fields.reading.now, fields.reading.zone)
     return Row(
         place=place,
         id=fields.name("id"),
-        content=_DATE_NOTE.sub("", text := fields.content("text")).rstrip() or text,
-        # `date` may be that of an event which the memory tells of, even one still to come.
-        at=fields.date("mentioned_at", UTC) or fields.date("date", UTC),
+        content=fact,
+        at=at or mentioned_at,
+        as_listed=(text, mentioned_at),
+        source_tags=fields.tags(),
         dropped=Reason.INVALIDATED if fields.word("state") == "invalidated" else None,
         repeats=fields.texts("source_memory_ids"),
     )

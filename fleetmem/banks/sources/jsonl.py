@@ -1,4 +1,4 @@
-"""JSON Lines: any list of facts, or what `export` wrote."""
+"""JSON Lines, or a JSON array: any list of facts, or what `export` wrote."""
 
 import json
 import re
@@ -6,18 +6,30 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from fleetmem.banks.sources.files import open_text
+from fleetmem.banks.sources.files import json_records, open_text
 from fleetmem.banks.sources.rows import BadRowError, Fields, Reading, Reason, Record, Row, read_row
 from fleetmem.errors import BadInputError
 from fleetmem.protocol.imports import FACT, LATEST, LAYERS, Form, Version
 
 FORMAT = 1
-_KEYS = ("content", "created_at", "valid_until", "scope", "importance", "layer", "history", "format")
+_KEYS = ("content", "created_at", "valid_until", "scope", "importance", "layer", "history", "format", "tags")
 # Passing over a date under another name would date an old fact today.
 _DATE_NAMES = ("timestamp", "date", "time", "datetime", "created", "memoryat")
+_ARRAY_OR_INDENTED = re.compile(r"\s*(\[\s*(\{|\]\s*$)|\{[ \t]*\n\s*\")")
 
 
 def read(path: Path, reading: Reading) -> Iterator[Row]:
+    with open_text(path) as text:
+        is_one_a_line = not _ARRAY_OR_INDENTED.match(text.read(4096))
+    if is_one_a_line:
+        yield from _lines(path, reading)
+        return
+    for number, record in enumerate(json_records(path), start=1):
+        yield read_row(f"{path.name}: item {number}", record, reading, _memory)
+
+
+def _lines(path: Path, reading: Reading) -> Iterator[Row]:
+    """Unlike an array, they can be read on past one that is not JSON."""
     with open_text(path) as text:
         for number, line in enumerate(text, start=1):
             place = f"{path.name}:{number}"
@@ -47,6 +59,10 @@ def _with_usual_keys(fields: Fields) -> Fields:
 
 def _memory(place: str, fields: Fields) -> Row:
     fields = _with_usual_keys(fields)
+    if "content" not in fields.record:
+        for key, value in fields.record.items():
+            if isinstance(value, list) and value and isinstance(value[0], dict):
+                raise BadRowError(f"it has no `content`, but a list under `{key}`: give that list alone")
     exported = "layer" in fields.record or "history" in fields.record
     if exported and (found := fields.record.get("format", FORMAT)) not in (FORMAT, str(FORMAT)):
         raise BadInputError(f"{place} has format {found!a}, and this fleetmem reads {FORMAT}. Upgrade it.")
@@ -57,6 +73,7 @@ def _memory(place: str, fields: Fields) -> Row:
         at=fields.date("created_at"),
         scope=fields.word("scope"),
         importance=fields.fraction("importance"),
+        source_tags=fields.tags(),
         valid_until=None if (valid_until or 0) >= LATEST else valid_until,  # 9999-12-31 stands for never
         dropped=Reason.EXPIRED if fields.has_passed("valid_until") else None,
     )

@@ -1,5 +1,6 @@
 """One row of a source, and the reading of its fields."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
@@ -44,6 +45,8 @@ class Row:
     scope: str | None = None
     importance: float | None = None
     project: str | None = None
+    source_tags: tuple[str, ...] = ()  # to choose it by; `tags` are those that it gets in the bank
+    as_listed: tuple[str, float | None] | None = field(default=None, repr=False)  # text and date, if reworded
     dropped: Reason | None = None
     detail: str = ""
     repeats: tuple[str, ...] = ()  # the rows that it sums up
@@ -129,6 +132,17 @@ class Fields:
         if not isinstance(values, list) or not all(isinstance(v, str) and _is_unicode(v) for v in values):
             raise BadRowError(f"`{key}` is not a list of texts")
         return tuple(values)
+
+    def tags(self) -> tuple[str, ...]:
+        """A list, or one text with commas between them, which in a database has JSON's brackets too."""
+        value = self.record.get("tags")
+        if isinstance(value, str):
+            try:
+                value = json.loads(value) if value.startswith("[") else value.split(",")
+            except ValueError:
+                value = [value]  # a tag that begins with a bracket
+        names = (str(tag).strip() for tag in value) if isinstance(value, list) else ()
+        return tuple(name for name in names if name and _is_unicode(name))
 
     def flag(self, key: str) -> bool:
         value = str(self.record.get(key) or 0).strip().casefold()

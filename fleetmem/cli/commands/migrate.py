@@ -13,6 +13,7 @@ from fleetmem.banks.migration import Migration, follow
 from fleetmem.banks.selection import Filter
 from fleetmem.banks.sources.rows import Kind, Reading, Row
 from fleetmem.banks.sources.source import read_source
+from fleetmem.banks.tags import TagCounts
 from fleetmem.cli.completion import complete_agents
 from fleetmem.cli.fleet import finish, load_fleet
 from fleetmem.cli.long_work import under_way
@@ -52,6 +53,7 @@ def _zone(name: str) -> ZoneInfo:
     "--min-importance", type=click.FloatRange(0, 1), help="Keep rows this important, whatever their scope."
 )
 @click.option("--project", "projects", multiple=True, help="Leave out Runtime Memory's other projects.")
+@click.option("--tag", "tags", multiple=True, help="Keep only rows with this tag. '' is for those with none.")
 @click.option(
     "--timezone", type=_zone, metavar="ZONE", help="Of times that name none. Default: this machine's."
 )
@@ -77,6 +79,7 @@ def command(
     scopes: tuple[str, ...],
     min_importance: float | None,
     projects: tuple[str, ...],
+    tags: tuple[str, ...],
     timezone: ZoneInfo | None,
     date: float | None,
     api_key: str | None,
@@ -97,11 +100,17 @@ def command(
     migrations = {agent: Migration(AgentBank(fleet, agent)) for agent in agents}
     key = fleet.secrets.resolve([api_key])[api_key] if api_key else None
     reading = Reading(time.time(), timezone, key, warn)
-    wanted = Filter(tuple(map(str.casefold, scopes)), min_importance, projects).or_default_of(Kind(kind))
+    wanted = Filter(tuple(map(str.casefold, scopes)), min_importance, projects, tags).or_default_of(
+        Kind(kind)
+    )
+    tag_counts = TagCounts(tags)
     with under_way("Nothing was imported."):
         for source, agent in zip(sources, agents * len(sources), strict=False):
             rows = _adjusted(read_source(source, Kind(kind), reading), date, reconcile)
-            migrations[agent].spool.add(rows, wanted, reading.now)
+            migrations[agent].spool.add(tag_counts.counting(rows), wanted, reading.now)
+        tag_counts.require_chosen()
+        if about_tags := tag_counts.warning(Kind(kind)):
+            warn(about_tags)
         for agent, migration in migrations.items():
             migration.spool.sift()
             try:

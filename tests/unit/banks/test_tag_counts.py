@@ -1,0 +1,31 @@
+import pytest
+
+from fleetmem.banks.sources.rows import Kind, Row
+from fleetmem.banks.tags import TagCounts
+from fleetmem.errors import BadInputError
+
+
+def counts(chosen, *tags):
+    found = TagCounts(chosen)
+    list(found.counting((Row(place="", content="Tea.", source_tags=each), 0.0) for each in tags))
+    return found
+
+
+def test_a_hindsight_bank_with_several_tags_is_not_merged_in_silence():
+    warning = counts((), ("user:alex", "session:1"), ("user:alex",), ("user:kim",)).warning(Kind.HINDSIGHT)
+    assert "user:alex (2), user:kim (1)" in warning and "--tag" in warning
+
+
+def test_tags_that_separate_nobody_raise_no_warning():
+    assert counts((), ("hermes", "session:1"), ("hermes", "session:2")).warning(Kind.HINDSIGHT) is None
+    assert counts((), ("python",), ("git",)).warning(Kind.RUNTIME_MEMORY) is None
+
+
+def test_memories_that_are_left_out_for_having_no_tag_are_counted():
+    assert "1 memory" in counts(("kim",), ("kim",), ("session:1",)).warning(Kind.HINDSIGHT)
+    assert counts(("kim", ""), ("kim",), ()).warning(Kind.HINDSIGHT) is None
+
+
+def test_a_tag_that_no_memory_has_is_refused_with_those_that_there_are():
+    with pytest.raises(BadInputError, match=r"No memory has the tag Kim\. .*user:kim \(1\)"):
+        counts(("Kim",), ("user:kim",)).require_chosen()
