@@ -1,35 +1,102 @@
 """Copies of snapshots on the controller: fetched after a window, and sent back for a restore."""
 
 import base64
+import fcntl
+import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from fleetmem.controller.link import NodeLink
-from fleetmem.errors import BadInputError
+from fleetmem.controller.transport import HostUnreachableError
+from fleetmem.errors import BadInputError, FleetmemError
+from fleetmem.inventory.model import Inventory
 from fleetmem.protocol.requests import GetSnapshots
 from fleetmem.protocol.windows import Retention, Snapshot
+from fleetmem.snapshots.retention import copies_to_keep, to_restore
 from fleetmem.snapshots.shelf import MANIFEST, Shelf, SnapshotError, read_manifest, verify
 
 _PIECE = 8 * 2**20
 _PIECE_PATIENCE = 300.0
 
 
-def fetch(link: NodeLink, snapshot_id: str, folder: Path, keep: Retention | None) -> None:
+class NotCopiedError(SnapshotError):
+    def __init__(self, failures: dict[str, str]) -> None:
+        super().__init__(" ".join(f"snapshot {name} was not copied: {why}" for name, why in failures.items()))
+        self.failures = failures  # why, by snapshot
+
+
+def folder_of(inventory: Inventory, host: str) -> Path | None:
+    """Where the backup policy has this host's snapshots copied to."""
+    to = inventory.policies.backup.to
+    return (inventory.path.parent / Path(to).expanduser() / host).absolute() if to else None
+
+
+def retention_of(inventory: Inventory) -> Retention:
+    keep = inventory.policies.backup.keep
+    return Retention(daily=keep.daily, weekly=keep.weekly)
+
+
+def copy_missing(link: NodeLink, inventory: Inventory) -> None:
+    """Copy each of the host's snapshots that the policy's folder lacks and would keep, and prune that folder.
+
+    Raises NotCopiedError once it has tried them all.
+    """
+    folder, keep = folder_of(inventory, link.host.name), retention_of(inventory)
+    if folder is None:
+        return
+    failures = {}
+    with _locked(folder) as shelf:
+        copied = {snapshot.id: snapshot for snapshot in shelf.snapshots()}
+        # One that was sent here to be restored belongs to another host's folder.
+        own = {s.id: s for s in link.call(GetSnapshots()).snapshots if s.host == link.host.name}
+        for snapshot in copies_to_keep(list((own | copied).values()), keep):
+            try:
+                if snapshot.id not in copied:
+                    _fetch(link, snapshot, shelf)
+            except SnapshotError as error:
+                failures[snapshot.id] = str(error)
+        shelf.keep_only(copies_to_keep(shelf.snapshots(), keep))
+    if failures:
+        raise NotCopiedError(failures)
+
+
+def fetch(link: NodeLink, snapshot_id: str, folder: Path) -> None:
     snapshot = next((s for s in link.call(GetSnapshots()).snapshots if s.id == snapshot_id), None)
     if snapshot is None:
         raise SnapshotError(f"snapshot {snapshot_id} is no longer on the host.")
-    shelf = Shelf(folder)
-    draft = shelf.draft(snapshot.id)
+    with _locked(folder) as shelf:
+        if not (folder / snapshot.id).exists():
+            _fetch(link, snapshot, shelf)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[Shelf]:
+    """A command and the running controller may both set out to copy the same snapshot."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield Shelf(folder)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise SnapshotError(str(error)) from error
+
+
+def _fetch(link: NodeLink, snapshot: Snapshot, shelf: Shelf) -> None:
+    draft = shelf.draft(snapshot.id)
+    try:
         draft.parent.mkdir(mode=0o700, exist_ok=True)
         for name in snapshot.checksums:
             _fetch_file(link, f"{snapshot.id}/data/{name}", draft / name)
         verify(snapshot, draft)
         shelf.seal(snapshot)
-        if keep:
-            shelf.prune(keep)
-    except OSError as error:
+    except HostUnreachableError:
+        raise
+    except (FleetmemError, OSError) as error:
         raise SnapshotError(str(error)) from error
     except KeyboardInterrupt as interrupt:
         interrupt.add_note(
@@ -55,11 +122,12 @@ def find(folder: Path, host: str, snapshot_id: str | None, until: float | None) 
         for s, path in found
         if snapshot_id in (None, s.id) and (until is None or s.taken_at <= until)
     ]
-    if not found:
+    snapshot = to_restore([snapshot for snapshot, _ in found])
+    if snapshot is None:
         raise BadInputError(f"{folder} holds no such snapshot.")
     if len(hosts := sorted({snapshot.host for snapshot, _ in found})) > 1:
         raise BadInputError(f"{folder} holds snapshots of {' and '.join(hosts)}. Name one host's folder.")
-    snapshot, stores = max(found, key=lambda pair: pair[0].taken_at)
+    stores = next(path for candidate, path in found if candidate is snapshot)
     verify(snapshot, stores)
     return snapshot, stores
 

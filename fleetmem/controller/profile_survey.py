@@ -100,8 +100,10 @@ def judge(
     *,
     archive_trouble: str | None = None,
     deep: bool = False,
+    loaded: Loaded | None = None,
 ) -> list[Check]:
-    loaded = _load_provider(link, seen) if deep and not seen.facts.installation.problem else None
+    if deep and not seen.facts.installation.problem:
+        loaded = load_provider(link, seen)
     return [
         check_profile(seen, loaded),
         check_isolation(seen),
@@ -124,7 +126,7 @@ def _arrivals(link: NodeLink, seen: Situation) -> Arrivals | str | None:
         return str(error)
 
 
-def _load_provider(link: NodeLink, seen: Situation) -> Loaded:
+def load_provider(link: NodeLink, seen: Situation) -> Loaded:
     python, home = seen.facts.installation.python, seen.facts.home
     try:
         return Loaded.model_validate(

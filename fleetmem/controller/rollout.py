@@ -23,7 +23,7 @@ from fleetmem.protocol.report import NodeState
 from fleetmem.protocol.requests import Apply, Inject
 from fleetmem.protocol.spec import Applied
 
-_PREFLIGHT_PATIENCE = 180.0
+_PREFLIGHT_PATIENCE = 900.0  # a prompt of real size, up to three times, on a model that runs on a CPU
 _SECOND_LOOKS = (1.0, 3.0)  # pauses before a check that has just turned bad is believed
 
 

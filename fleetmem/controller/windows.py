@@ -3,7 +3,7 @@
 import contextlib
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fleetmem.controller import copies
@@ -13,7 +13,7 @@ from fleetmem.controller.transport import HostUnreachableError, Progress
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.model import Host, Supervisor
 from fleetmem.protocol.requests import ClaimTurn, GetTurn, GetWindows, OpenWindow, Turn, YieldTurn
-from fleetmem.protocol.windows import Retention, WindowKind, WindowRecord, new_window_id
+from fleetmem.protocol.windows import WindowKind, WindowRecord, new_window_id
 
 _POLL = 5.0
 _SILENCE_BORNE = 90.0  # long enough for a connection, or a node, to come back
@@ -23,26 +23,43 @@ _OVERHEAD = 1200.0  # what a window may take beside its digest
 def run_windows(
     fleet: Fleet, hosts: Sequence[Host], kind: WindowKind, progress: Progress, copy_to: Path | None = None
 ) -> dict[str, WindowRecord | FleetmemError]:
-    """`copy_to` stands in for the backup policy's `to`, and nothing is pruned there."""
-    policies = fleet.inventory.policies
-    keep = Retention(daily=policies.backup.keep.daily, weekly=policies.backup.keep.weekly)
+    """Each snapshot is copied to the backup policy's `to`, and to `copy_to`, where nothing is pruned."""
+    policies, keep = fleet.inventory.policies, copies.retention_of(fleet.inventory)
     timeout = policies.digest.timeout.total_seconds()
-    folder = copy_to or (
-        policies.backup.to and fleet.inventory.path.parent / Path(policies.backup.to).expanduser()
-    )
 
     def run(host: Host) -> WindowRecord:
         request = OpenWindow(window_id=new_window_id(), kind=kind, timeout=timeout, keep=keep)
         record = run_window(fleet, host, request, progress)
-        if folder and record.snapshot:
-            try:
-                copies.fetch(fleet.link(host), record.snapshot, folder / host.name, None if copy_to else keep)
-            except FleetmemError as error:
-                reason = "; ".join(filter(None, [record.reason, f"its snapshot was not copied: {error}"]))
-                return record.model_copy(update={"ok": False, "reason": reason})
+        if record.snapshot and (why := _copy(fleet, host, record.snapshot, copy_to, progress)):
+            reason = "; ".join(filter(None, [record.reason, f"its snapshot was not copied: {why}"]))
+            return record.model_copy(update={"ok": False, "reason": reason})
         return record
 
     return fleet.each(hosts, caught(run), at_once=policies.digest.parallel)
+
+
+def copy_or_warn(fleet: Fleet, host: Host, progress: Progress) -> None:
+    """After work that has succeeded whether or not its snapshots can be copied."""
+    try:
+        copies.copy_missing(fleet.link(host), fleet.inventory)
+    except FleetmemError as error:
+        progress(f"{host.name}: warning: the copies are behind until `run` or `backup` can copy: {error}")
+
+
+def _copy(fleet: Fleet, host: Host, snapshot_id: str, copy_to: Path | None, progress: Progress) -> str | None:
+    """Why this snapshot was not copied. An older one that cannot be copied fails no window."""
+    link = fleet.link(host)
+    try:
+        if copy_to:
+            copies.fetch(link, snapshot_id, copy_to / host.name)
+        copies.copy_missing(link, fleet.inventory)
+    except copies.NotCopiedError as error:
+        if snapshot_id not in error.failures:
+            progress(f"{host.name}: warning: {error}")
+        return error.failures.get(snapshot_id)
+    except FleetmemError as error:
+        return str(error)
+    return None
 
 
 def run_window(fleet: Fleet, host: Host, request: OpenWindow, progress: Progress) -> WindowRecord:
@@ -50,16 +67,28 @@ def run_window(fleet: Fleet, host: Host, request: OpenWindow, progress: Progress
     ending = f"and ends by itself. To see how: fleetmem history --limit {host.name}"
     state = "had not opened."
     try:
-        _take_turn(fleet, link, request, progress)
-        state = f"may have opened, {ending}"
-        progress(f"{host.name}: {request.kind} window opens")
-        link.call(request)
+        with _claim_released(link, request.window_id):
+            _take_turn(fleet, link, request, progress)
+            state = f"may have opened, {ending}"
+            progress(f"{host.name}: {request.kind} window opens")
+            link.call(request)
         state = f"is open, {ending}"
         return _await_end(link, request.window_id)
     except KeyboardInterrupt as interrupt:
         interrupt.add_note(f"{host.name}: its {request.kind} window {state}")
+        raise
+
+
+@contextlib.contextmanager
+def _claim_released(link: NodeLink, window_id: str) -> Iterator[None]:
+    """Whatever keeps the window from opening, no other host waits for it."""
+    try:
+        yield
+    except HostUnreachableError:
+        raise
+    except BaseException:
         with contextlib.suppress(FleetmemError):  # a claim also lapses by itself, only later
-            link.call(YieldTurn(window_id=request.window_id))
+            link.call(YieldTurn(window_id=window_id))
         raise
 
 

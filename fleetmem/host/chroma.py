@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from fleetmem.host.layout import BankFiles
@@ -30,6 +31,15 @@ WHERE e.segment_id = ? GROUP BY 1, 2
 """
 _NAMESPACE_KEYS = ("user_id", "agent_id", "memories", "undigested", "raw")
 
+# The + and the CROSS JOIN keep SQLite walking the rows, so that it stops at the first.
+_HAS_ROWS = """
+SELECT EXISTS (
+    SELECT 1 FROM embeddings e CROSS JOIN embedding_metadata u ON u.id = e.id AND u.key = 'user_id'
+    WHERE e.segment_id = s.id AND +u.string_value != ?)
+FROM collections c JOIN segments s ON s.collection = c.id AND s.scope = 'METADATA'
+WHERE c.name = coalesce(?, c.name)
+"""
+
 
 def census(data_dir: str) -> dict[str, Any]:
     """The collections and their namespaces; or, under `error`, why they could not be read."""
@@ -49,6 +59,19 @@ def census(data_dir: str) -> dict[str, Any]:
         # After a kill in mid-transaction, only a writer may roll the file back.
         unfinished = error.sqlite_errorcode == sqlite3.SQLITE_READONLY_ROLLBACK
         return {"collections": [], "error": f"cannot read {file}: {error}", "awaits_writer": unfinished}
+
+
+def has_rows(file: Path, collection: str | None, ignored_user: str, *, sealed: bool = False) -> bool | None:
+    """In this collection, or in any; None if there is no such collection. It is quick on a bank of any size.
+
+    Beside a `sealed` file, SQLite makes no files of its own. Raises sqlite3.Error.
+    """
+    if not file.exists() or not file.stat().st_size:
+        return None
+    uri = f"{file.absolute().as_uri()}?mode=ro&immutable={sealed:d}"
+    with closing(sqlite3.connect(uri, uri=True, timeout=1)) as db:
+        found = db.execute(_HAS_ROWS, (ignored_user, collection)).fetchall()
+    return any(exists for (exists,) in found) if found else None
 
 
 def _namespaces(db: sqlite3.Connection, segment: str) -> list[dict[str, Any]]:

@@ -50,6 +50,14 @@ class WayBack(Wire):
     embedder_seen: Sighting | None = None
 
 
+class LostRoot(Wire):
+    """The host shows no trace of a node, and the controller knows that it had one."""
+
+    evidence: str
+    fix: str
+    bank_is_lost: bool = True  # False when the bank lies outside the root, and is still there
+
+
 class Observation(Wire):
     host: str
     unreachable: str | None = None  # why the host, or its node, could not be asked
@@ -60,6 +68,7 @@ class Observation(Wire):
     launch: Launch | None = None
     service: ServiceFacts | None = None  # None for a node without units
     way_back: WayBack | None = None
+    lost: LostRoot | None = None
 
     @property
     def applied(self) -> HostSpec | None:

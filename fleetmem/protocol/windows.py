@@ -77,6 +77,7 @@ class WindowRecord(Wire):
     ok: bool = True
     snapshot: str | None = None
     work_done: bool = False  # finished or rolled back: a crash from here on leaves nothing to undo
+    bank_unchanged: bool = False  # it failed, and whatever it had done to the bank has been taken back
     agents: tuple[AgentDigest, ...] = ()
     replayed: int = 0  # writes that a restore queued again
     replaced_bank: str | None = None  # where a restore put the bank that it replaced
@@ -98,6 +99,7 @@ class Snapshot(Wire):
     embedder: EmbedderSpec
     size: int
     checksums: dict[str, str]  # SHA-256 by path
+    filled: bool | None = None  # whether it holds memories; None where that is not known
 
     @field_validator("checksums")
     @classmethod

@@ -3,14 +3,17 @@
 import hashlib
 import logging
 import shutil
+import sqlite3
+from collections.abc import Collection
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from fleetmem.errors import FleetmemError
-from fleetmem.host import durable
-from fleetmem.protocol.windows import Retention, Snapshot
-from fleetmem.snapshots.retention import to_keep
+from fleetmem.host import chroma, durable
+from fleetmem.host.layout import BankFiles
+from fleetmem.protocol.spec import CANARY_USER
+from fleetmem.protocol.windows import Snapshot
 
 MANIFEST = "manifest.json"
 _PARTIAL = ".partial"
@@ -47,6 +50,23 @@ def read_manifest(folder: Path) -> Snapshot:
         raise SnapshotError(f"{folder / MANIFEST} is missing, damaged, or from a newer fleetmem.") from error
 
 
+def is_filled(folder: Path) -> bool | None:
+    """Whether the snapshot in this folder holds memories; None if it cannot be read."""
+    try:
+        return bool(chroma.has_rows(BankFiles(folder).chroma, None, CANARY_USER, sealed=True))
+    except (sqlite3.Error, OSError) as error:
+        logger.error("cannot read the snapshot in %s: %s", folder, error)
+        return None
+
+
+def _described(folder: Path) -> Snapshot:
+    """A manifest from 0.2.0 does not say whether its snapshot holds memories."""
+    snapshot = read_manifest(folder)
+    if snapshot.filled is None:
+        return snapshot.model_copy(update={"filled": is_filled(folder)})
+    return snapshot
+
+
 class Shelf:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -57,7 +77,7 @@ class Shelf:
         for folder in sorted(self.folder.glob("*/")):
             try:
                 if folder.is_dir() and folder.suffix != _PARTIAL:
-                    found.append(read_manifest(folder))
+                    found.append(_described(folder))
             except SnapshotError as error:
                 unreadable.append(str(error))
         return sorted(found, key=lambda snapshot: snapshot.taken_at, reverse=True), unreadable
@@ -85,12 +105,9 @@ class Shelf:
         for draft in self.folder.glob(f"*{_PARTIAL}"):
             shutil.rmtree(draft)
 
-    def prune(self, keep: Retention) -> list[Snapshot]:
-        """Returns what is kept."""
-        snapshots = self.snapshots()
-        kept = to_keep(snapshots, keep)
-        for snapshot in snapshots:
-            if snapshot not in kept:  # renamed first, so that half a snapshot is never listed
+    def keep_only(self, kept: Collection[Snapshot]) -> None:
+        ids = {snapshot.id for snapshot in kept}
+        for snapshot in self.snapshots():
+            if snapshot.id not in ids:  # renamed first, so that half a snapshot is never listed
                 durable.rename(self.folder / snapshot.id, self.draft(snapshot.id).parent)
         self.discard_drafts()
-        return kept

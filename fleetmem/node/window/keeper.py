@@ -10,6 +10,7 @@ from fleetmem.errors import FleetmemError
 from fleetmem.node.parts import Parts
 from fleetmem.node.window.steps import InTheWayError, Window
 from fleetmem.protocol.windows import Outcome, Retention, Step, WindowKind, WindowRecord
+from fleetmem.snapshots.retention import to_keep
 
 Work = Callable[[Window], Awaitable[None]]
 
@@ -147,11 +148,13 @@ class Keeper:
             )
 
     async def _close(self, window: Window, keep: Retention | None) -> None:
-        journal, now = self._parts.journal, time.time()
+        journal, shelf, now = self._parts.journal, self._parts.shelf, time.time()
         while True:
             try:
                 if keep and window.record.snapshot == window.record.id:
-                    journal.timeline.prune(await asyncio.to_thread(self._parts.shelf.prune, keep), now)
+                    kept = to_keep(shelf.snapshots(), keep)
+                    await asyncio.to_thread(shelf.keep_only, kept)
+                    journal.timeline.prune(kept, now)
                     journal.history.prune(now)
                 window.note(ended=time.time())
                 return

@@ -15,7 +15,7 @@ from fleetmem.node.window.swap import Swap
 from fleetmem.protocol.report import RunnerFacts
 from fleetmem.protocol.spec import Applied
 from fleetmem.protocol.windows import Snapshot, Step, StepRecord, WindowKind, WindowRecord
-from fleetmem.snapshots.shelf import checksums, read_manifest
+from fleetmem.snapshots.shelf import checksums, is_filled, read_manifest
 
 logger = logging.getLogger("fleetmem.window")
 
@@ -95,6 +95,7 @@ class Window:
             embedder=spec.sidecar.embedder,
             size=sum((draft / name).stat().st_size for name in sums),
             checksums=sums,
+            filled=is_filled(draft.parent),
         )
         await asyncio.to_thread(shelf.seal, snapshot)
         self.note(snapshot=snapshot.id)

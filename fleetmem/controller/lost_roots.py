@@ -1,0 +1,46 @@
+"""Tells a host that has lost its root folder from one that is new. On the host itself, the two look alike."""
+
+import shlex
+from collections.abc import Collection
+from pathlib import Path
+
+from fleetmem.controller.placements import Placement
+from fleetmem.inventory.model import Host
+from fleetmem.protocol.observation import LostRoot
+from fleetmem.protocol.report import BankFacts
+from fleetmem.protocol.windows import Snapshot
+from fleetmem.wording import counted
+
+
+def evidence_of_memories(
+    host: Host, placements: Collection[Placement], copy: Snapshot | None, *, watched: bool
+) -> str | None:
+    """Why the host is taken to have had memories. Any node that agents could write to may have had some."""
+    if not (host.spec and host.spec.agents):
+        return None
+    if copy and copy.filled is not False:
+        return f"the copy of its snapshot {copy.id} holds memories"
+    for placement in placements:
+        if (placement.ssh, placement.root) == (host.ssh, host.root) and placement.spec.agents:
+            return f"it was applied with {counted(len(placement.spec.agents), 'agent')}"
+    return "the controller has watched its node" if watched else None
+
+
+def lost_root(host: Host, evidence: str, bank: BankFacts, copies: Path | None) -> LostRoot:
+    """`copies` is the folder of the host's copies, if it holds any."""
+    assert host.spec
+    apply = f"fleetmem apply --limit {host.name}"
+    if any(collection.rows for collection in bank.collections):
+        fix = f"Check its disk, and `root` in the inventory. The bank in {host.spec.data_dir} is still there: {apply}"
+        return LostRoot(evidence=f"{host.root} holds no node, though {evidence}", fix=fix, bank_is_lost=False)
+    restore = f"fleetmem restore {host.name} --from"
+    ways = (
+        "Check its disk, and `root` in the inventory.",
+        f"If the folder is gone for good: `{restore} {shlex.quote(str(copies))}`."
+        if copies
+        else f"The backup policy's `to` holds no copy. If you have one elsewhere: `{restore} FOLDER`.",
+        f"Or start with no memories: `{apply} --start-empty {','.join(a.name for a in host.spec.agents)}`",
+    )
+    return LostRoot(
+        evidence=f"{host.root} holds no node and its bank no memories, though {evidence}", fix=" ".join(ways)
+    )
