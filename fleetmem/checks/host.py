@@ -39,9 +39,17 @@ def check_host(wanted: HostSpec, seen: Observation) -> list[Check]:
 def _without_node(wanted: HostSpec, seen: Observation) -> list[Check]:
     why = seen.unreachable or "no node runs there"
     checks = {name: Verdicts(wanted.name, name, "as in the inventory").unknown(why) for name in _CHECKS}
-    if seen.service:
+    if seen.service and not seen.lost:
         checks["service"] = service.check_service(wanted.name, seen)
-    if not seen.unreachable:
+    if seen.lost:
+        checks["sidecar"] = Verdicts(wanted.name, "sidecar", "serving").failed(
+            "its root folder is lost", seen.lost.evidence, seen.lost.fix
+        )
+        if seen.lost.bank_is_lost:
+            checks["collection"] = Verdicts(wanted.name, "collection", wanted.sidecar.chroma_collection).failed(
+                "lost", seen.lost.evidence, seen.lost.fix
+            )
+    elif not seen.unreachable:
         apply = f"fleetmem apply --limit {wanted.name}"
         state = "not applied" if seen.applied is None else "stopped by `down`" if seen.downed else "down"
         checks["sidecar"] = Verdicts(wanted.name, "sidecar", "serving").failed(state, why, apply)

@@ -62,7 +62,8 @@ def apply_phase(fleet: Fleet, hosts: Sequence[Host], start_empty: Collection[str
         known.record(host, bool(done.plans))
         return done
 
-    with sole_apply(current_settings().state_folder):
+    so_far = "The sidecars are done, and no profile was changed. Apply again when it has ended."
+    with sole_apply(current_settings().state_folder, so_far):
         return fleet.each(hosts, caught(apply))
 
 

@@ -84,7 +84,8 @@ def _problem(host: HostGlance) -> str | None:
     unseen = host.budgets_unseen and f"its memory files cannot be looked at: {host.budgets_unseen}"
     report = host.seen.report
     if report is None:
-        return host.seen.unreachable or unseen
+        lost = host.seen.lost
+        return host.seen.unreachable or (f"{lost.evidence}. {lost.fix}" if lost else unseen)
     outage = f"the gateway is not serving: {report.meter.outage.reason}" if report.meter.outage else None
     obstacle = report.obstacle.message if report.obstacle else None
     return obstacle or report.runner_error or report.journal.refusing or outage or unseen

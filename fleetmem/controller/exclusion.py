@@ -17,7 +17,7 @@ _LEASE = 120.0
 
 
 @contextmanager
-def sole_apply(state_folder: Path) -> Iterator[None]:
+def sole_apply(state_folder: Path, so_far: str = "Nothing was changed.") -> Iterator[None]:
     try:
         state_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = (state_folder / "apply.lock").open("w")
@@ -27,7 +27,7 @@ def sole_apply(state_folder: Path) -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise FleetmemError("another apply is running on this fleet. Nothing was changed.") from None
+            raise FleetmemError(f"another apply is running on this fleet. {so_far}") from None
         yield
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Protocol, TypeVar
 
 from fleetmem.controller.link import NodeLink
@@ -9,6 +10,7 @@ from fleetmem.controller.ssh import SshTransport
 from fleetmem.controller.transport import LocalTransport
 from fleetmem.errors import BadInputError, FleetmemError
 from fleetmem.inventory.model import Host, Inventory
+from fleetmem.protocol.observation import LostRoot
 from fleetmem.secrets.resolver import SecretResolver
 
 T = TypeVar("T")
@@ -33,7 +35,12 @@ def caught(function: Callable[[Host], T]) -> Callable[[Host], T | FleetmemError]
 
 
 class Logbook(Protocol):
-    """What `apply` needs of the long-running controller's state, which lies in a layer above this one."""
+    """What commands need of the long-running controller's state, which lies in a layer above this one."""
+
+    @property
+    def state_folder(self) -> Path: ...
+
+    def has_seen_node(self, host: str) -> bool: ...
 
     def controller_is_running(self) -> bool: ...
 
@@ -47,7 +54,12 @@ class Fleet:
         self.secrets = SecretResolver(inventory.vault, inventory.path.parent)
 
     def link(self, host: Host) -> NodeLink:
-        return NodeLink(host, SshTransport(host.ssh) if host.ssh else LocalTransport())
+        return NodeLink(host, SshTransport(host.ssh) if host.ssh else LocalTransport(), self._loss)
+
+    def _loss(self, link: NodeLink) -> LostRoot | None:
+        from fleetmem.controller.lost_roots import loss_of  # late, since few looks find no node
+
+        return loss_of(link, self.inventory, self.logbook)
 
     def nodes(self, limit: Sequence[str] = ()) -> list[Host]:
         """Those of the selected hosts on which fleetmem runs a sidecar."""

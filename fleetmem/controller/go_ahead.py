@@ -6,6 +6,7 @@ from fleetmem.controller.lifecycle import require_supervisor
 from fleetmem.controller.link import NodeLink
 from fleetmem.controller.plan import HostPlan
 from fleetmem.controller.transport import Progress
+from fleetmem.controller.waiting import saying_what_is_awaited
 from fleetmem.errors import FleetmemError
 from fleetmem.protocol.requests import Apply, ClaimTurn, YieldTurn
 from fleetmem.protocol.windows import WindowKind, new_window_id
@@ -14,7 +15,8 @@ from fleetmem.protocol.windows import WindowKind, new_window_id
 def require_go_ahead(link: NodeLink, plan: HostPlan, progress: Progress) -> None:
     window = plan.seen.report.window if plan.seen.report else None
     if plan.refusals:
-        raise FleetmemError("\n  ".join(["refused, and nothing was changed:", *plan.refusals]))
+        state = "an earlier change is still half made" if plan.seen.way_back else "nothing was changed"
+        raise FleetmemError("\n  ".join([f"refused, and {state}:", *plan.refusals]))
     if window and window.kind is not WindowKind.UPGRADE:  # that one is an interrupted apply's
         raise FleetmemError(f"a {window.kind} window is open. Try again when it has ended.")
     require_supervisor(link, progress)
@@ -25,8 +27,9 @@ def await_idle(link: NodeLink, progress: Progress) -> None:
     turn, deadline = new_window_id(), time.monotonic() + Apply.patience
     if not link.call(ClaimTurn(window_id=turn)).changed:
         progress("waiting for the node to finish what it is doing")
-        while not link.call(ClaimTurn(window_id=turn)).changed:
-            if time.monotonic() > deadline:
-                raise FleetmemError("the node is still busy. Nothing was changed. See `fleetmem status`.")
-            time.sleep(1)
+        with saying_what_is_awaited(link, progress):
+            while not link.call(ClaimTurn(window_id=turn)).changed:
+                if time.monotonic() > deadline:
+                    raise FleetmemError("the node is still busy. See `fleetmem status`.")
+                time.sleep(1)
     link.call(YieldTurn(window_id=turn))

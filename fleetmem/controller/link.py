@@ -1,6 +1,6 @@
 """The controller's line to one host's node."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from pydantic import ValidationError
@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from fleetmem.controller.transport import HostUnreachableError, Progress, Transport, silent
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.model import Host
-from fleetmem.protocol.observation import Observation
+from fleetmem.protocol.observation import LostRoot, Observation
 from fleetmem.protocol.report import BankFacts
 from fleetmem.protocol.requests import PROTOCOL_VERSION, GetReport, ReplyT, Request
 
@@ -20,7 +20,11 @@ class NoNodeError(FleetmemError):
 
 
 class NodeLink:
-    def __init__(self, host: Host, transport: Transport) -> None:
+    def __init__(
+        self, host: Host, transport: Transport, loss: Callable[["NodeLink"], LostRoot | None] = lambda _: None
+    ) -> None:
+        """`loss` is asked about a host that shows no trace of a node."""
+        self._loss = loss
         self.host = host
         self.transport = transport
 
@@ -55,6 +59,8 @@ class NodeLink:
                 service=found.get("service"),
                 way_back=found["way_back"],
             )
+            if seen.installation is None and not seen.unreachable and not found["replies"]:
+                seen = seen.model_copy(update={"lost": self._loss(self)})
         except FleetmemError as error:
             return Observation(host=self.host.name, unreachable=str(error)), None
         except ValidationError:

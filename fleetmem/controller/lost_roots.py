@@ -4,12 +4,29 @@ import shlex
 from collections.abc import Collection
 from pathlib import Path
 
-from fleetmem.controller.placements import Placement
-from fleetmem.inventory.model import Host
+from fleetmem.controller.copies import folder_of
+from fleetmem.controller.fleet import Logbook
+from fleetmem.controller.link import NodeLink
+from fleetmem.controller.placements import Placement, Placements
+from fleetmem.inventory.model import Host, Inventory
 from fleetmem.protocol.observation import LostRoot
 from fleetmem.protocol.report import BankFacts
 from fleetmem.protocol.windows import Snapshot
+from fleetmem.snapshots.retention import to_restore
+from fleetmem.snapshots.shelf import Shelf
 from fleetmem.wording import counted
+
+
+def loss_of(link: NodeLink, inventory: Inventory, logbook: Logbook | None) -> LostRoot | None:
+    """For a host that shows no trace of a node."""
+    host, folder = link.host, folder_of(inventory, link.host.name)
+    copy = to_restore(Shelf(folder).snapshots()) if folder else None
+    placements = Placements(logbook.state_folder).read() if logbook else {}
+    watched = logbook is not None and logbook.has_seen_node(host.name)
+    evidence = evidence_of_memories(host, placements.values(), copy, watched=watched)
+    if evidence is None or host.spec is None:
+        return None
+    return lost_root(host, evidence, link.bank(host.spec.data_dir), folder if copy else None)
 
 
 def evidence_of_memories(

@@ -15,7 +15,7 @@ def in_the_way(link: NodeLink, spec: HostSpec, seen: Observation, *, of_bank: bo
     """What holds the port, unless that is this host's own node or socket; with `of_bank`, the bank too."""
     report, service = seen.report, seen.service
     listens = report or seen.unreachable or (service and service.socket_state == "active")
-    port = None if listens and seen.applied and seen.applied.port == spec.port else spec.port
+    port = None if listens and (seen.applied.port == spec.port if seen.applied else service) else spec.port
     if port is None and not of_bank:
         return []
     own = [report.node_pid, report.runner_pid] if report else []

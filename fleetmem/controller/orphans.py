@@ -39,6 +39,18 @@ def left_behind(applied: HostSpec, wanted: HostSpec) -> set[str]:
     return used(applied) - used(wanted)
 
 
+def leaves_a_sound_bank(situation: Situation) -> bool:
+    """Whether the edit moves on from a collection that still has its memories. `refusals` says if it may.
+
+    One that is empty may have been lost, and naming another must not make the node forget that.
+    """
+    if situation.applied is None:
+        return False
+    old, new = ((s.data_dir, s.sidecar.chroma_collection) for s in (situation.applied, situation.wanted.spec))
+    collection = situation.bank.collection(old[1])
+    return old != new and collection is not None and collection.rows > 0
+
+
 def _remembers(situation: Situation, spec: HostSpec, agent: AgentSpec) -> bool:
     collection = situation.bank.collection(spec.sidecar.chroma_collection)
     namespaces = collection.namespaces if collection else ()

@@ -9,7 +9,7 @@ from fleetmem.checks.differences import Change, differences
 from fleetmem.controller import release
 from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.obstacles import in_the_way, leftover_jobs
-from fleetmem.controller.orphans import Situation, refusals
+from fleetmem.controller.orphans import Situation, leaves_a_sound_bank, refusals
 from fleetmem.controller.placements import Placement
 from fleetmem.controller.transport import HostUnreachableError
 from fleetmem.errors import FleetmemError
@@ -56,6 +56,7 @@ class HostPlan:
     changes: list[Change]
     refusals: list[str]
     notes: list[str]
+    starts_empty: bool = False  # the node is to serve its bank even if that lacks what it held
 
     @property
     def is_edit(self) -> bool:
@@ -81,6 +82,7 @@ def plan_host(
     of_node = node_changes(host, seen, own_release)
     edits, report = differences(seen.applied, spec), seen.report
     refused, notes = [], notes_on(seen, spec)
+    starts_empty = bool(spec.agents) and all(agent.name in start_empty for agent in spec.agents)
     new_bank = seen.applied is None or seen.applied.data_dir != spec.data_dir
     if edits:
         situation = Situation(
@@ -93,13 +95,18 @@ def plan_host(
             start_empty=start_empty,
         )
         refused = refusals(situation)
+        starts_empty |= leaves_a_sound_bank(situation)
         notes += notes_on_bank(situation.bank, seen.applied, spec)
         if seen.applied is None and situation.bank.collections:
             notes += leftover_jobs(link, spec)
+    if seen.lost and not seen.lost.bank_is_lost:
+        notes.append(f"{seen.lost.evidence}. The writes that waited in its journal are lost.")
+    elif seen.lost and not starts_empty:
+        refused.insert(0, f"{seen.lost.evidence}. {seen.lost.fix}")
     refused += in_the_way(link, spec, seen, of_bank=new_bank)
     changes = edits + of_node
     action = choose_action(seen, changes, stale_secrets=bool(replies and replies[0].changed))
-    return HostPlan(host, spec, seen, action, changes, refused, notes)
+    return HostPlan(host, spec, seen, action, changes, refused, notes, starts_empty)
 
 
 def node_changes(host: Host, seen: Observation, own_release: str) -> list[Change]:

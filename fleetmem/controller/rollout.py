@@ -1,7 +1,6 @@
 """Carries out one host's plan: prepare beside what runs, switch, verify, and go back if it is worse."""
 
 import time
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from fleetmem.checks.host import check_host
@@ -16,6 +15,7 @@ from fleetmem.controller.orphans import left_behind
 from fleetmem.controller.plan import Action, HostPlan
 from fleetmem.controller.regressions import described, faults, regressions, way_back_from
 from fleetmem.controller.transport import HostUnreachableError, Progress
+from fleetmem.controller.waiting import saying_what_is_awaited
 from fleetmem.errors import CouldNotTellError, FleetmemError
 from fleetmem.protocol.observation import Observation, WayBack
 from fleetmem.protocol.preflight import Findings, Trial
@@ -43,7 +43,7 @@ class CutOffError(CouldNotTellError):
     outcome = "interrupted"
 
 
-def roll_out(fleet: Fleet, plan: HostPlan, start_empty: Collection[str], progress: Progress) -> None:
+def roll_out(fleet: Fleet, plan: HostPlan, progress: Progress) -> None:
     """Returns when the host serves under the new spec."""
     if plan.action is Action.NOTHING:
         return
@@ -52,7 +52,7 @@ def roll_out(fleet: Fleet, plan: HostPlan, start_empty: Collection[str], progres
     if plan.action is Action.INJECT:
         link.call(Inject(secrets=secrets))
     else:
-        _Rollout(link, plan, secrets, start_empty, progress).run()
+        _Rollout(link, plan, secrets, progress).run()
 
 
 def prepare(fleet: Fleet, plan: HostPlan, progress: Progress) -> None:
@@ -61,7 +61,7 @@ def prepare(fleet: Fleet, plan: HostPlan, progress: Progress) -> None:
         link = fleet.link(plan.host)
         require_supervisor(link, progress)
         secrets = fleet.secrets.resolve(plan.spec.sidecar.injected_references)
-        _Rollout(link, plan, secrets, (), progress).prepare()
+        _Rollout(link, plan, secrets, progress).prepare()
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,6 @@ class _Rollout:
     link: NodeLink
     plan: HostPlan
     secrets: dict[str, str]
-    start_empty: Collection[str]
     progress: Progress
 
     def run(self) -> None:
@@ -122,7 +121,8 @@ class _Rollout:
         self, interpreters: Interpreters, findings: Findings | None, way_back: WayBack | None
     ) -> tuple[Observation, list[Check]]:
         try:
-            self._switch(interpreters, findings)
+            with saying_what_is_awaited(self.link, self.progress):
+                self._switch(interpreters, findings)
         except FleetmemError as error:
             if way_back is None:
                 raise
@@ -154,8 +154,7 @@ class _Rollout:
                 secrets=self.secrets,
                 llm_seen=findings.llm if findings else None,
                 embedder_seen=findings.embedder if findings else None,
-                start_empty=bool(spec.agents)
-                and all(agent.name in self.start_empty for agent in spec.agents),
+                start_empty=plan.starts_empty,
             )
         )
 
@@ -169,7 +168,8 @@ class _Rollout:
                 replace_node(link, launch, _on_port(spec_now, launch.port), self.progress)
             seen_before = {"llm_seen": way_back.llm_seen, "embedder_seen": way_back.embedder_seen}
             await_idle(link, self.progress)
-            link.call(Apply(applied=way_back.applied, secrets={}, **seen_before))
+            with saying_what_is_awaited(link, self.progress):
+                link.call(Apply(applied=way_back.applied, secrets={}, **seen_before))
         except FleetmemError as error:
             return BadChangeError(f"{cause}.\n  Putting the host back failed too: {error}")
         link.errand("rollout.end", root=link.host.root)

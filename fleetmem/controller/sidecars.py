@@ -125,6 +125,7 @@ class _Run:
     def _apply(self, plan: HostPlan) -> HostPlan:
         from fleetmem.controller.go_ahead import await_idle, require_go_ahead
         from fleetmem.controller.rollout import roll_out
+        from fleetmem.controller.windows import copy_or_warn
 
         host, fleet, placements = plan.host, self.fleet, Placements(self.state_folder)
         link = fleet.link(host)
@@ -133,7 +134,7 @@ class _Run:
             self.progress(f"{host.name}: {line}")
 
         if plan.action is Action.INJECT:
-            roll_out(fleet, plan, self.start_empty, progress)
+            roll_out(fleet, plan, progress)
             return plan
         require_go_ahead(link, plan, progress)
         with leased(link, self.state_folder, progress):
@@ -144,12 +145,13 @@ class _Run:
             require_go_ahead(link, plan, progress)
             started = time.time()
             try:
-                roll_out(fleet, plan, self.start_empty, progress)
+                roll_out(fleet, plan, progress)
             except FleetmemError as error:
                 self._log(plan, started, getattr(error, "outcome", "failed"))
                 raise
         placements.record(_placement(plan))
         self._log(plan, started, "changed" if plan.is_change else "started")
+        copy_or_warn(fleet, host, self.progress)  # an upgrade, or taking a bank over, leaves a snapshot
         return plan
 
     def _log(self, plan: HostPlan, started: float, outcome: str) -> None:

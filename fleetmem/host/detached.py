@@ -8,7 +8,8 @@ from fleetmem.host import node
 from fleetmem.host.layout import Layout
 
 # The operator's shell may hold a Vault token or keys, so the node gets only these.
-_INHERITED = ("HOME", "PATH", "LANG", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR")
+SETTINGS = ("TZ", "SSL_CERT_FILE", "SSL_CERT_DIR")  # a unit keeps these too
+_INHERITED = ("HOME", "PATH", "LANG", *SETTINGS)
 
 
 def environment() -> dict[str, str]:

@@ -19,6 +19,7 @@ class Layout:
         self.downed = self.root / "downed"
         self.launch = self.root / "launch.json"
         self.way_back = self.root / "rollout.json"
+        self.holdings = self.root / "holdings.json"
         self.journal = self.root / "journal.db"
         self.snapshots = self.root / "snapshots"
         self.environments = self.root / "environments"

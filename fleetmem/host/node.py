@@ -50,10 +50,12 @@ def look(root: str, port: int, requests: list[Any], patience: float) -> dict[str
         ) from error
     holder = processes.port_holder(port, found.get("pid"))
     launch = records.read(layout.launch)
-    if launch and launch.get("units"):
+    if launch is None or launch.get("units"):
         from fleetmem.host.node_units import NodeUnits
 
-        found["service"] = NodeUnits(layout).facts(launch["units"])
+        units = NodeUnits(layout)
+        if launch or units.systemd.text_of(units.socket):  # they outlive a root that is lost
+            found["service"] = units.facts(launch["units"] if launch else {})
     return found | {
         "applied": applied,
         "downed": layout.downed.exists(),

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fleetmem.host import systemd
+from fleetmem.host import detached, systemd
 from fleetmem.host.errand import ErrandError, tell
 from fleetmem.host.layout import Layout, expand
 
@@ -25,6 +25,7 @@ def rendered(
 ) -> dict[str, str]:
     """Each unit's text, by its name. The socket comes first."""
     name = unit_name(layout)
+    kept = {"HOME": str(expand("~"))} | {n: os.environ[n] for n in detached.SETTINGS if n in os.environ}
     values = {
         "NAME": name,
         "PORT": port,
@@ -32,7 +33,7 @@ def rendered(
         "ROOT": systemd.word(layout.root),
         "LOG": systemd.word(layout.log),
         "CRASHES": systemd.word(layout.crashes),
-        "HOME": systemd.quoted(f"HOME={expand('~')}"),
+        "ENVIRONMENT": " ".join(systemd.quoted(f"{name}={value}") for name, value in kept.items()),
     }
     return {
         f"{name}.{kind}": systemd.render(templates[kind], values, system=system)

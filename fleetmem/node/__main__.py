@@ -1,11 +1,13 @@
 """`python -m fleetmem.node ROOT`"""
 
 import asyncio
+import contextlib
 import fcntl
 import logging
 import logging.handlers
 import os
 import resource
+import signal
 import sys
 import time
 from typing import TextIO
@@ -20,6 +22,7 @@ from fleetmem.node.node import Node
 from fleetmem.protocol.spec import Applied
 
 _LOCK_PATIENCE = 2.0  # an errand that asks whether a node runs holds the lock for an instant
+_ROOT_CHECK_EVERY = 0.5
 _CORE_FILTER = "/proc/self/coredump_filter"
 logger = logging.getLogger("fleetmem.node")
 
@@ -76,7 +79,21 @@ async def _run(layout: Layout) -> None:
         raise FleetmemError(f"{layout.applied} is missing, damaged, or from a newer fleetmem") from error
     logger.info("fleetmem %s starts for %s, on port %d", __version__, applied.spec.name, applied.spec.port)
     listener = service.gate_listener(applied.spec.port)
-    await Node(layout, applied).run(listener)
+    watching = asyncio.create_task(_end_without_root(layout))
+    try:
+        await Node(layout, applied).run(listener)
+    finally:
+        watching.cancel()
+
+
+async def _end_without_root(layout: Layout) -> None:
+    """No controller could reach this node any more, and it would acknowledge writes into files that are gone."""
+    own = layout.node_lock.stat()
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        while os.path.samestat(own, layout.node_lock.stat()):
+            await asyncio.sleep(_ROOT_CHECK_EVERY)
+    logger.error("%s is gone, so the node ends", layout.node_lock)
+    os.kill(os.getpid(), signal.SIGKILL)  # an orderly end needs the root; the runner follows its node
 
 
 if __name__ == "__main__":

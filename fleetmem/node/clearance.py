@@ -3,13 +3,11 @@
 import asyncio
 
 from fleetmem.node.bank import Bank
-from fleetmem.node.journal.database import Database
+from fleetmem.node.holdings import Expected, Holdings
 from fleetmem.node.keyring import Keyring
 from fleetmem.node.runner_process import RunnerRefusedError
 from fleetmem.protocol.report import BankFacts, Obstacle
 from fleetmem.protocol.spec import SidecarSpec
-
-_FILLED = "filled collection"
 
 
 def obstacle_in(
@@ -21,9 +19,6 @@ def obstacle_in(
     if facts.error:
         return Obstacle(check="collection", message=facts.error)
     collection = facts.collection(spec.chroma_collection)
-    if was_filled and collection is None:
-        message = f"the collection {spec.chroma_collection} held memories, and is gone"
-        return Obstacle(check="collection", message=message)
     if was_filled and facts.has_graph and not graph_exists:
         return Obstacle(check="graph", message="the graph's file, kuzu_db, is gone")
     if collection and collection.dims not in (None, spec.embedder.dims):
@@ -33,38 +28,33 @@ def obstacle_in(
 
 
 class Clearance:
-    def __init__(self, database: Database, keyring: Keyring) -> None:
-        self._db = database
+    def __init__(self, holdings: Holdings, keyring: Keyring) -> None:
+        self._holdings = holdings
         self._keyring = keyring
         self.upgrade_refusal: Obstacle | None = None  # what the bank showed when an upgrade tried it
 
     async def require(self, bank: Bank, sidecar: SidecarSpec, own_pid: int | None) -> None:
         """Raises if secrets, the bank or another process stand in the way."""
+        await self.require_not_lost(bank, sidecar)
         if missing := self._keyring.missing(sidecar.secret_references):
             raise RunnerRefusedError(
                 Obstacle(check="secrets", message=f"it has no value for {', '.join(missing)}")
             )
         obstacle = await asyncio.to_thread(bank.intruder, own_pid) or obstacle_in(
-            await bank.facts(),
+            BankFacts() if self._holdings.may_start_anew(bank) else await bank.facts(),
             sidecar,
             graph_exists=bank.files.kuzu.exists(),
-            was_filled=self._db.note(_FILLED) == _collection_path(bank, sidecar),
+            was_filled=self._holdings.expected(bank, sidecar) is not Expected.NOTHING,
         )
         if obstacle:
             raise RunnerRefusedError(obstacle)
+
+    async def require_not_lost(self, bank: Bank, sidecar: SidecarSpec) -> None:
+        if loss := await self._holdings.loss(bank, sidecar):
+            raise RunnerRefusedError(Obstacle(check="collection", message=loss))
 
     async def require_upgraded(self, bank: Bank, sidecar: SidecarSpec) -> None:
         """Only an upgrade's window may be the first to open a bank with another version."""
         if await bank.awaits_upgrade(sidecar):
             message = "this Hy-Memory version has not opened the bank yet, and `apply` takes a snapshot first"
             raise RunnerRefusedError(self.upgrade_refusal or Obstacle(check="version", message=message))
-
-    def expect_memories(self, bank: Bank, sidecar: SidecarSpec, expected: bool) -> None:
-        """Once it has stored something, a bank that turns up empty has been lost, and must not be served."""
-        note = _collection_path(bank, sidecar) if expected else ""
-        if self._db.note(_FILLED) != note:
-            self._db.set_note(_FILLED, note)
-
-
-def _collection_path(bank: Bank, sidecar: SidecarSpec) -> str:
-    return str(bank.files.folder / sidecar.chroma_collection)

@@ -20,8 +20,6 @@ async def reconfigure(request: Apply, parts: Parts, keeper: Keeper) -> None:
     before, after = supervisor.applied, request.applied
     if after.spec.port != before.spec.port:
         raise FleetmemError("a running node cannot change its port.")
-    if request.start_empty:
-        supervisor.expect_memories(False)
     same_bank = after.spec.data_dir == before.spec.data_dir
     # With no runner there is no old spec worth keeping, and what stops it may be just what the new one mends.
     if (
@@ -29,7 +27,7 @@ async def reconfigure(request: Apply, parts: Parts, keeper: Keeper) -> None:
         or supervisor.runner is None
         or not await supervisor.bank.awaits_upgrade(after.spec.sidecar)
     ):
-        await _hand_over(parts, after)
+        await _hand_over(parts, after, start_empty=request.start_empty)
     if await Bank(after.spec.data_dir).awaits_upgrade(after.spec.sidecar):
         await _upgrade(parts, keeper, after)
     _release_declared(parts, after.spec)
@@ -41,21 +39,28 @@ def _needs_new_runner(before: Applied, after: Applied) -> bool:
     return old != new
 
 
-async def _hand_over(parts: Parts, after: Applied) -> None:
+async def _hand_over(parts: Parts, after: Applied, *, start_empty: bool) -> None:
     supervisor, courier = parts.supervisor, parts.courier
+
+    def adopt() -> None:
+        # Only now, or a look at the old bank would expect its memories again.
+        if start_empty:
+            supervisor.holdings.start_empty()
+        supervisor.adopt(after)
+
     if not _needs_new_runner(supervisor.applied, after):
         async with supervisor.taken_over():
-            supervisor.adopt(after)
+            adopt()
             await supervisor.ensure_runner()
         return
     with courier.held():
         if not await courier.until(lambda: courier.idle, DRAIN_PATIENCE):
-            raise FleetmemError("a write is still being delivered. Nothing was changed.")
+            raise FleetmemError(f"a write was still being delivered after {DRAIN_PATIENCE:.0f} s, so the runner keeps its settings.")
         async with supervisor.taken_over():
             standby = await supervisor.standby(after)  # if this fails, nothing has changed
             try:
                 await supervisor.stop()
-                supervisor.adopt(after)
+                adopt()
                 await supervisor.ensure_runner(standby)
             finally:
                 if supervisor.runner is not standby:
@@ -68,7 +73,7 @@ async def _upgrade(parts: Parts, keeper: Keeper, after: Applied) -> None:
     await asyncio.wait([keeper.task])
     # With no runner either way, the fault is the bank's own, and the report shows it.
     if not window.record.ok and parts.supervisor.applied != after:
-        raise FleetmemError(f"the upgrade failed, and the bank is as it was: {window.record.reason}")
+        raise FleetmemError(f"the upgrade failed{window.record.bank_afterwards}: {window.record.reason}")
 
 
 def _release_declared(parts: Parts, spec: HostSpec) -> None:

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import json
 import logging
+import os
 import socket
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -24,6 +25,11 @@ _STOP_PATIENCE = 60.0
 _MEND_SILENCE = 1800.0
 _numbers = itertools.count(1)
 logger = logging.getLogger("fleetmem.runner")
+
+
+def _inherited() -> dict[str, str]:
+    """Hy-Memory tells the model the local day."""
+    return {name: os.environ[name] for name in ("TZ",) if name in os.environ}
 
 
 class RunnerError(FleetmemError):
@@ -70,7 +76,7 @@ class RunnerProcess:
                     stdout=asyncio.subprocess.PIPE,
                     stderr=asyncio.subprocess.PIPE,
                     pass_fds=[listener.fileno()],
-                    env={},
+                    env=_inherited(),
                     cwd=config["home"],
                 )
             except OSError as error:
@@ -136,7 +142,8 @@ class RunnerProcess:
             async with self._session.request(method, url, data=body, timeout=limit) as response:
                 return Response(response.status, await response.read())
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise RunnerError(f"the runner did not answer ({type(error).__name__})") from error
+            fate = self._ending or f"did not answer ({type(error).__name__})"
+            raise RunnerError(f"the runner {fate}") from error
 
     async def call(
         self, method: str, path: str, body: Mapping[str, Any] | None = None, *, timeout: float | None

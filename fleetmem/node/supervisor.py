@@ -8,9 +8,10 @@ from collections.abc import AsyncIterator, Callable, Mapping
 
 from fleetmem.host import durable
 from fleetmem.host.layout import Layout
-from fleetmem.node import backoff
+from fleetmem.node import backoff, hangs
 from fleetmem.node.bank import Bank
 from fleetmem.node.clearance import Clearance
+from fleetmem.node.holdings import Holdings
 from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.keyring import Keyring
@@ -22,7 +23,7 @@ from fleetmem.protocol.report import NodeState, Obstacle
 from fleetmem.protocol.spec import Applied
 
 _PING_EVERY = 3.0
-_HUNG_AFTER = 30.0
+_BANK_CHECK_EVERY = 2.0
 _STEADY_AFTER = 20.0  # a runner that served this long is no part of a crash loop
 _LOCK_PATIENCE = 5.0
 logger = logging.getLogger(__name__)
@@ -45,7 +46,8 @@ class Supervisor:
         self.bank = Bank(applied.spec.data_dir)
         self.state = NodeState.STARTING
         self.obstacle: Obstacle | None = None
-        self.clearance = Clearance(journal.database, keyring)
+        self.holdings = Holdings(layout, journal.database)
+        self.clearance = Clearance(self.holdings, keyring)
         self.on_serving: Callable[[], None] = lambda: None
 
     @property
@@ -80,28 +82,45 @@ class Supervisor:
     async def keep_serving(self) -> None:
         while True:
             self._nudged.clear()
+            await self.stop_if_bank_lost()
             async with self._control:
                 runner = await self.ensure_runner()
             nudged = asyncio.create_task(self._nudged.wait())
             try:
                 if runner:
-                    await asyncio.wait([runner.ended, nudged], return_when=asyncio.FIRST_COMPLETED)
+                    await asyncio.wait([runner.ended, nudged], timeout=_BANK_CHECK_EVERY, return_when=asyncio.FIRST_COMPLETED)
                     self._note_death(runner)
                 if self.runner is None:
                     await asyncio.wait([nudged], timeout=backoff.delay(self._failures))
             finally:
                 nudged.cancel()
 
+    async def stop_if_bank_lost(self) -> None:
+        """A runner would go on answering from files that are gone, or from a collection that was emptied."""
+        if self.runner is None or self._control.locked():
+            return  # a window may be moving the bank
+        async with self._control:
+            try:
+                await self.clearance.require_not_lost(self.bank, self.applied.spec.sidecar)
+            except JournalError as error:
+                logger.error("cannot tell what the bank must hold: %s", error)
+            except RunnerRefusedError as refusal:
+                runner, self._runner = self._runner, None
+                self._note_failure(refusal)
+                if runner:
+                    await runner.kill("was ended, since its bank is lost")
+
     async def kill_when_hung(self) -> None:
-        watched, answered_at = None, 0.0
+        silence: hangs.Silence | None = None
         while True:
             await asyncio.sleep(_PING_EVERY)
             runner = self.runner
-            # A digest may keep the runner's loop busy for long; the window's timeout ends that one.
-            if runner is None or runner is not watched or runner.digesting or await _answers(runner):
-                watched, answered_at = runner, time.monotonic()
-            elif time.monotonic() - answered_at > _HUNG_AFTER and not runner.digesting:
-                await runner.kill(f"hung: it answered no health check for {_HUNG_AFTER:.0f} s")
+            if runner is None:
+                continue
+            if silence is None or silence.pid != runner.pid or await _answers(runner):
+                silence = hangs.Silence(runner.pid, time.monotonic())
+            elif silence.is_hang(now := time.monotonic(), digesting=runner.digesting):
+                await runner.kill(f"hung: it answered no health check for {now - silence.since:.0f} s")
 
     async def ensure_runner(self, standby: RunnerProcess | None = None) -> RunnerProcess | None:
         """Start a runner unless one serves. If none can, `state` and `obstacle` say why."""
@@ -124,7 +143,7 @@ class Supervisor:
         return await asyncio.to_thread(self.bank.intruder, self._own_pid)
 
     def expect_memories(self, expected: bool) -> None:
-        self.clearance.expect_memories(self.bank, self.applied.spec.sidecar, expected)
+        """The holdings arm themselves."""
 
     def configure(self, applied: Applied) -> None:
         """For the runners that are opened from now on."""
@@ -166,6 +185,8 @@ class Supervisor:
 
     async def stop(self, *, kill: bool = False) -> None:
         """End the runner and wait for Kuzu's lock. Searches are held from here until the next one opens."""
+        if self._runner:
+            self._note_death(self._runner)  # inside a window nobody else records it
         runner, self._runner = self._runner, None
         self.state = NodeState.STARTING
         if runner:

@@ -37,6 +37,7 @@ class WindowRequests:
         return requests.Done()
 
     async def _open(self, request: requests.OpenWindow) -> WindowRecord:
+        self._keeper.yield_claim(request.window_id)  # first, since the window may fail to open
         self._keeper.require_free()
         work: dict[WindowKind, Work] = {
             WindowKind.DIGEST: partial(digest.digest, timeout=request.timeout),
@@ -57,6 +58,8 @@ class WindowRequests:
             return requests.Windows(windows=tuple(history.windows(request.limit)))
         if keeper.task and keeper.window and keeper.window.record.id == request.id:
             await asyncio.wait([keeper.task], timeout=request.wait)
+            if keeper.unrecorded:
+                return requests.Windows(windows=(keeper.unrecorded,))
         return requests.Windows(windows=tuple(filter(None, [history.window(request.id)])))
 
     async def _snapshots(self, _: requests.GetSnapshots) -> requests.Snapshots:

@@ -84,6 +84,11 @@ class WindowRecord(Wire):
     progress: str | None = None  # how far a repair has come
     mended: Mended | None = None  # set once a repair is final
 
+    @property
+    def bank_afterwards(self) -> str:
+        """Ends a clause that says that the window failed."""
+        return ", and the bank is as it was" if self.bank_unchanged else ", and the bank may have changed"
+
 
 class Snapshot(Wire):
     """A snapshot's manifest."""

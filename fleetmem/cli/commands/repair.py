@@ -18,7 +18,7 @@ from fleetmem.cli.windows import print_windows, window_json
 from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.grants import Grants
 from fleetmem.controller.link import NodeLink
-from fleetmem.controller.windows import run_window
+from fleetmem.controller.windows import copy_or_warn, run_window
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.model import Host
 from fleetmem.protocol.report import NodeReport
@@ -114,6 +114,8 @@ def _repair(
         result |= {"ok": digest.ok, "digest": window_json(host.name, digest)}
         if not as_json:
             print_windows({host.name: digest})
+    with under_way("The repair has ended. `run` or `backup` copies its snapshots."):
+        copy_or_warn(fleet, host, progress)
     if record.ok and plan.job.renamed:
         progress(
             f"Give the agents their new ids now, or their writes are parked: fleetmem apply --limit {host.name}"
@@ -173,7 +175,7 @@ def _digest(fleet: Fleet, host: Host) -> WindowRecord:
 
 def _ending(record: WindowRecord) -> str:
     if record.mended is None:
-        return f"not repaired, and the bank is as it was: {record.reason}"
+        return f"not repaired{record.bank_afterwards}: {record.reason}"
     if not record.ok:
         return f"repaired, but no snapshot holds the repair: {record.reason}. Take one: fleetmem backup"
     mended = record.mended

@@ -15,6 +15,7 @@ from fleetmem.errors import BadInputError
 from fleetmem.inventory.duration import parse_duration
 from fleetmem.inventory.load import load_inventory
 from fleetmem.watch.glance import take_glance
+from fleetmem.watch.logbook import StateLogbook
 
 
 @click.command()
@@ -30,7 +31,7 @@ def command(limit: tuple[str, ...], watch: bool, every: timedelta, as_json: bool
         raise BadInputError("--json prints one object, so it cannot go with --watch.")
     settings = current_settings()
     inventory = load_inventory(settings.inventory_file)
-    fleet, hosts = Fleet(inventory), inventory.select(limit)
+    fleet, hosts = Fleet(inventory, StateLogbook(settings.state_folder)), inventory.select(limit)
     if not watch:
         glance = take_glance(fleet, hosts, settings.state_folder)
         if as_json:

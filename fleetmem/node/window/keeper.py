@@ -25,11 +25,12 @@ class Keeper:
         self._claim: tuple[str, float] | None = None
         self._occupied_by: str | None = None
         self.window: Window | None = None
+        self.unrecorded: WindowRecord | None = None  # it has ended, and the journal cannot take that yet
         self.task: asyncio.Task[None] | None = None
 
     @property
     def busy(self) -> bool:
-        return self.window is not None or self._claimant is not None
+        return (self.window is not None and self.unrecorded is None) or self._claimant is not None
 
     @contextlib.contextmanager
     def occupied(self, by: str) -> Iterator[None]:
@@ -59,8 +60,9 @@ class Keeper:
 
     def open(self, window_id: str, kind: WindowKind, work: Work, keep: Retention | None = None) -> Window:
         window = Window(self._parts, WindowRecord(id=window_id, kind=kind, started=time.time()))
+        self._claim = None
         window.step(Step.DRAIN)
-        self.window, self._claim = window, None
+        self.window = window
         self.task = asyncio.create_task(self._run(window, work, keep))
         return window
 
@@ -90,10 +92,12 @@ class Keeper:
                     if not isinstance(error, FleetmemError):
                         logger.exception("the window could not be ended in order")
                     _fail(window, error)
+                    if not window.reached(Step.PREPARE):
+                        window.record = window.record.model_copy(update={"bank_unchanged": True})
                 # Before any write is delivered: an unfinished record would have the next node roll the bank back.
                 await self._close(window, keep)
         finally:
-            self.window = None
+            self.window = self.unrecorded = None
 
     async def _drain(self, window: Window) -> None:
         courier, supervisor = self._parts.courier, self._parts.supervisor
@@ -139,6 +143,7 @@ class Keeper:
     async def _undo(self, window: Window) -> None:
         try:
             await window.undo()
+            window.record = window.record.model_copy(update={"bank_unchanged": not window.is_final})
         except (FleetmemError, OSError) as error:
             # The bank stays as the work left it, which is better than no bank; the snapshot is there to restore.
             await self._parts.supervisor.stop(kill=True)
@@ -160,7 +165,7 @@ class Keeper:
                 return
             except (FleetmemError, OSError) as error:
                 _fail(window, error)
-                keep = None
+                keep, self.unrecorded = None, window.record.model_copy(update={"ended": now})
                 await asyncio.sleep(1)
 
 

@@ -45,6 +45,13 @@ class Window:
     def reached(self, step: Step) -> bool:
         return any(taken.step is step for taken in self.record.steps)
 
+    @property
+    def is_final(self) -> bool:
+        """Whether its work has changed the bank past the point of no return."""
+        if self.record.kind is WindowKind.RESTORE:
+            return self.parts.journal.timeline.was_rewound_by(self.record.id)
+        return self.record.work_done and not self.reached(Step.ROLL_BACK)
+
     async def prepare(self, applied: Applied | None = None, *, migrate_graph: bool = False) -> None:
         """Get the next runner ready while the present one still serves."""
         if self.standby is None or not self.standby.alive:
@@ -55,7 +62,9 @@ class Window:
             raise InTheWayError(obstacle.message)
 
     async def begin_snapshot(self) -> Copy:
-        bank, shelf = self.parts.supervisor.bank, self.parts.shelf
+        supervisor, shelf = self.parts.supervisor, self.parts.shelf
+        bank = supervisor.bank
+        await supervisor.clearance.require_not_lost(bank, supervisor.applied.spec.sidecar)
         require_space(shelf.folder, bank.size())
         copy = Copy(bank.files.stores, shelf.draft(self.record.id))
         await asyncio.to_thread(copy.catch_up)

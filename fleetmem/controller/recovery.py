@@ -1,0 +1,39 @@
+"""Gives a host that has lost its root a node again, for a restore to fill."""
+
+import time
+from pathlib import Path
+
+from fleetmem.controller.exclusion import leased, sole_apply
+from fleetmem.controller.fleet import Fleet
+from fleetmem.controller.grants import Grants
+from fleetmem.controller.install import install
+from fleetmem.controller.lifecycle import require_supervisor, start_node
+from fleetmem.controller.obstacles import in_the_way
+from fleetmem.controller.placements import Placement, Placements
+from fleetmem.controller.transport import Progress
+from fleetmem.errors import FleetmemError
+from fleetmem.inventory.model import Host
+from fleetmem.protocol.requests import Inject
+from fleetmem.protocol.spec import Applied
+
+
+def reinstall(fleet: Fleet, host: Host, state_folder: Path, progress: Progress) -> None:
+    """The node is told that its bank held memories. So it journals writes, and serves no empty bank."""
+    assert host.spec
+    link, spec = fleet.link(host), host.spec
+    secrets = fleet.secrets.resolve(spec.sidecar.injected_references)
+    with sole_apply(state_folder), leased(link, state_folder, progress):
+        seen = link.observe()
+        if not seen.lost:
+            raise FleetmemError(seen.unreachable or "it has a node again. See `fleetmem status`.")
+        if obstacles := in_the_way(link, spec, seen, of_bank=True):
+            raise FleetmemError("\n  ".join(obstacles))
+        require_supervisor(link, progress)
+        interpreters, now = install(link, spec, progress), time.time()
+        link.errand("holdings.write", root=host.root, record={"filled": True})
+        progress("starting a node, which journals writes until the bank is back")
+        applied = Applied(spec=spec, runner_python=interpreters.runner, applied_at=now, installed_at=now)
+        start_node(link, applied, interpreters.node, progress)
+        link.call(Inject(secrets=secrets))
+        Placements(state_folder).record(Placement(ssh=host.ssh, root=host.root, spec=spec))
+        Grants(fleet.inventory, state_folder).record([host], ())
