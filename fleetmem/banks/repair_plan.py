@@ -35,6 +35,8 @@ def plan_embeddings(report: NodeReport, wanted: HostSpec, *, everything: bool) -
     own = bank.collection(name)
     embed_all = (
         everything
+        or report.index_is_damaged
+        or (report.proofs is not None and report.proofs.embedder_differs)
         or (old.chroma_collection, old.embedder.model) != (name, embedder.model)
         or bank.embedder_model not in (None, embedder.model)
         or (own is not None and own.dims not in (None, embedder.dims))

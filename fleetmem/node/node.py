@@ -9,7 +9,6 @@ from pathlib import Path
 
 from fleetmem.host.layout import CONTROL_SOCKET, Layout
 from fleetmem.node import backoff, control, service
-from fleetmem.node.canary import Canary
 from fleetmem.node.courier import Courier
 from fleetmem.node.gate.intake import Intake
 from fleetmem.node.gate.recall import Recall
@@ -24,6 +23,8 @@ from fleetmem.node.parts import Parts
 from fleetmem.node.reconfigure import reconfigure
 from fleetmem.node.reporting import Reporter
 from fleetmem.node.supervisor import Supervisor
+from fleetmem.node.trials.canary import Canary
+from fleetmem.node.trials.trials import Trials
 from fleetmem.node.window.keeper import Keeper
 from fleetmem.node.window_requests import WindowRequests
 from fleetmem.protocol import requests
@@ -52,7 +53,10 @@ class Node:
         canary_token = secrets.token_urlsafe()
         self._gate = Gate(lambda: supervisor.applied.spec, intake, recall, canary_token)
         self._canary = Canary(journal, courier, canary_token)
-        self._reporter = Reporter(self._parts, self._keeper, self._keyring, self._readings, intake, recall)
+        self._trials = Trials(self._parts, self._canary)
+        self._reporter = Reporter(
+            self._parts, self._keeper, self._keyring, self._readings, intake, recall, self._trials
+        )
 
     async def run(self, listener: socket.socket) -> None:
         """Ends on a signal or a request. If a part of it fails, so does the node, loudly."""
@@ -72,6 +76,7 @@ class Node:
                 parts.courier.run,
                 self._save,
                 self._recheck_gateway,
+                lambda: self._trials.run_when_due(lambda: not self._keeper.busy),
             )
             tasks = [group.create_task(duty()) for duty in duties]
             await self._stopping.wait()
@@ -140,13 +145,14 @@ class Node:
             self._readings.llm = request.llm_seen or self._readings.llm
             self._readings.embedder = request.embedder_seen or self._readings.embedder
             self._readings.save()
+            await self._trials.after_apply()
         return await self._reporter.report()
 
     async def _run_canary(self, _: requests.RunCanary) -> requests.CanaryResult:
         with self._keeper.occupied("a canary"):
             if self._parts.supervisor.runner is None:
                 return requests.CanaryResult(passed=None, evidence="no runner serves")
-            return await self._canary.fly(self._parts.supervisor.applied.spec)
+            return await self._trials.deep_look()
 
     async def _shutdown(self, request: requests.Shutdown) -> requests.Drained:
         with self._keeper.occupied("a shutdown"):

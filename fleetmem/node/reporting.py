@@ -11,6 +11,7 @@ from fleetmem.node.keyring import Keyring
 from fleetmem.node.meter.readings import Readings
 from fleetmem.node.parts import Parts
 from fleetmem.node.runner_process import RunnerError
+from fleetmem.node.trials.trials import Trials
 from fleetmem.node.window.keeper import Keeper
 from fleetmem.protocol.report import DiskFacts, JournalFacts, MeterFacts, NodeReport, NodeState, RunnerFacts
 
@@ -26,6 +27,7 @@ class Reporter:
         readings: Readings,
         intake: Intake,
         recall: Recall,
+        trials: Trials,
     ) -> None:
         self._parts = parts
         self._keeper = keeper
@@ -33,6 +35,7 @@ class Reporter:
         self._readings = readings
         self._intake = intake
         self._recall = recall
+        self._trials = trials
         self._started_at = time.time()
         self._last_facts: RunnerFacts | None = None
 
@@ -68,6 +71,9 @@ class Reporter:
             last_digest=history.last_digest(),
             last_good_digest_at=good_digest.ended if good_digest else None,
             last_snapshot_at=next((snapshot.taken_at for snapshot in self._parts.shelf.snapshots()), None),
+            last_deep_look_at=self._trials.proofs.deep_look_at,
+            proofs=self._trials.proofs,
+            extractions=self._trials.extractions,
         )
 
     async def _runner_facts(self) -> tuple[RunnerFacts | None, str | None]:
@@ -89,7 +95,8 @@ class Reporter:
         return MeterFacts(
             llm=self._readings.llm,
             embedder=self._readings.embedder,
-            outage=models.llm.outage or models.embedder.outage,
+            outage=models.outage,
+            thinks_anyway=models.thinks_anyway,
             last_cap_hit=self._parts.journal.history.last_cap_hit(),
         )
 

@@ -45,7 +45,7 @@ class Apply(Request[NodeReport]):
 
     op = "apply"
     reply = NodeReport
-    patience = 900.0
+    patience = 1800.0
     applied: Applied
     secrets: dict[str, str] = Field(repr=False)
     embedder_seen: Sighting | None = None
@@ -223,4 +223,4 @@ class RunCanary(Request[CanaryResult]):
 
     op = "canary"
     reply = CanaryResult
-    patience = 900.0
+    patience = 1800.0

@@ -3,6 +3,8 @@
 import fcntl
 import functools
 import os
+import time
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,13 @@ from . import sdk
 from .errors import Check, StartError
 from .graph import Graph
 from .graph_undo import restore_graph, watch_kuzu
+from .index import IndexSample, sample_index
 from .settings import Settings
 from .undo_log import UndoLog
 from .vectors import restore_rows
+
+_INDEX_SAMPLE = 24
+_SAMPLE_LASTS = 60.0
 
 
 def _lock(data_dir: Path) -> None:
@@ -40,6 +46,7 @@ class Bank:
         # The stock server has no way to ask for intentions.
         self.client.search = functools.partial(self.client.search, intention_limit=settings.intentions)
         self.collection = self.client._vector_store._collection
+        self._index: tuple[float, IndexSample] | None = None
         watch_kuzu(self.graph)
 
     def _wants_graph(self) -> bool:
@@ -70,6 +77,14 @@ class Bank:
                 graph.close()
         log.erase()
 
+    def index_sample(self) -> IndexSample:
+        """Reports come often, so a sample that found the index sound serves for a while."""
+        at, sample = self._index or (0.0, IndexSample(0, 0))
+        if time.monotonic() - at > _SAMPLE_LASTS or sample.problem or not sample.rows:
+            sample = sample_index(self.collection, _INDEX_SAMPLE)
+            self._index = time.monotonic(), sample
+        return sample
+
     def facts(self) -> dict[str, Any]:
         config, graph = self.client._config, self.graph
         return {
@@ -80,6 +95,7 @@ class Bank:
             "dims": config.vector_store.embedding_dims,
             "collection": self.collection.name,
             "data_dir": str(Path(config.vector_store.persist_directory).parents[1]),
+            "index": asdict(self.index_sample()),
             "graph": graph
             and {"dims": graph.dims(), "problem": graph.problem, "schemas": graph.schema_counts()},
         }

@@ -1,7 +1,6 @@
 """One attempt at a batch of imported memories, each of which keeps its own date."""
 
 import json
-import math
 import uuid
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +12,7 @@ from .activity import Activity, Source, note_fault
 from .bank import Bank
 from .co_occurrence import said_apart
 from .effects import BASIC_INFO, RAW, STATED_AT, Row
-from .embedding import Vector, embed
+from .embedding import Vector, cosine, embed
 from .errors import FaultError
 from .logs import describe
 from .projection import has_fact_nodes, project
@@ -36,10 +35,6 @@ class Outcome:
     reply: stock.Reply
     placed: list[int] = field(default_factory=list)  # by position in the batch: those that became a row
     put_off: list[int] = field(default_factory=list)  # those left for a later attempt
-
-
-def cosine(a: Vector, b: Vector) -> float:
-    return sum(x * y for x, y in zip(a, b, strict=True)) / (math.hypot(*a) * math.hypot(*b) or 1)
 
 
 def independent(vectors: Sequence[Vector], waiting: Collection[int] = ()) -> list[int]:

@@ -8,6 +8,7 @@ from .bank import Bank
 from .vectors import without_vectors
 
 SEARCH, LIST = "/api/v1/search", "/api/v1/list"
+_INTENTION_SCORE = 0.3  # below the 0.4 that a fact needs, since a missed reminder does more harm
 
 
 def read(bank: Bank, method: str, path: str, body: dict[str, Any] | None = None) -> stock.Reply:
@@ -26,5 +27,9 @@ def read(bank: Bank, method: str, path: str, body: dict[str, Any] | None = None)
         # The only sign that Hy-Memory gives. Lite mode has no such key even when all is well.
         if "rewrite" not in reply and not any(memories.values()) and bank.client.mode != "lite":
             return 503, {"error": "Hy-Memory's search failed"}
+        # Hy-Memory returns the nearest intentions, however far they are.
+        least = (body or {}).get("min_score", _INTENTION_SCORE)
+        if "proactive" in memories:
+            memories["proactive"] = [hit for hit in memories["proactive"] if hit["score"] >= least]
         memories.setdefault("profile", memories.get("schema", []))  # where the Hermes plugin looks
     return status, reply

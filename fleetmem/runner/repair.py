@@ -16,6 +16,7 @@ from .embedding import Vector, embed
 from .errors import Check, FaultError, StartError
 from .graph import Graph
 from .graph_undo import restore_graph
+from .index import remove_index
 from .ledger import Ledger
 from .projection import has_fact_nodes, project
 from .repair_graph import carry_over, remove_graph
@@ -47,7 +48,10 @@ class Mender:
 
     def _mend_stores(self) -> None:
         kind, name = self._job["kind"], f"{self._settings.collection}_{self._settings.dims}"
-        chroma = chromadb.PersistentClient(path=str(self._settings.stores / "vector_db"))
+        vector_db = self._settings.stores / "vector_db"
+        if kind == "embeddings" and self._job["embed_all"]:
+            remove_index(vector_db, name)
+        chroma = chromadb.PersistentClient(path=str(vector_db))
         graph = self._old_graph()
         self._undo_interrupted_writes(chroma, graph)
         arrivals: list[str] = []

@@ -22,6 +22,7 @@ NAMES = (
     "client:HyMemoryClient._spawn_search_dedup",
     "client:HyMemoryClient._install_pipeline_observability_hooks",
     "agent.extractor:Extractor.extract",
+    "agent.mem_agent:MemAgent",
     "agent.reconciler:MemoryReconciler.reconcile",
     "agent.reconciler:MemoryReconciler._generate_search_queries",
     "coding.preproc:has_any_tool_message",

@@ -17,6 +17,7 @@ from .errors import RequestError
 from .logs import describe, log
 from .reads import LIST, SEARCH, read
 from .stock import Reply
+from .trials import try_embedder, try_extraction
 from .writes import Write
 
 READ_POSTS = (SEARCH, LIST, "/api/v1/user_profile")
@@ -33,6 +34,7 @@ class Server:
     def __init__(self, bank: Bank, attempts: Attempts) -> None:
         self._bank = bank
         self._attempts = attempts
+        self._in_trials: set[threading.Thread] = set()
 
     def serve(self, listener: socket.socket, stop_fd: int) -> None:
         """Once told to stop, answer what was accepted. The rest waits for the next runner."""
@@ -47,7 +49,9 @@ class Server:
             in_flight.append(threading.Thread(target=self._converse, args=[connection], daemon=True))
             in_flight[-1].start()
         for thread in in_flight:
-            thread.join()
+            # A trial stores nothing and may take minutes, in which searches would wait for the next runner.
+            while thread.is_alive() and thread not in self._in_trials:
+                thread.join(0.05)
 
     def _converse(self, connection: socket.socket) -> None:
         with connection:
@@ -69,6 +73,14 @@ class Server:
                 return 200, self._attempts.run(Write.parse(body))
             case "POST", "/fleetmem/digest":
                 return 200, asdict(digest(self._bank, body))
+            case "POST", "/fleetmem/trials/embedder":
+                return 200, try_embedder(self._bank, body)
+            case "POST", "/fleetmem/trials/extraction":
+                self._in_trials = {
+                    *filter(threading.Thread.is_alive, self._in_trials),
+                    threading.current_thread(),
+                }
+                return 200, try_extraction(self._bank, body)
             case "GET", _:
                 return read(self._bank, method, target)
             case "POST", _ if path in READ_POSTS:

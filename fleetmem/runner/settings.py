@@ -7,8 +7,7 @@ from typing import Any
 
 from .errors import Check, StartError
 
-LLM_TIMEOUT = 1800
-EMBEDDER_TIMEOUT = 120
+LLM_TIMEOUT = EMBEDDER_TIMEOUT = 86400  # the meter does the waiting, with the inventory's timeouts
 
 # The user's `env` may change these. Traces and history copy memory text, undone attempts included.
 DEFAULTS = {
