@@ -1,9 +1,6 @@
 """What commands that act on hosts start and end with."""
 
-import time
 from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
 from typing import NoReturn
 
 import click
@@ -13,25 +10,12 @@ from fleetmem.cli.settings import current_settings
 from fleetmem.controller.fleet import Fleet
 from fleetmem.errors import ExitCode, FleetmemError, worst
 from fleetmem.inventory.load import load_inventory
-from fleetmem.watch.lock import controller_is_running
-
-
-@dataclass(frozen=True)
-class _Logbook:
-    state_folder: Path
-
-    def controller_is_running(self) -> bool:
-        return controller_is_running(self.state_folder)
-
-    def record_rollout(self, host: str, started: float, outcome: str, changes: list[str]) -> None:
-        from fleetmem.watch.state import record_rollout  # it imports all the alert rules
-
-        record_rollout(self.state_folder, host, started, time.time(), outcome, changes)
+from fleetmem.watch.logbook import StateLogbook
 
 
 def load_fleet() -> Fleet:
     settings = current_settings()
-    return Fleet(load_inventory(settings.inventory_file), _Logbook(settings.state_folder))
+    return Fleet(load_inventory(settings.inventory_file), StateLogbook(settings.state_folder))
 
 
 def errors_in(results: Mapping[str, object]) -> dict[str, FleetmemError]:

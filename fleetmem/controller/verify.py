@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from fleetmem.checks.host import check_host
+from fleetmem.checks.missed_digest import with_missed_digest
 from fleetmem.checks.secrets import against_source
 from fleetmem.checks.subject import Verdicts
 from fleetmem.checks.verdict import Check, Status
@@ -40,7 +41,9 @@ def _verify_sidecar(fleet: Fleet, host: Host, deep: bool) -> list[Check]:
         trouble = error
     seen, replies = fleet.link(host).observe_with(Inject(secrets=secrets, dry_run=True))
     stale = bool(replies and replies[0].changed)
-    return [against_source(check, trouble, stale=stale) for check in check_host(host.spec, seen)] + canary
+    checks = with_missed_digest(check_host(host.spec, seen), seen.report, fleet.inventory, host)
+    fresh = {check.check for check in canary}
+    return [against_source(c, trouble, stale=stale) for c in checks if c.check not in fresh] + canary
 
 
 def verify_unmanaged(fleet: Fleet, host: Host) -> list[Check]:

@@ -41,6 +41,7 @@ class Reporter:
 
     async def report(self) -> NodeReport:
         supervisor, history = self._parts.supervisor, self._parts.journal.history
+        await supervisor.stop_if_bank_lost()
         facts, error = await self._runner_facts()
         bank = await supervisor.bank.facts()
         applied, window, runner = supervisor.applied, self._keeper.window, supervisor.runner

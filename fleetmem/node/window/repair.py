@@ -66,8 +66,6 @@ async def repair(window: Window, job: Repair) -> None:
     window.record = done
     window.adopt_repaired_spec()
     supervisor.clearance.upgrade_refusal = None
-    collection = (await supervisor.bank.facts()).collection(spec.sidecar.chroma_collection)
-    supervisor.expect_memories(bool(collection and collection.rows))
     await window.seal_snapshot(repaired_id)  # or the next restore would bring the fault back
     await window.undo()  # all that is left to take away is the old bank, which the first snapshot holds
     await parts.meter.models.probe(EMBED)  # so that the meter has seen the new embedder, or its outage
