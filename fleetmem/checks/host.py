@@ -46,9 +46,9 @@ def _without_node(wanted: HostSpec, seen: Observation) -> list[Check]:
             "its root folder is lost", seen.lost.evidence, seen.lost.fix
         )
         if seen.lost.bank_is_lost:
-            checks["collection"] = Verdicts(wanted.name, "collection", wanted.sidecar.chroma_collection).failed(
-                "lost", seen.lost.evidence, seen.lost.fix
-            )
+            checks["collection"] = Verdicts(
+                wanted.name, "collection", wanted.sidecar.chroma_collection
+            ).failed("lost", seen.lost.evidence, seen.lost.fix)
     elif not seen.unreachable:
         apply = f"fleetmem apply --limit {wanted.name}"
         state = "not applied" if seen.applied is None else "stopped by `down`" if seen.downed else "down"

@@ -1,7 +1,7 @@
 """Tells a runner that hangs from one that is busy."""
 
-from pathlib import Path
 import os
+from pathlib import Path
 
 HUNG_AFTER = 30.0
 BUSY_HUNG_AFTER = 300.0

@@ -90,7 +90,9 @@ class Holdings:
 
     def may_start_anew(self, bank: Bank) -> bool:
         """Chroma takes a file of no bytes for a new one. Only the operator's word makes that right."""
-        return self._told_to_start_empty and bank.files.chroma.exists() and not bank.files.chroma.stat().st_size
+        return (
+            self._told_to_start_empty and bank.files.chroma.exists() and not bank.files.chroma.stat().st_size
+        )
 
     def start_empty(self) -> None:
         self._told_to_start_empty = True

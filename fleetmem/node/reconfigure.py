@@ -55,7 +55,9 @@ async def _hand_over(parts: Parts, after: Applied, *, start_empty: bool) -> None
         return
     with courier.held():
         if not await courier.until(lambda: courier.idle, DRAIN_PATIENCE):
-            raise FleetmemError(f"a write was still being delivered after {DRAIN_PATIENCE:.0f} s, so the runner keeps its settings.")
+            raise FleetmemError(
+                f"a write was still being delivered after {DRAIN_PATIENCE:.0f} s, so the runner keeps its settings."
+            )
         async with supervisor.taken_over():
             standby = await supervisor.standby(after)  # if this fails, nothing has changed
             try:

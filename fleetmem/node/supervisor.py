@@ -88,7 +88,9 @@ class Supervisor:
             nudged = asyncio.create_task(self._nudged.wait())
             try:
                 if runner:
-                    await asyncio.wait([runner.ended, nudged], timeout=_BANK_CHECK_EVERY, return_when=asyncio.FIRST_COMPLETED)
+                    await asyncio.wait(
+                        [runner.ended, nudged], timeout=_BANK_CHECK_EVERY, return_when=asyncio.FIRST_COMPLETED
+                    )
                     self._note_death(runner)
                 if self.runner is None:
                     await asyncio.wait([nudged], timeout=backoff.delay(self._failures))
