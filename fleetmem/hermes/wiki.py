@@ -2,7 +2,7 @@
 
 from fleetmem.hermes.spec import CronJob
 from fleetmem.inventory.profile import Wiki
-from fleetmem.wiki.vault import INDEX, LOGS
+from fleetmem.wiki.layout import INDEX, LOGS
 
 SERVER = "wiki"
 FILESYSTEM_SERVER = ("npx", "-y", "@modelcontextprotocol/server-filesystem@2026.8.31")
@@ -10,6 +10,8 @@ JOB_PREFIX = "fleetmem-wiki-"
 
 _RULES = """\
 # How this wiki is kept
+
+If this vault has a `SCHEMA.md` and no `wiki/` folder, follow that file in place of what is below.
 
 - `raw/` holds the sources. Add files there. Never change, move or remove one.
 - A page is `wiki/DOMAIN/Name.md`, on one subject. It links to at least two other pages, as `[[Name]]`.

@@ -10,13 +10,23 @@ from fleetmem.host.errand import ErrandError
 from fleetmem.host.layout import expand
 
 _LARGEST_NOTE = 8 * 2**20
+_HERMES_FOLDERS = ("entities", "concepts", "comparisons", "queries")
+
+
+def is_laid_out_by_hermes(root: Path) -> bool:
+    """As its wiki skill does it: the pages' folders stand beside SCHEMA.md and index.md, and not in wiki/."""
+    has_folders = any(os.path.isdir(root / name) for name in _HERMES_FOLDERS)
+    if os.path.isfile(root / "SCHEMA.md"):
+        return has_folders or not os.path.isdir(root / "wiki")
+    return has_folders and os.path.isfile(root / "index.md") and not os.path.isdir(root / "wiki")
 
 
 def read(folder: str) -> dict[str, Any]:
     """Paths are relative to the vault. Whatever could not be read is in `unread`, with the reason."""
     root = expand(folder)
-    if not (root / "wiki").is_dir():
-        raise ErrandError(f"{root} has no wiki/ folder. Give the vault, which holds wiki/ and raw/.")
+    by_hermes = is_laid_out_by_hermes(root)
+    if not (by_hermes or (root / "wiki").is_dir()):
+        raise ErrandError(f"{root} has no wiki/ folder and no SCHEMA.md. Give the vault, which holds raw/.")
     unread: dict[str, str] = {}
     notes: dict[str, str] = {}
     hashes: dict[str, str] = {}
@@ -31,12 +41,13 @@ def read(folder: str) -> dict[str, Any]:
                     content = file.read(_LARGEST_NOTE + 1)
                 if len(content) <= _LARGEST_NOTE:
                     notes[path] = content.decode("utf-8-sig", errors="replace")  # as Obsidian shows it
-                elif path.startswith("wiki/"):
+                elif path.startswith("wiki/") or (by_hermes and not path.startswith("raw/")):
                     unread[path] = f"it is over {_LARGEST_NOTE // 2**20} MB"
         except OSError as error:
             unread[path] = str(error.strerror)
     return {
         "root": os.path.realpath(root),
+        "is_laid_out_by_hermes": by_hermes,
         "files": files,
         "notes": notes,
         "hashes": hashes,

@@ -11,12 +11,12 @@ from fleetmem.errors import BadInputError
 from fleetmem.wiki.findings import Finding
 from fleetmem.wiki.judge import STALE_DAYS, judge
 from fleetmem.wiki.record import RawRecord, records_folder
-from fleetmem.wiki.vault import Vault, composed, is_page
+from fleetmem.wiki.vault import Vault, composed
 
 if TYPE_CHECKING:
     from fleetmem.controller.link import NodeLink
 
-_PATIENCE = 600.0
+_TIMEOUT = 600.0
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,12 @@ class WikiReport:
 
 
 def read_vault(transport: Transport, folder: str) -> Vault:
-    return Vault.from_errand(transport.errand("wiki_read.read", {"folder": folder}, _PATIENCE))
+    return Vault.from_errand(transport.errand("wiki_read.read", {"folder": folder}, _TIMEOUT))
 
 
 def open_on_host(link: "NodeLink", folder: str, state_folder: Path) -> tuple[Vault, RawRecord]:
     """With the record that the controller keeps of it, however its path is spelt."""
-    found = link.errand("wiki_read.read", _PATIENCE, folder=folder)
+    found = link.errand("wiki_read.read", _TIMEOUT, folder=folder)
     return Vault.from_errand(found), RawRecord(
         records_folder(state_folder), f"{link.host.name}:{found['root']}"
     )
@@ -46,7 +46,7 @@ def check_vault(vault: Vault, record: RawRecord, today: date, stale_days: int = 
         new = {path: value for path, value in vault.hashes.items() if path not in recorded}
         recorded |= new
     findings = judge(vault, recorded, today, stale_days)
-    return WikiReport(findings, vault.unread, sum(map(is_page, vault.notes)), len(vault.hashes), len(new))
+    return WikiReport(findings, vault.unread, len(vault.pages), len(vault.hashes), len(new))
 
 
 def accept_changes(vault: Vault, record: RawRecord, only: Sequence[str] = ()) -> list[str]:

@@ -1,7 +1,7 @@
 """A note's properties, and what a page's must hold."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 
@@ -10,8 +10,8 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from fleetmem.inventory.expansion import UNBOUNDED, line_of_excess
+from fleetmem.wiki.layout import FLEETMEM
 
-REQUIRED = ("title", "type", "domain", "tags", "sources", "created", "updated", "confidence")
 _LISTS = ("tags", "sources")  # which may be empty, as Obsidian saves a list with no items
 _BLOCK = re.compile(r"\A---[ \t]*\n((?:.*\n)*?)---[ \t]*(?:\n|\Z)")
 
@@ -28,6 +28,7 @@ class FrontMatter:
     properties: Mapping[str, Property] = field(default_factory=dict)
     unreadable: str | None = None  # why there are no properties
     line: int = 1
+    is_absent: bool = False
 
     def values(self, key: str) -> tuple[str, ...]:
         return self.properties[key].values if key in self.properties else ()
@@ -50,19 +51,23 @@ def split_note(text: str) -> tuple[FrontMatter, str, int]:
     elif text.startswith("---"):
         why = "the front matter is never closed. End it with a line of ---."
     else:
-        why = f"there is no front matter. On the very first line, open it with ---, and give {', '.join(REQUIRED)}."
+        return FrontMatter(is_absent=True), text, 1
     return FrontMatter(unreadable=why), text, 1
 
 
-def faults(front: FrontMatter, today: date) -> Iterator[tuple[int, str]]:
+def faults(front: FrontMatter, required: Sequence[str], today: date) -> Iterator[tuple[int, str]]:
     """Each with its line."""
+    if front.is_absent:
+        keys = ", ".join(required)
+        yield 1, f"there is no front matter. On the very first line, open it with ---, and give {keys}."
+        return
     if front.unreadable:
         yield front.line, front.unreadable
         return
-    if missing := [key for key in REQUIRED if key not in front.properties]:
+    if missing := [key for key in required if key not in front.properties]:
         yield 1, f"missing: {', '.join(missing)}. Add each."
     for key, found in front.properties.items():
-        if key not in REQUIRED or key in _LISTS:
+        if key not in required or key in _LISTS:
             continue
         day, created = front.day(key), front.day("created")
         if not found.is_single:
@@ -97,7 +102,7 @@ def _read(text: str) -> FrontMatter:
     properties: dict[str, Property] = {}
     for key, value in root.value:
         name, line = str(key.value).lower() if isinstance(key, ScalarNode) else "", key.start_mark.line + 2
-        if name in properties and name in REQUIRED:
+        if name in properties and name in FLEETMEM.required:
             return FrontMatter(unreadable=f"{name} is given twice. Remove one.", line=line)
         properties[name] = Property(line, tuple(filter(None, _texts(value))), isinstance(value, ScalarNode))
     return FrontMatter(properties)

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fleetmem.wiki.front_matter import FrontMatter, split_note
+from fleetmem.wiki.layout import RAW
 from fleetmem.wiki.links import WIKILINK, Link, Resolver, wikilink
 from fleetmem.wiki.markdown import Body, read_body
-from fleetmem.wiki.vault import Vault, composed, is_page
+from fleetmem.wiki.vault import Vault, composed
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Edge:
     link: Link
     target: str | None  # the file that is meant, even if the link does not work
     fault: str | None
-    is_source: bool  # listed under `sources`
+    is_source: bool  # listed under `sources`, or cited
 
 
 class Graph:
@@ -30,7 +31,9 @@ class Graph:
 
     def __init__(self, vault: Vault) -> None:
         self._vault = vault
-        self._resolver = Resolver(vault.files)
+        self._files = Resolver(vault.files)
+        self._pages = Resolver(filter(vault.layout.is_page, vault.files))
+        self._sources = Resolver(path for path in vault.files if path.startswith(RAW))
         self.note = functools.cache(self._note)
         self.edges = functools.cache(self._edges)
 
@@ -39,8 +42,12 @@ class Graph:
         return Note(front, read_body(body, first_line))
 
     def _edges(self, path: str) -> list[Edge]:
-        body = (self._follow(link, path, is_source=False) for link in self.note(path).body.links)
-        return [*self._in_properties(path), *body]
+        body = self.note(path).body
+        return [
+            *self._in_properties(path),
+            *(self._follow(link, path, is_source=False) for link in body.links),
+            *(edge for text, line in body.citations for edge in self._plain_sources(text, line, path)),
+        ]
 
     def _in_properties(self, path: str) -> Iterator[Edge]:
         for key, found in self.note(path).front.properties.items():
@@ -53,15 +60,18 @@ class Graph:
     def _plain_sources(self, value: str, line: int, page: str) -> Iterator[Edge]:
         """A source may be a URL or a remark, so only what starts with raw/ has to exist."""
         whole = composed(value)
-        is_one = self._resolver.resolve(whole, page) or whole.count("raw/") < 2
-        for name in [whole] if is_one else [part.strip() for part in whole.split(",")]:
-            path = name if self._resolver.resolve(name, page) else name.partition("#")[0]
+        parts = [part.strip() for part in whole.split(",") if part.strip()]
+        is_list = whole.count(RAW) > 1 or any(self._sources.resolve(part, page) for part in parts)
+        for name in parts if is_list and not self._files.resolve(whole, page) else [whole]:
+            path = name if self._files.resolve(name, page) else name.partition("#")[0]
             edge = self._follow(Link(name, path, (), line), page, is_source=True)
-            if (edge.target or name).startswith("raw/"):
+            if (edge.target or name).startswith(RAW):
                 yield edge
 
     def _follow(self, link: Link, source: str, *, is_source: bool) -> Edge:
-        target, fault = self._resolver.resolve(link.path, source), None
+        # A page is often named after its source, so a name is first sought among what the link is for.
+        likely = self._sources if is_source or source.startswith(RAW) else self._pages
+        target, fault = likely.resolve(link.path, source) or self._files.resolve(link.path, source), None
         if target is None:
             target = self._by_alias.get(link.path.lower())
             fault = "leads to no file. Correct the link, or create the file."
@@ -75,5 +85,5 @@ class Graph:
 
     @functools.cached_property
     def _by_alias(self) -> dict[str, str]:
-        pages = filter(is_page, self._vault.notes)
+        pages = self._vault.pages
         return {composed(alias).lower(): p for p in pages for alias in self.note(p).front.values("aliases")}

@@ -1,30 +1,36 @@
 """Judges a vault. Nothing here reads a file or the clock."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 
 from fleetmem.wiki import front_matter
 from fleetmem.wiki.findings import Finding, Kind
 from fleetmem.wiki.graph import Graph
-from fleetmem.wiki.vault import INDEX, Vault, is_index, is_page
+from fleetmem.wiki.staleness import stale_by_age, stale_by_sources
+from fleetmem.wiki.vault import Vault, mentions
 
 STALE_DAYS = 90
 _FEWEST_LINKS = 2
+_TAGS_HEADING = re.compile(r"^#+ .*\b(tags?|taxonomy)\b", re.MULTILINE)
 
 
 def judge(
     vault: Vault, recorded: Mapping[str, str], today: date, stale_days: int = STALE_DAYS
 ) -> list[Finding]:
     """`recorded` has the hash that each raw source had when it was first seen, or last accepted."""
-    graph = Graph(vault)
-    pages = list(filter(is_page, vault.notes))
-    findings = list(_raw_changes(vault, recorded))
+    graph, layout, pages = Graph(vault), vault.layout, vault.pages
+    findings = [*_raw_changes(vault, recorded), *_unlisted_tags(graph, vault, pages)]
     for page in pages:
-        findings += _page_faults(graph, page, today, stale_days)
+        findings += _page_faults(graph, page, layout.required, today)
+    if layout.stale_by_sources:
+        findings += stale_by_sources(graph, vault, pages, stale_days)
+    else:
+        findings += stale_by_age(graph, pages, today, stale_days)
     # What could not be read may hold the very file or link that seems to be missing.
     if not any(path.endswith("/") or not path for path in vault.unread):
-        findings += _broken_links(graph, [*pages, *filter(is_index, vault.notes)])
-    if not any(path.startswith("wiki/") for path in vault.unread):
+        findings += _broken_links(graph, [*pages, *filter(layout.is_index, vault.notes)])
+    if not any(map(layout.may_hold_pages, vault.unread)):
         findings += [
             *_orphans(graph, pages),
             *_unlisted(graph, vault, pages),
@@ -33,13 +39,9 @@ def judge(
     return sorted(dict.fromkeys(findings), key=lambda finding: (finding.page, finding.line or 0))
 
 
-def _page_faults(graph: Graph, page: str, today: date, stale_days: int) -> Iterator[Finding]:
-    front = graph.note(page).front
-    for line, fault in front_matter.faults(front, today):
+def _page_faults(graph: Graph, page: str, required: Sequence[str], today: date) -> Iterator[Finding]:
+    for line, fault in front_matter.faults(graph.note(page).front, required, today):
         yield Finding(Kind.FRONT_MATTER, page, fault, line)
-    if (updated := front.day("updated")) and (age := (today - updated).days) > stale_days:
-        detail = f"last updated {updated}, {age} days ago. Review it, and set updated."
-        yield Finding(Kind.STALE, page, detail, front.properties["updated"].line)
     # A broken link counts, so that one fault is one finding.
     linked = {
         edge.target or edge.link.path.lower()
@@ -49,6 +51,19 @@ def _page_faults(graph: Graph, page: str, today: date, stale_days: int) -> Itera
     if len(linked) < _FEWEST_LINKS:
         detail = f"links to {'only one' if linked else 'no'} other note. Link it to at least {_FEWEST_LINKS}."
         yield Finding(Kind.FEW_LINKS, page, detail)
+
+
+def _unlisted_tags(graph: Graph, vault: Vault, pages: Sequence[str]) -> Iterator[Finding]:
+    """The schema is prose, so a tag counts as listed wherever it stands from the heading about tags on."""
+    schema = vault.notes.get(vault.layout.schema or "", "").casefold()
+    if not (heading := _TAGS_HEADING.search(schema)):
+        return
+    for page in pages:
+        front = graph.note(page).front
+        for tag in (tag for value in front.values("tags") for tag in re.findall(r"[^#,\s]+", value)):
+            if not mentions(schema[heading.end() :], tag):
+                detail = f"the tag {tag} is not in {vault.layout.schema}. Add it there, or use one that is."
+                yield Finding(Kind.FRONT_MATTER, page, detail, front.properties["tags"].line)
 
 
 def _broken_links(graph: Graph, notes: Sequence[str]) -> Iterator[Finding]:
@@ -70,11 +85,12 @@ def _orphans(graph: Graph, pages: Sequence[str]) -> list[Finding]:
 
 
 def _unlisted(graph: Graph, vault: Vault, pages: Sequence[str]) -> list[Finding]:
-    if INDEX not in vault.notes:
-        return [Finding(Kind.NOT_IN_INDEX, INDEX, "there is no index. Create it, with a link to each page.")]
-    listed = _targets(graph, [INDEX])
+    index, is_index = vault.layout.index, vault.layout.is_index
+    if index not in vault.notes:
+        return [Finding(Kind.NOT_IN_INDEX, index, "there is no index. Create it, with a link to each page.")]
+    listed = _targets(graph, [index])
     listed |= _targets(graph, [note for note in listed if is_index(note) and note in vault.notes])
-    detail = f"{INDEX} does not link to it. Add it there."
+    detail = f"{index} does not link to it. Add it there."
     return [Finding(Kind.NOT_IN_INDEX, page, detail) for page in pages if page not in listed]
 
 

@@ -15,6 +15,7 @@ from fleetmem.wiki.vault import composed
 
 _OBSIDIAN_SYNTAX = {
     "wikilink": WIKILINK,
+    "citation": re.compile(r"\^\[raw/[^\[\]\n]+\]"),
     "comment_mark": re.compile("%%"),
     "math": re.compile(r"\$\$[^$]+\$\$|\$[^\s$](?:[^$\n]*[^\s$])?\$(?!\d)"),
 }
@@ -27,6 +28,7 @@ class Body:
     links: tuple[Link, ...]
     headings: tuple[tuple[int, str], ...]  # each level, with the text as links match it
     blocks: frozenset[str]
+    citations: tuple[tuple[str, int], ...]  # the inside of each `^[raw/…]`, with its line
 
     def has(self, anchors: Sequence[str]) -> bool:
         """`#A#B` is a heading B that comes after A, at a deeper level."""
@@ -44,6 +46,7 @@ def read_body(text: str, first_line: int) -> Body:
     links: list[Link] = []
     headings: list[tuple[int, str]] = []
     blocks: set[str] = set()
+    citations: list[tuple[str, int]] = []
     marks = sum(child.type == "comment_mark" for token in tokens for child in token.children or ())
     commented = False
     for opener, token in itertools.pairwise(tokens):
@@ -57,9 +60,11 @@ def read_body(text: str, first_line: int) -> Body:
             if child.type == "comment_mark":
                 marks -= 1
                 commented = not commented and marks > 0  # a last mark without a partner hides nothing
+            elif not commented and child.type == "citation":
+                citations.append((child.content[2:-1], line))
             elif not commented and (link := _link_in(child, line)):
                 links.append(link)
-    return Body(tuple(links), tuple(headings), frozenset(blocks))
+    return Body(tuple(links), tuple(headings), frozenset(blocks), tuple(citations))
 
 
 def _with_lines(inline: Token, line: int) -> Iterator[tuple[Token, int]]:

@@ -1,13 +1,13 @@
-"""A vault as it was read, and the parts of its layout."""
+"""A vault as it was read."""
 
+import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-INDEX = "wiki/_index/index.md"
-_INDEX_FOLDER = "wiki/_index/"
-LOGS = ("wiki/_index/log.md", "wiki/log.md")
+from fleetmem.wiki.layout import FLEETMEM, HERMES, Layout
+
 _SYSTEM_FILES = ("/thumbs.db", "/desktop.ini")
 
 
@@ -17,6 +17,7 @@ class Vault:
     notes: Mapping[str, str] = field(repr=False)
     hashes: Mapping[str, str]  # of the raw sources
     unread: Mapping[str, str]  # files, and folders with a closing slash, each with the reason
+    layout: Layout
 
     @classmethod
     def from_errand(cls, found: Mapping[str, Any]) -> "Vault":
@@ -26,7 +27,12 @@ class Vault:
             for part in ("notes", "hashes", "unread")
         )
         sources = {path: value for path, value in hashes.items() if not path.lower().endswith(_SYSTEM_FILES)}
-        return cls(tuple(map(composed, found["files"])), notes, sources, unread)
+        layout = HERMES if found["is_laid_out_by_hermes"] else FLEETMEM
+        return cls(tuple(map(composed, found["files"])), notes, sources, unread, layout)
+
+    @property
+    def pages(self) -> list[str]:
+        return list(filter(self.layout.is_page, self.notes))
 
     def hides(self, path: str) -> bool:
         """Whether the path is, or is inside, something that could not be read."""
@@ -37,10 +43,9 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text.replace("\u00a0", " ").replace("\u202f", " "))
 
 
-def is_page(path: str) -> bool:
-    return path.startswith("wiki/") and not path.startswith(_INDEX_FOLDER) and path not in LOGS
-
-
-def is_index(path: str) -> bool:
-    """The index, or one of the further lists beside it."""
-    return path.startswith(_INDEX_FOLDER) and path not in LOGS
+def mentions(folded_text: str, name: str) -> bool:
+    """As a whole word, in the scripts that have spaces between words."""
+    name = name.casefold()
+    return name in folded_text and bool(
+        re.search(rf"(?<![a-z0-9-]){re.escape(name)}(?![a-z0-9-])", folded_text)
+    )
