@@ -37,6 +37,8 @@ class Variables(Wire):
     values: dict[str, str] = {}
     withheld: dict[str, int] = {}  # Secrets: equal numbers for equal values, and 0 for an empty one.
     trimmed: tuple[str, ...] = ()  # URLs that are shown without their credentials or query.
+    headers: dict[str, dict[str, str | None]] = {}  # By *_EXTRA_HEADERS variable. None for a withheld value.
+    network: tuple[str, ...] = ()  # The names of the proxy and CA variables that are set.
 
 
 class MainLog(Wire):

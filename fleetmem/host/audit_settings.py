@@ -19,6 +19,8 @@ _SECRET_VALUE = re.compile(
 _URL = re.compile(r"(\w+://)(?:[^/]*@)?([^?#]*).*", re.DOTALL)
 _RANDOM_WORD = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z0-9]{24}")
 _SHORTEST_SECRET = 8
+_PLAIN_HEADERS = ("x-title", "http-referer", "user-agent", "anthropic-version", "x-portkey-provider")
+_NETWORK = re.compile(r"(?i:(https?|all)_proxy)|SSL_CERT_(FILE|DIR)")
 
 
 def site_packages(pid: int) -> Path | None:
@@ -67,7 +69,30 @@ def disclose(variables: dict[str, str]) -> dict[str, Any]:
         else:
             values[name] = shown
     trimmed = [name for name, shown in values.items() if shown != variables[name]]
-    return {"values": values, "withheld": withheld, "trimmed": trimmed}
+    return {
+        "values": values,
+        "withheld": withheld,
+        "trimmed": trimmed,
+        "headers": {name: _headers(variables[name]) for name in withheld if name.endswith("_EXTRA_HEADERS")},
+        "network": sorted(name for name, value in variables.items() if value and _NETWORK.fullmatch(name)),
+    }
+
+
+def _headers(value: str) -> dict[str, str | None]:
+    """A header of any name may carry a secret, so only the values of a few known ones are shown."""
+    try:
+        given = json.loads(value)
+    except ValueError:  # Hy-Memory ignores such a value too.
+        return {}
+    return {
+        name: str(text) if name.lower() in _PLAIN_HEADERS and _is_plain(str(text)) else None
+        for name, text in (given.items() if isinstance(given, dict) else ())
+        if _is_plain(name)
+    }
+
+
+def _is_plain(text: str) -> bool:
+    return not (_SECRET_VALUE.search(text) or _RANDOM_WORD.search(text))
 
 
 def cap_override(variables: dict[str, str]) -> int | None:
