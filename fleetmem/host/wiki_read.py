@@ -21,6 +21,14 @@ def is_laid_out_by_hermes(root: Path) -> bool:
     return has_folders and os.path.isfile(root / "index.md") and not os.path.isdir(root / "wiki")
 
 
+def fitting(skeleton: list[str]) -> list[str]:
+    """The paths of a vault's skeleton, without those in wiki/ if it keeps its pages as Hermes does."""
+    root = os.path.commonpath(skeleton) if skeleton else ""
+    if root and is_laid_out_by_hermes(expand(root)):
+        return [path for path in skeleton if not os.path.relpath(path, root).startswith("wiki/")]
+    return skeleton
+
+
 def read(folder: str) -> dict[str, Any]:
     """Paths are relative to the vault. Whatever could not be read is in `unread`, with the reason."""
     root = expand(folder)

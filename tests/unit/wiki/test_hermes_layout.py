@@ -2,7 +2,9 @@
 
 import pytest
 
-from fleetmem.host.wiki_read import is_laid_out_by_hermes
+from fleetmem.hermes.wiki import skeleton
+from fleetmem.host.wiki_read import fitting
+from fleetmem.inventory.profile import Wiki
 
 SCHEMA = "# Schema\nLink with [[wikilinks]].\n\n## Tag taxonomy\n- Things: soil, `garden-tool`\n"
 PAGES = {
@@ -97,8 +99,13 @@ def test_a_schema_in_a_vault_of_the_usual_layout_changes_nothing(wiki):
     assert wiki.kinds() == [("front_matter", "wiki/places/Café.md")]
 
 
+def test_apply_lays_no_second_tree_of_pages_into_it(vault, tmp_path):
+    theirs, new = (list(skeleton(Wiki(path=str(root)))) for root in (vault.root, tmp_path / "new"))
+    assert fitting(theirs) == [f"{vault.root}/{name}" for name in ("raw", "output", "AGENTS.md")]
+    assert fitting(new) == new
+
+
 def test_an_empty_wiki_folder_does_not_hide_the_pages_beside_it(vault):
     vault.write("wiki/_index/index.md", "# Index")
     vault.append("entities/spade.md", "[[rake]]")
-    assert is_laid_out_by_hermes(vault.root)
     assert vault.kinds() == [("broken_link", "entities/spade.md")]
