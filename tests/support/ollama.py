@@ -71,6 +71,10 @@ class Ollama:
         """Those of all its answers on this route, oldest first."""
         return [int(code) for code in re.findall(rf'\| (\d\d\d) \|.*"{route}"', self.log.read_text())]
 
+    def cut_prompts(self):
+        """How many it has cut to its context, by its own log."""
+        return self.log.read_text().count("truncating input prompt")
+
     def start(self, context=8192):
         """Starts it, or starts it again on the same port. `context` is in tokens."""
         self.stop()

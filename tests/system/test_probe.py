@@ -32,12 +32,12 @@ agents:
 
 
 @pytest.fixture(scope="module", params=["2.0.6", "1.2.21"])
-def fleet(request, minilm, tmp_path_factory):
+def fleet(request, ollama, tmp_path_factory):
     with (
         ScriptedGateway(keys=[KEY], port=free_port()) as gateway,
         LocalFleet(tmp_path_factory.mktemp("probe"), gateway, version=request.param, mode="pro") as fleet,
     ):
-        fleet.inventory["sidecar"]["embedder"] = minilm.embedder
+        fleet.inventory["sidecar"]["embedder"] = ollama.embedder
         fleet.run("apply")
         for fact in ("My car is a red Volvo.", *ANSWERS.values()):
             fleet.agent("ops").store(fact)

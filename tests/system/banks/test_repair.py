@@ -9,7 +9,6 @@ from fleetmem.demo.faults import Hangs
 from fleetmem.demo.gateway import ScriptedGateway, topic_facts
 from fleetmem.protocol.requests import ListWrites
 from tests.support.fleet import LocalFleet, running_fleet
-from tests.support.minilm import running_minilm
 from tests.support.stock import StockSidecar
 from tests.support.tools import NEWEST_IN_CI
 from tests.support.waiting import free_port, wait_until
@@ -167,7 +166,7 @@ def test_agents_split_off_a_shared_user_id_get_their_own_facts_back(make_fleet):
         assert own in found and other not in found and "name is Sam" in fleet.run("export", name).out
 
 
-def test_a_real_embedder_answers_questions_that_share_no_word_with_the_facts(tmp_path):
+def test_a_real_embedder_answers_questions_that_share_no_word_with_the_facts(ollama, tmp_path):
     asked = {
         "Which vehicle do I own?": ("The car is a red Toyota sedan.", "Toyota"),
         "Which breed of canine do we keep as our pet?": ("The dog is a friendly labrador puppy.", "labrador"),
@@ -176,9 +175,9 @@ def test_a_real_embedder_answers_questions_that_share_no_word_with_the_facts(tmp
     suite = tmp_path / "probes.yaml"
     probes = [{"ask": question, "expect": word} for question, (_, word) in asked.items()]
     suite.write_text(json.dumps({"version": 1, "agents": {"ops": probes}}))
-    with running_minilm() as minilm, running_fleet(tmp_path / "fleet", hosts={"atlas": ["ops"]}) as fleet:
+    with running_fleet(tmp_path / "fleet", hosts={"atlas": ["ops"]}) as fleet:
         fleet.agent("ops").store(" ".join(fact for fact, _ in asked.values()))
         fleet.run("probe", suite, expect=1)
-        fleet.inventory["sidecar"]["embedder"] = minilm.embedder
+        fleet.inventory["sidecar"]["embedder"] = ollama.embedder
         follow_fix(fleet, "dims")
         fleet.run("probe", suite)
