@@ -12,7 +12,7 @@ from fleetmem.controller.link import NodeLink
 from fleetmem.controller.transport import HostUnreachableError
 from fleetmem.errors import BadInputError, FleetmemError
 from fleetmem.inventory.model import Inventory
-from fleetmem.protocol.requests import GetSnapshots
+from fleetmem.protocol.requests import GetSnapshots, Snapshots
 from fleetmem.protocol.windows import Retention, Snapshot
 from fleetmem.snapshots.retention import copies_to_keep, to_restore
 from fleetmem.snapshots.shelf import MANIFEST, Shelf, SnapshotError, read_manifest, verify
@@ -36,6 +36,14 @@ def folder_of(inventory: Inventory, host: str) -> Path | None:
 def retention_of(inventory: Inventory) -> Retention:
     keep = inventory.policies.backup.keep
     return Retention(daily=keep.daily, weekly=keep.weekly)
+
+
+def listed(inventory: Inventory, host: str) -> Snapshots | None:
+    """The host's copies; None if the backup policy makes none."""
+    if folder := folder_of(inventory, host):
+        found, unreadable = Shelf(folder).survey()
+        return Snapshots(folder=str(folder), snapshots=tuple(found), unreadable=tuple(unreadable))
+    return None
 
 
 def copy_missing(link: NodeLink, inventory: Inventory) -> None:

@@ -13,8 +13,17 @@ from fleetmem.controller.placements import Placement, Placements
 from fleetmem.controller.transport import Progress
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.model import Host
-from fleetmem.protocol.requests import Inject
+from fleetmem.protocol.requests import Inject, RestorePlan
 from fleetmem.protocol.spec import Applied
+from fleetmem.protocol.windows import Snapshot
+
+
+def plan_recovery(host: Host, copy: Snapshot) -> RestorePlan:
+    """There is no node to ask, and no journal to replay. Raises if the copy does not fit the inventory."""
+    assert host.spec
+    if misfit := copy.misfit(host.spec.sidecar):
+        raise FleetmemError(f"{host.name}: {misfit}. Pin those, or name another copy with --snapshot.")
+    return RestorePlan(snapshot=copy, replay=0, left_out=0, other_journal=True)
 
 
 def reinstall(fleet: Fleet, host: Host, state_folder: Path, progress: Progress) -> None:

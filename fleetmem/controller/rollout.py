@@ -23,7 +23,6 @@ from fleetmem.protocol.report import NodeState
 from fleetmem.protocol.requests import Apply, Inject
 from fleetmem.protocol.spec import Applied
 
-_PREFLIGHT_PATIENCE = 900.0  # a prompt of real size, up to three times, on a model that runs on a CPU
 _SECOND_LOOKS = (1.0, 3.0)  # pauses before a check that has just turned bad is believed
 
 
@@ -108,10 +107,10 @@ class _Rollout:
             return None
         self.progress("trying the models from the host")
         trial = Trial(spec=self.plan.spec, secrets=self.secrets).model_dump(mode="json")
-        arguments = {"python": python, "trial": trial, "patience": _PREFLIGHT_PATIENCE}
-        found = Findings.model_validate(
-            self.link.errand("preflight.try_out", _PREFLIGHT_PATIENCE, **arguments)
-        )
+        sidecar = self.plan.spec.sidecar
+        timeout = 60 + 4 * sidecar.timeout("llm") + 2 * sidecar.timeout("embedder")  # all its calls in turn
+        arguments = {"python": python, "trial": trial, "patience": timeout}
+        found = Findings.model_validate(self.link.errand("preflight.try_out", timeout, **arguments))
         # An unchanged host is started even while its gateway is down: its gate must take writes.
         if found.problems and self.plan.is_edit:
             raise FleetmemError(f"{'; '.join(found.problems)}. Nothing was changed.")

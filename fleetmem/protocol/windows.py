@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from fleetmem.protocol.repairs import Mended
-from fleetmem.protocol.spec import EmbedderSpec
+from fleetmem.protocol.spec import EmbedderSpec, SidecarSpec
 from fleetmem.protocol.wire import Wire
 
 WINDOW_ID = r"^[0-9A-Za-z][0-9A-Za-z-]{0,63}$"  # it names the snapshot's folder
@@ -105,6 +105,15 @@ class Snapshot(Wire):
     size: int
     checksums: dict[str, str]  # SHA-256 by path
     filled: bool | None = None  # whether it holds memories; None where that is not known
+
+    def misfit(self, sidecar: SidecarSpec) -> str | None:
+        """The settings that it needs, if this sidecar has others."""
+        held = (self.collection, self.embedder.model, self.embedder.dims)
+        if held == (sidecar.collection, sidecar.embedder.model, sidecar.embedder.dims):
+            return None
+        return "snapshot {} needs `collection: {}` and `embedder: {{model: {}, dims: {}}}`".format(
+            self.id, *held
+        )
 
     @field_validator("checksums")
     @classmethod

@@ -9,10 +9,15 @@ from fleetmem.cli.fleet import finish, load_fleet
 from fleetmem.cli.long_work import under_way
 from fleetmem.cli.options import dry_run_option, json_option, moment, yes_option
 from fleetmem.cli.output import confirm, iso_time, print_json, progress, say
+from fleetmem.cli.settings import current_settings
 from fleetmem.controller import copies
+from fleetmem.controller.fleet import Fleet
+from fleetmem.controller.link import NodeLink
+from fleetmem.controller.recovery import plan_recovery, reinstall
 from fleetmem.controller.replay import await_replay
 from fleetmem.controller.windows import run_window
-from fleetmem.protocol.requests import OpenWindow, PlanRestore, RestorePlan
+from fleetmem.errors import FleetmemError
+from fleetmem.protocol.requests import GetSnapshots, OpenWindow, PlanRestore, RestorePlan
 from fleetmem.protocol.windows import WindowKind, new_window_id
 
 
@@ -45,8 +50,17 @@ def command(
     host = fleet.node_named(host_name)
     link = fleet.link(host)
     with under_way("Nothing was changed."):
+        lost = link.observe().lost
+        folder = folder or _copies_if_needed(fleet, link, snapshot, root_is_lost=lost is not None)
         copy, stores = copies.find(folder, host.name, snapshot, until) if folder else (None, None)
-        plan = link.call(PlanRestore(snapshot=snapshot, elsewhere=copy, replay=not no_replay, until=until))
+        if lost is None:
+            plan = link.call(
+                PlanRestore(snapshot=snapshot, elsewhere=copy, replay=not no_replay, until=until)
+            )
+        elif copy:
+            plan = plan_recovery(host, copy)
+        else:
+            raise FleetmemError(f"{host.name}: {lost.evidence}. {lost.fix}")
     progress(_describe(host.name, plan))
     result = {
         "ok": True,
@@ -60,8 +74,13 @@ def command(
             print_json(result | {"dry_run": True})
         return
     confirm(f"Replace the bank of {host.name}?", yes)
+    if lost:
+        with under_way("No snapshot is back yet. Run this command again."):
+            reinstall(
+                fleet, host, current_settings().state_folder, lambda line: progress(f"{host.name}: {line}")
+            )
     if copy and stores:
-        with under_way("The bank is as it was."):
+        with under_way("The restore had not begun."):
             copies.send(link, copy, stores)
     request = OpenWindow(
         window_id=new_window_id(),
@@ -86,12 +105,24 @@ def command(
             f"{host.name}: restored, and {record.replayed} writes replayed. The old bank is in {record.replaced_bank}"
         )
     else:
-        say(f"{host.name}: not restored, and the bank is as it was: {record.reason}")
+        say(f"{host.name}: not restored{record.bank_afterwards}: {record.reason}")
     finish({}, failed=not record.ok)
+
+
+def _copies_if_needed(
+    fleet: Fleet, link: NodeLink, snapshot: str | None, *, root_is_lost: bool
+) -> Path | None:
+    """The backup policy's folder, if the host itself has no such snapshot."""
+    folder = copies.folder_of(fleet.inventory, link.host.name)
+    if folder is None or not any(folder.glob("*/")):
+        return None
+    on_host = () if root_is_lost else link.call(GetSnapshots()).snapshots
+    return None if any(snapshot in (None, found.id) for found in on_host) else folder
 
 
 def _describe(host: str, plan: RestorePlan) -> str:
     text = f"{host}: snapshot {plan.snapshot.id} of {iso_time(plan.snapshot.taken_at)} is whole."
+    text += " It holds no memories." if plan.snapshot.filled is False else ""
     text += f" {plan.replay} writes to replay, {plan.left_out} left out."
     text += f" It undoes the repairs {', '.join(plan.undoes)}." if plan.undoes else ""
     return text + (
