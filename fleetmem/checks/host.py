@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from fleetmem.checks import bank, models, process, secrets, service, upkeep
+from fleetmem.checks import bank, models, process, proofs, secrets, service, upkeep
 from fleetmem.checks.subject import Subject, Verdicts
 from fleetmem.checks.verdict import Check
 from fleetmem.protocol.observation import Observation
@@ -16,10 +16,12 @@ _CHECKS: dict[str, Callable[[Subject], Check | list[Check]]] = {
     "mode": process.check_mode,
     "secrets": secrets.check_secrets,
     "llm": models.check_llm,
-    "embedder": models.check_embedder,
+    "embedder": lambda subject: proofs.with_embedder_proof(subject, models.check_embedder(subject)),
     "dims": models.check_dims,
     "token_cap": models.check_token_cap,
+    "extraction": proofs.check_extraction,
     "collection": bank.check_collection,
+    "index": proofs.check_index,
     "graph": bank.check_graph,
     "namespace": bank.check_namespaces,
     "isolation": bank.check_isolation,
@@ -32,7 +34,9 @@ _CHECKS: dict[str, Callable[[Subject], Check | list[Check]]] = {
 def check_host(wanted: HostSpec, seen: Observation) -> list[Check]:
     if seen.report is None:
         return _without_node(wanted, seen)
-    results = (check(Subject(wanted, seen, seen.report)) for check in _CHECKS.values())
+    results = (
+        check(Subject(wanted, seen, seen.report)) for check in (*_CHECKS.values(), proofs.check_last_canary)
+    )
     return [check for result in results for check in (result if isinstance(result, list) else [result])]
 
 

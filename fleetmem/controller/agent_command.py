@@ -14,6 +14,7 @@ from fleetmem.controller.ssh import SshTransport
 from fleetmem.errors import FleetmemError
 from fleetmem.hermes.survey import Installation, keys_for
 from fleetmem.inventory.model import Inventory
+from fleetmem.secrets import variables
 
 # Its arguments: the keys' file or nothing, the home, the folder that holds `hermes`, and the command.
 _LAUNCH = (
@@ -63,5 +64,5 @@ def launch_for(fleet: Fleet, agent: str, words: Sequence[str], grants: Grants, *
 def _without_secrets(environment: Mapping[str, str], inventory: Inventory) -> dict[str, str]:
     """An agent on this machine must not inherit the controller's own way into Vault, or others' keys."""
     held = (inventory.vault, inventory.notify, inventory.profiles, inventory.hosts, inventory.policies)
-    withheld = {"VAULT_TOKEN", *re.findall(r"'env:(\w+)'", repr(held))}
+    withheld = {*variables.names("TOKEN"), *re.findall(r"'env:(\w+)'", repr(held))}
     return {name: value for name, value in environment.items() if name not in withheld}

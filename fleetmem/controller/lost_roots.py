@@ -22,7 +22,7 @@ def loss_of(link: NodeLink, inventory: Inventory, logbook: Logbook | None) -> Lo
     host, folder = link.host, folder_of(inventory, link.host.name)
     copy = to_restore(Shelf(folder).snapshots()) if folder else None
     placements = Placements(logbook.state_folder).read() if logbook else {}
-    watched = False
+    watched = logbook is not None and logbook.has_seen_node(host.name)
     evidence = evidence_of_memories(host, placements.values(), copy, watched=watched)
     if evidence is None or host.spec is None:
         return None

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from fleetmem.controller.grants import named_for
@@ -13,18 +13,19 @@ from fleetmem.errors import BadInputError
 from fleetmem.host import systemd
 from fleetmem.inventory.model import Inventory
 from fleetmem.packaged import packaged_folder
+from fleetmem.secrets import variables
 
 # What the unit may take from the operator's shell. Any user can read a unit's variables, so none is a secret.
+_PATHS = (
+    *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
+    *(name for setting in variables.PATHS for name in variables.names(setting)),
+)
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 _CARRIED = (
-    *("HOME", "PATH", "FLEETMEM_SSH_CONFIG", "FLEETMEM_PORT", "SSL_CERT_FILE", "SSL_CERT_DIR"),
-    *(
-        "VAULT_ADDR",
-        "VAULT_CACERT",
-        "VAULT_CAPATH",
-        "VAULT_NAMESPACE",
-        "VAULT_CLIENT_CERT",
-        "VAULT_CLIENT_KEY",
-    ),
+    *("HOME", "PATH", "TZ", "FLEETMEM_SSH_CONFIG", "FLEETMEM_PORT", "SSL_CERT_DIR", "no_proxy", "NO_PROXY"),
+    *(name for setting in variables.SETTINGS for name in variables.names(setting)),
+    *_PATHS,
+    *_PROXIES,
 )
 
 
@@ -34,8 +35,15 @@ def unit_name(inventory_file: Path) -> str:
 
 def unit_text(inventory: Inventory, state_folder: Path, env_file: Path | None, *, system: bool) -> str:
     """Raises if the controller would start without a variable that it needs."""
-    carried = {name: os.environ[name] for name in _CARRIED if os.environ.get(name)}
-    if missing := needed_variables(inventory) - {*carried, *_variables_in(env_file)}:
+    in_shell = {name: os.environ[name] for name in _CARRIED if os.environ.get(name)}
+    with_password = {name for name in _PROXIES if "@" in in_shell.get(name, "")}
+    carried = {
+        name: os.path.abspath(value) if name in _PATHS else value
+        for name, value in in_shell.items()
+        if name not in with_password
+    }
+    given = {*carried, *_variables_in(env_file)}
+    if missing := (needed_variables(inventory, given) | with_password) - given:
         remedy = f"Add them to {env_file}" if env_file else "Name a file that sets them, with --env-file"
         raise BadInputError(
             f"A service does not see this shell's variables, and the controller needs {', '.join(sorted(missing))}. "
@@ -61,7 +69,12 @@ def unit_text(inventory: Inventory, state_folder: Path, env_file: Path | None, *
     return systemd.render(template, values, system=system)
 
 
-def needed_variables(inventory: Inventory) -> set[str]:
+def needed_variables(inventory: Inventory, given: Collection[str] = ()) -> set[str]:
+    def vault_variable(setting: str) -> str:
+        return (
+            f"env:{next((n for n in variables.names(setting) if n in given), variables.name_in_use(setting))}"
+        )
+
     vault, alerts = inventory.vault, inventory.policies.alerts
     hosts = [host for host in inventory.hosts.values() if host.managed]
     references = [
@@ -71,11 +84,11 @@ def needed_variables(inventory: Inventory) -> set[str]:
         *(reference for host in hosts for reference in named_for(inventory, host)),
     ]
     if any(reference.startswith("vault:") for reference in references):
-        references += [] if vault.address else ["env:VAULT_ADDR"]
+        references += [] if vault.address else [vault_variable("ADDR")]
         if vault.approle:
             references += [vault.approle.role_id, vault.approle.secret_id]
         elif vault.token or not (Path.home() / ".vault-token").exists():
-            references.append(vault.token or "env:VAULT_TOKEN")
+            references.append(vault.token or vault_variable("TOKEN"))
     return {reference.removeprefix("env:") for reference in references if reference.startswith("env:")}
 
 

@@ -120,7 +120,9 @@ class _Rollout:
         self, interpreters: Interpreters, findings: Findings | None, way_back: WayBack | None
     ) -> tuple[Observation, list[Check]]:
         try:
-            with saying_what_is_awaited(self.link, self.progress):
+            with saying_what_is_awaited(
+                self.link, self.progress, "the node to start a runner and try its models"
+            ):
                 self._switch(interpreters, findings)
         except FleetmemError as error:
             if way_back is None:

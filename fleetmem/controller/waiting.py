@@ -16,18 +16,21 @@ _LOOK_EVERY = 3.0
 _REPEAT_AFTER = 12.0  # sooner than a command's own "still working"
 
 
-def awaited(report: NodeReport, delivering: Sequence[WriteSummary]) -> str | None:
+def awaited(report: NodeReport, delivering: Sequence[WriteSummary], otherwise: str | None) -> str | None:
     window = report.window
     if window and window.steps and window.steps[-1].step is not Step.DRAIN:
         return f"the {window.kind} window, which is at its step `{window.steps[-1].step}`"
     if delivering:
         writes = " and ".join(f"write {write.id} of {write.agent or write.user_id}" for write in delivering)
         return f"the models to finish {writes}"
-    return "the runner to start" if report.state is NodeState.STARTING else None
+    return "the runner to start" if report.state is NodeState.STARTING else otherwise
 
 
 @contextmanager
-def saying_what_is_awaited(link: NodeLink, progress: Progress) -> Iterator[None]:
+def saying_what_is_awaited(
+    link: NodeLink, progress: Progress, otherwise: str | None = None
+) -> Iterator[None]:
+    """`otherwise` is what a node that serves, and delivers nothing, must be busy with."""
     started, over = time.monotonic(), threading.Event()
 
     def say() -> None:
@@ -35,7 +38,7 @@ def saying_what_is_awaited(link: NodeLink, progress: Progress) -> Iterator[None]
         while not over.wait(_LOOK_EVERY):
             # A node that cannot be asked is the business of the request itself, which fails.
             seen, replies = link.observe_with(ListWrites(states=(WriteState.DELIVERING,)))
-            what = awaited(seen.report, replies[0].writes) if seen.report and replies else None
+            what = awaited(seen.report, replies[0].writes, otherwise) if seen.report and replies else None
             now = time.monotonic()
             if what and not over.is_set() and (what != said or now - said_at >= _REPEAT_AFTER):
                 progress(f"waiting for {what} ({now - started:.0f} s so far)")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fleetmem.controller import copies
 from fleetmem.controller.fleet import Fleet, caught
+from fleetmem.controller.index import with_sound_index
 from fleetmem.controller.link import NodeLink, NoNodeError
 from fleetmem.controller.transport import HostUnreachableError, Progress
 from fleetmem.errors import FleetmemError
@@ -29,7 +30,7 @@ def run_windows(
 
     def run(host: Host) -> WindowRecord:
         request = OpenWindow(window_id=new_window_id(), kind=kind, timeout=timeout, keep=keep)
-        record = run_window(fleet, host, request, progress)
+        record = with_sound_index(fleet.link(host), request, lambda r: run_window(fleet, host, r, progress))
         if record.snapshot and (why := _copy(fleet, host, record.snapshot, copy_to, progress)):
             reason = "; ".join(filter(None, [record.reason, f"its snapshot was not copied: {why}"]))
             return record.model_copy(update={"ok": False, "reason": reason})

@@ -27,9 +27,10 @@ _numbers = itertools.count(1)
 logger = logging.getLogger("fleetmem.runner")
 
 
-def _inherited() -> dict[str, str]:
-    """Hy-Memory tells the model the local day."""
-    return {name: os.environ[name] for name in ("TZ",) if name in os.environ}
+def _time_zone(sidecar_env: Mapping[str, str]) -> dict[str, str]:
+    """Hy-Memory tells the model the local day. Python reads TZ as it starts, and the C library again later."""
+    zone = sidecar_env.get("TZ") or os.environ.get("TZ")
+    return {"TZ": zone} if zone else {}
 
 
 class RunnerError(FleetmemError):
@@ -66,6 +67,7 @@ class RunnerProcess:
         # Relative to the node's working folder, because a socket's path may have only 108 bytes.
         socket_path = Path(run_folder.name, f"runner-{next(_numbers)}.sock")
         socket_path.unlink(missing_ok=True)
+        zone = _time_zone(config["env"])
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(str(socket_path))
             listener.listen(256)
@@ -76,7 +78,7 @@ class RunnerProcess:
                     stdout=asyncio.subprocess.PIPE,
                     stderr=asyncio.subprocess.PIPE,
                     pass_fds=[listener.fileno()],
-                    env=_inherited(),
+                    env=zone,
                     cwd=config["home"],
                 )
             except OSError as error:
@@ -85,7 +87,7 @@ class RunnerProcess:
                     Obstacle(check="version", message=f"cannot run {python}: {error}")
                 ) from error
         runner = cls(process, socket_path)
-        await runner._advance(config, "warm")
+        await runner._advance({**config, "env": config["env"] | zone}, "warm")
         return runner
 
     async def open(self) -> None:

@@ -1,4 +1,4 @@
-"""How to reach Vault. What is None here comes from the usual VAULT_* variables."""
+"""How to reach Vault. What is None here comes from the usual VAULT_* or BAO_* variables."""
 
 from dataclasses import dataclass
 from pathlib import Path

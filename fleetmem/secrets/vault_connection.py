@@ -2,6 +2,7 @@
 
 import os
 import re
+import ssl
 import time
 from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
@@ -11,7 +12,9 @@ import requests
 from hvac import exceptions
 from requests.adapters import HTTPAdapter, Retry
 
+from fleetmem.secrets import variables
 from fleetmem.secrets.errors import UnreadableError, VaultUnavailableError
+from fleetmem.secrets.trust import trust_system_authorities
 from fleetmem.secrets.vault_access import VaultAccess
 
 REFUSALS = (exceptions.Forbidden, exceptions.Unauthorized, exceptions.InvalidPath, exceptions.InvalidRequest)
@@ -32,21 +35,35 @@ _RETRIES = Retry(
 )
 
 
+class _OwnAuthority(HTTPAdapter):
+    """Trusts the CA that was named for Vault, and not the system's besides."""
+
+    def init_poolmanager(self, *arguments: Any, **options: Any) -> None:
+        super().init_poolmanager(*arguments, **options, ssl_context=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+
+    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
+        return super().proxy_manager_for(
+            proxy, **options, ssl_context=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        )
+
+
 class VaultConnection:
     def __init__(self, access: VaultAccess) -> None:
         self.address = _address(access)
         self._timeout = _timeout()
-        certificate, key = os.environ.get("VAULT_CLIENT_CERT"), os.environ.get("VAULT_CLIENT_KEY")
+        certificate, key = variables.value("CLIENT_CERT"), variables.value("CLIENT_KEY")
         self._adapter = hvac.adapters.JSONAdapter(
             base_uri=self.address,
-            namespace=access.namespace or os.environ.get("VAULT_NAMESPACE") or None,
-            verify=_trust(access),
+            namespace=access.namespace or variables.value("NAMESPACE") or None,
+            verify=(trust := _trust(access)),
             cert=(certificate, key) if certificate and key else None,
             timeout=self._timeout,
             proxies=_proxies(self.address),
         )
+        trust_system_authorities()
+        adapter = _OwnAuthority if isinstance(trust, str) else HTTPAdapter
         for scheme in ("http://", "https://"):
-            self._adapter.session.mount(scheme, HTTPAdapter(max_retries=_RETRIES))
+            self._adapter.session.mount(scheme, adapter(max_retries=_RETRIES))
         self._adapter.session.hooks["response"].append(_refuse_downgrade)
         self._outage = ""
         self._held_off_until = 0.0
@@ -111,18 +128,20 @@ def _speaks_tls(error: Exception) -> bool:
 
 
 def _address(access: VaultAccess) -> str:
-    address = access.address or os.environ.get("VAULT_ADDR", "").strip()
+    address = access.address or variables.value("ADDR")
     if not address:
         raise UnreadableError("Vault has no address. Set vault.address in the inventory, or VAULT_ADDR.")
     if not re.fullmatch(r"https?://[^@?#\s]+", address):
-        raise UnreadableError("VAULT_ADDR is not a plain URL. Write it like https://vault.example:8200.")
+        raise UnreadableError(
+            f"{variables.name_in_use('ADDR')} is not a plain URL. Write it like https://vault.example:8200."
+        )
     return address.rstrip("/")
 
 
 def _trust(access: VaultAccess) -> str | bool:
-    if access.ca_file is None and os.environ.get("VAULT_SKIP_VERIFY", "").lower() in ("1", "t", "true"):
+    if access.ca_file is None and variables.value("SKIP_VERIFY").lower() in ("1", "t", "true"):
         return False
-    authority = access.ca_file or os.environ.get("VAULT_CACERT") or os.environ.get("VAULT_CAPATH")
+    authority = access.ca_file or variables.value("CACERT") or variables.value("CAPATH")
     if not authority:
         return True
     if not os.access(authority, os.R_OK):
@@ -131,10 +150,12 @@ def _trust(access: VaultAccess) -> str | bool:
 
 
 def _timeout() -> float:
-    given = os.environ.get("VAULT_CLIENT_TIMEOUT")
+    given = variables.value("CLIENT_TIMEOUT")
     if not given:
         return _DEFAULT_TIMEOUT_SECONDS
     match = re.fullmatch(r"([1-9][0-9]{0,5})(ms|s|m|)", given)
     if not match:
-        raise UnreadableError("VAULT_CLIENT_TIMEOUT is not a length of time. Write it like 10s.")
+        raise UnreadableError(
+            f"{variables.name_in_use('CLIENT_TIMEOUT')} is not a length of time. Write it like 10s."
+        )
     return int(match[1]) * {"ms": 0.001, "m": 60.0}.get(match[2], 1.0)

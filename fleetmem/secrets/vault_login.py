@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from fleetmem.secrets import variables
 from fleetmem.secrets.errors import UnreadableError
 from fleetmem.secrets.local import read_file, read_local
 from fleetmem.secrets.reference import Source, parse_reference
@@ -68,8 +69,8 @@ class VaultLogin:
         token_file = Path.home() / ".vault-token"
         if self._access.token is not None:
             token = self._credential("token", self._access.token)
-        elif os.environ.get("VAULT_TOKEN", "").strip():
-            token = os.environ["VAULT_TOKEN"].strip()
+        elif variables.value("TOKEN"):
+            token = variables.value("TOKEN")
         elif os.path.exists(token_file):
             token = read_file(token_file).strip()
         else:

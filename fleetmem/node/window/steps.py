@@ -91,6 +91,8 @@ class Window:
         """
         journal, shelf, spec = self.parts.journal, self.parts.shelf, self.parts.supervisor.applied.spec
         draft = shelf.draft(later_id or self.record.id)
+        if self.record.kind in (WindowKind.DIGEST, WindowKind.BACKUP):
+            await self._require_sound_index()
         await asyncio.to_thread(require_sound, BankFiles(draft.parent))
         sums = await asyncio.to_thread(checksums, draft)
         snapshot = Snapshot(
@@ -109,13 +111,21 @@ class Window:
         await asyncio.to_thread(shelf.seal, snapshot)
         self.note(snapshot=snapshot.id)
 
+    async def _require_sound_index(self) -> None:
+        """A fresh runner serves on the files that were copied, so it shows what the copy holds."""
+        index = (await self._runner_facts()).index
+        if index and index.problem:
+            raise FleetmemError(f"the bank's index is damaged, and no snapshot keeps that: {index.problem}")
+
+    async def _runner_facts(self) -> RunnerFacts:
+        runner = self.parts.supervisor.runner
+        if runner is None:
+            raise FleetmemError("the runner died as soon as it had started")
+        return RunnerFacts.model_validate(await runner.call("GET", "facts", timeout=60))
+
     async def verify(self) -> None:
         self.step(Step.VERIFY)
-        supervisor = self.parts.supervisor
-        if supervisor.runner is None:
-            raise FleetmemError("the runner died as soon as it had started")
-        facts = RunnerFacts.model_validate(await supervisor.runner.call("GET", "facts", timeout=60))
-        sidecar = supervisor.applied.spec.sidecar
+        facts, sidecar = await self._runner_facts(), self.parts.supervisor.applied.spec.sidecar
         if (facts.mode, facts.collection) != (sidecar.mode, sidecar.chroma_collection):
             raise FleetmemError(f"the new runner is in mode {facts.mode} on {facts.collection}")
         if facts.graph and facts.graph.problem:
