@@ -14,10 +14,6 @@ from tests.support.waiting import wait_until
 PIANO, KETTLE = "The piano keeper is the school.", "The kettle colour is red."
 
 
-def texts(agent):
-    return " ".join(memory["content"] for memory in agent.memories())
-
-
 def named(text, command):
     """The command as the message prints it."""
     return shlex.split(re.search(rf"`fleetmem ({command} [^`]+)`", text)[1])
@@ -65,12 +61,12 @@ def test_a_lite_bank_that_is_lost_under_its_runner_is_not_served_until_it_is_res
     assert "is empty" in fleet.wait_for(lambda r: r.state == "blocked", "the refusal").obstacle.message
     fleet.run("backup", expect=1)
     fleet.run("restore", "atlas", "--yes")
-    assert PIANO in texts(ops) and KETTLE in texts(ops)
+    assert PIANO in ops.recall(PIANO) and KETTLE in ops.recall(KETTLE)
 
     ops.post("delete_all", {"user_id": ops.user_id})
     fleet.drain()
     fleet.run("backup")
-    assert fleet.report().state == "serving" and texts(ops) == ""
+    assert fleet.report().state == "serving" and ops.recall(PIANO) == ""
 
 
 @pytest.mark.long
@@ -94,7 +90,7 @@ def test_a_node_ends_with_its_root_and_the_state_alone_refuses_until_told_to_sta
     del fleet.inventory["hosts"]["atlas"]["data_dir"]
     fleet.run("apply", "--start-empty", "ops")
     fleet.agent("ops").store(PIANO)
-    assert KETTLE not in texts(fleet.agent("ops"))
+    assert KETTLE not in fleet.agent("ops").recall(KETTLE)
 
 
 @pytest.mark.long

@@ -2,6 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from fleetmem.host import holdings
 from fleetmem.host.layout import Layout
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.keyring import Keyring
@@ -35,13 +36,20 @@ def started(monkeypatch):
 
 
 @pytest.fixture
-def supervisor(tmp_path):
+def supervisor(make_supervisor):
+    return make_supervisor()
+
+
+@pytest.fixture
+def make_supervisor(tmp_path):
     applied = Applied.model_validate_json((RELEASES[-1] / "host/applied.json").read_bytes())
     spec = applied.spec.model_copy(update={"data_dir": str(tmp_path / "bank")})
     journal, keyring = Journal(tmp_path / "journal.db"), Keyring(None)
     keyring.inject(dict.fromkeys(spec.sidecar.secret_references, "key"))
     meter = SimpleNamespace(url="", token="")
-    yield Supervisor(Layout(tmp_path), applied.model_copy(update={"spec": spec}), journal, keyring, meter)
+    yield lambda: Supervisor(
+        Layout(tmp_path), applied.model_copy(update={"spec": spec}), journal, keyring, meter
+    )
     journal.database.close()
 
 
@@ -57,8 +65,9 @@ async def test_each_try_at_a_bank_whose_disk_is_not_mounted_leaves_no_runner_beh
     assert [standby.alive for standby in started] == [False] * 3
 
 
-async def test_no_runner_is_started_on_a_bank_that_has_lost_its_memories(supervisor, started):
-    supervisor.expect_memories(True)
+async def test_no_runner_is_started_on_a_bank_that_has_lost_its_memories(make_supervisor, started, tmp_path):
+    holdings.write(str(tmp_path), {"filled": True})
+    supervisor = make_supervisor()
 
     assert await supervisor.ensure_runner() is None
 
