@@ -9,7 +9,15 @@ import time
 from pathlib import Path
 from typing import Any
 
-from fleetmem.host import archive, hermes_gateway, hermes_install, hermes_keys, hermes_talk, memory_hook
+from fleetmem.host import (
+    archive,
+    hermes_gateway,
+    hermes_install,
+    hermes_keys,
+    hermes_talk,
+    memory_hook,
+    wiki_read,
+)
 from fleetmem.host.errand import ErrandError
 from fleetmem.host.layout import expand
 from fleetmem.host.memory_entries import characters_used
@@ -136,7 +144,7 @@ def _wiki(home: Path, skeleton: list[str], server: str | None, job_prefix: str) 
         )
 
     found = {
-        "missing": [path for path in skeleton if not exists(path)],
+        "missing": [path for path in wiki_read.fitting(skeleton) if not exists(path)],
         "server_found": server is None or shutil.which(expand(server)) is not None,
     }
     file = read(home / "cron/jobs.json")
