@@ -108,5 +108,9 @@ def _require_delivery(bank: AgentBank) -> None:
         raise FleetmemError(
             f"the rest is in the journal, and is stored once this is over: {report.obstacle.message}"
         )
+    if any(reached.agent in (None, bank.name) for reached in report.meter.limits_reached):
+        raise FleetmemError(
+            "the rest is in the journal, and waits for the next day: `spend_limit` is reached"
+        )
     if outage and report.at - outage.since > _OUTAGE_BORNE:
         raise FleetmemError(f"the rest is in the journal, and is stored once this is over: {outage.reason}")

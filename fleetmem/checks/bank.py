@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from fleetmem.checks.journal import PARKED, misaddressed
 from fleetmem.checks.strays import changed_ids, memory_counts, move_commands, strays_among
 from fleetmem.checks.subject import Subject, listed
 from fleetmem.checks.verdict import Check
@@ -69,16 +70,12 @@ def check_namespaces(subject: Subject) -> list[Check]:
         return [verdicts.unknown(report.bank.error)]
     counts = memory_counts(report.bank, report.spec)
     strays = strays_among(counts, wanted)
-    if parked := report.journal.parked_undeclared:
+    known = all(namespace_name(*ids) in report.left_behind or report.spec.agent_in(*ids) for ids in strays)
+    if report.journal.parked_undeclared and known:  # other strays come first: no other check shows them
         fix = "fleetmem writes list, then fleetmem writes retry ID --agent AGENT"
-        whole = verdicts.failed(
-            f"{parked} writes for a namespace that no agent has", "parked in the journal", fix
-        )
+        whole = verdicts.failed(f"no agent has the namespace of {misaddressed(report.journal)}", PARKED, fix)
     elif strays:
         actual = ", ".join(f"{count} in {namespace_name(*ids)}" for ids, count in strays.items())
-        known = all(
-            namespace_name(*ids) in report.left_behind or report.spec.agent_in(*ids) for ids in strays
-        )
         fix = move_commands(strays, report.spec, wanted)
         whole = (verdicts.warned if known else verdicts.failed)(
             f"{actual}, where no agent looks", _CHROMA, fix

@@ -3,6 +3,7 @@
 import asyncio
 
 from fleetmem.errors import FleetmemError
+from fleetmem.node.bank_lookup import collection_id
 from fleetmem.node.bank_rows import read_page
 from fleetmem.node.control import Handlers
 from fleetmem.node.parts import Parts
@@ -21,6 +22,7 @@ class ImportRequests:
 
     async def _import(self, request: imports.Import) -> imports.Accepted:
         journal = self._parts.journal
+        await self._bank()
         journal.queue.require_room(len(request.model_dump_json()), share=0.5)  # the rest is for the agents
         accepted = journal.imports.accept(self._agent(request.agent), request.memories)
         self._parts.courier.wake()
@@ -28,7 +30,18 @@ class ImportRequests:
 
     async def _fates(self, request: imports.GetImports) -> imports.ImportFates:
         agent, known = self._agent(request.agent), self._parts.journal.imports
-        return imports.ImportFates(fates=known.fates(agent, request.keys), waiting=known.waiting(agent))
+        fates = known.fates(agent, request.keys, await self._bank()) if request.keys else {}
+        waiting = await self._parts.journal.database.in_thread(lambda: known.waiting(agent))
+        return imports.ImportFates(fates=fates, waiting=waiting)
+
+    async def _bank(self) -> str:
+        """Names the bank that takes imports."""
+        supervisor = self._parts.supervisor
+        file, collection = supervisor.bank.files.chroma, supervisor.applied.spec.sidecar.chroma_collection
+        if (found := await asyncio.to_thread(collection_id, file, collection)) is None:
+            return "not made yet"
+        self._parts.journal.imports.note_bank(found[0], holds_imports=found[1])
+        return found[0]
 
     async def _read(self, request: imports.ReadBank) -> imports.BankPage:
         agent, supervisor = self._agent(request.agent), self._parts.supervisor

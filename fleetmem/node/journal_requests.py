@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from functools import partial
 
 from fleetmem.errors import FleetmemError
 from fleetmem.node.control import Handlers
@@ -12,7 +13,6 @@ from fleetmem.node.parts import Parts
 from fleetmem.protocol import requests
 from fleetmem.protocol.arrivals import Arrivals, GetArrivals
 from fleetmem.protocol.spec import CANARY_USER
-from fleetmem.protocol.writes import WriteSummary
 
 
 class JournalRequests:
@@ -26,6 +26,7 @@ class JournalRequests:
             requests.ListWrites: self._list,
             requests.RetryWrite: self._retry,
             requests.DropWrite: self._drop,
+            requests.AcknowledgeLosses: self._acknowledge,
             GetArrivals: self._arrivals,
         }
 
@@ -40,14 +41,17 @@ class JournalRequests:
 
     async def _usage(self, request: requests.GetUsage) -> requests.UsageRows:
         self._readings.save()
-        return requests.UsageRows(rows=tuple(self._journal.history.usage(request.since)))
+        rows = await self._journal.database.in_thread(partial(self._journal.history.usage, request.since))
+        return requests.UsageRows(rows=tuple(rows))
 
     async def _list(self, request: requests.ListWrites) -> requests.Writes:
-        review = self._journal.review
-        entries = (
-            review.entries(request.states) if request.id is None else filter(None, [review.find(request.id)])
-        )
-        return self._summaries(entry for entry in entries if entry.user_id != CANARY_USER)
+        if request.id is not None:
+            return self._summaries(filter(None, [self._journal.review.find(request.id)]))
+        return await self._journal.database.in_thread(partial(self._page, request))
+
+    def _page(self, request: requests.ListWrites) -> requests.Writes:
+        entries = self._journal.review.entries(request.states, request.after, request.limit or -1)
+        return self._summaries(entries, entries[-1].place if len(entries) == request.limit else None)
 
     async def _retry(self, request: requests.RetryWrite) -> requests.Writes:
         entry, spec = self._find(request.id), self._parts.supervisor.applied.spec
@@ -66,7 +70,18 @@ class JournalRequests:
         return self._summaries([self._find(request.id)])
 
     async def _arrivals(self, request: GetArrivals) -> Arrivals:
-        return arrivals(self._journal.database, request, time.time())
+        database = self._journal.database
+        return await database.in_thread(partial(arrivals, database, request, time.time()))
+
+    async def _acknowledge(self, request: requests.AcknowledgeLosses) -> requests.Losses:
+        self._journal.database.tend()
+        records = self._journal.database.losses
+        found = requests.Losses(
+            losses=tuple(records.unacknowledged()), files=tuple(map(str, records.damaged_files()))
+        )
+        if not request.dry_run:
+            records.acknowledge()
+        return found
 
     def _find(self, write_id: str) -> Entry:
         entry = self._journal.review.find(write_id)
@@ -74,13 +89,13 @@ class JournalRequests:
             raise FleetmemError(f"the journal has no write {write_id}.")
         return entry
 
-    def _summaries(self, entries: Iterable[Entry]) -> requests.Writes:
+    def _summaries(self, entries: Iterable[Entry], next_page: int | None = None) -> requests.Writes:
         names = {(a.user_id, a.agent_id): a.name for a in self._parts.supervisor.applied.spec.agents}
         return requests.Writes(
             writes=tuple(
-                WriteSummary.model_validate(
-                    {**vars(entry), "agent": names.get((entry.user_id or "", entry.agent_id or ""))}
-                )
+                entry.summary(names.get((entry.user_id or "", entry.agent_id or "")))
                 for entry in entries
-            )
+                if entry.user_id != CANARY_USER
+            ),
+            next=next_page,
         )

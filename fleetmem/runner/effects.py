@@ -14,31 +14,39 @@ INTENTION = "l7_intention"
 STATED_AT = "fleetmem_stated_at"  # the time of the write that last rewrote a row in place
 
 
-def is_memory(row: Row | None) -> bool:
-    return row is not None and row.get("layer", RAW) != RAW
+def is_memory(row: Row | None, raw: bool = False) -> bool:
+    """`raw` counts raw text too: it is all that lite mode stores, and it can be edited in any mode."""
+    return row is not None and "layer" in row and (raw or row["layer"] != RAW)
 
 
 def identity(row: Row) -> dict[str, str]:
     """What a memory is still known by after a replay has given it another id."""
-    fingerprint = hashlib.sha256(row["content"].encode(errors="replace")).hexdigest()
+    # A fact may repeat its raw text word for word, and an edit of the one must not find the other.
+    text = row["content"] if is_memory(row) else f"{RAW}:{row['content']}"
+    fingerprint = hashlib.sha256(text.encode(errors="replace")).hexdigest()
     return {"user_id": row["user_id"], "agent_id": row["agent_id"], "fingerprint": fingerprint}
 
 
-def made(before: Mapping[str, Row | None], after: Mapping[str, Row]) -> list[dict[str, str]]:
+def made(
+    before: Mapping[str, Row | None], after: Mapping[str, Row], raw: bool = False
+) -> list[dict[str, str]]:
     return [
         {"memory_id": row["node_id"], **identity(row)}
         for row_id, old in before.items()
-        if is_memory(after.get(row_id)) and (row := after[row_id])["content"] != (old or {}).get("content")
+        if is_memory(after.get(row_id), raw)
+        and (row := after[row_id])["content"] != (old or {}).get("content")
     ]
 
 
-def changed(before: Mapping[str, Row | None], after: Mapping[str, Row]) -> bool:
+def changed(before: Mapping[str, Row | None], after: Mapping[str, Row], raw: bool = False) -> bool:
     pairs = ((old, after.get(row_id)) for row_id, old in before.items())
-    return any(old != new and (is_memory(old) or is_memory(new)) for old, new in pairs)
+    return any(old != new and (is_memory(old, raw) or is_memory(new, raw)) for old, new in pairs)
 
 
 def best_match(rows: Iterable[Row], fingerprint: str) -> Row | None:
-    matching = [row for row in rows if is_memory(row) and identity(row)["fingerprint"] == fingerprint]
+    matching = [
+        row for row in rows if is_memory(row, raw=True) and identity(row)["fingerprint"] == fingerprint
+    ]
     return max(matching, key=lambda row: (row["status"] == "active", stated_at(row)), default=None)
 
 

@@ -14,6 +14,7 @@ from .bank import Bank
 from .effects import BASIC_INFO, Row
 from .errors import RequestError
 from .imports import Import
+from .substance import is_baseless
 from .undo_log import UndoLog
 from .vectors import read_rows
 
@@ -129,16 +130,18 @@ def perform(bank: Bank, write: Write, log: UndoLog) -> dict[str, Any]:
     faults = activity.sentences() if status == 200 or status >= 500 else []
     if write.kind is Kind.ADD and reply.get("success") and not reply.get("memory_id") and not faults:
         faults.append("Hy-Memory did not store the conversation")
-    changed = effects.changed(activity.before, after) or bool(reply.get("graph_deleted_count"))
+    raw = bank.client.mode == "lite" or write.kind in (Kind.UPDATE, Kind.DELETE)
+    changed = effects.changed(activity.before, after, raw) or bool(reply.get("graph_deleted_count"))
     if target and target["layer"] == effects.SCHEMA and bank.graph:
         changed = changed or bank.graph.memory(target["node_id"]) != target
     return {
         "status": status,
         "reply": reply,
-        "made": effects.made(activity.before, after),
+        "made": effects.made(activity.before, after, raw),
         "changed": changed,
         "target": target and effects.identity(target),
         "faults": faults,
+        "baseless": write.kind is Kind.ADD and is_baseless(bank.collection, activity.before, after),
         "overrules_newer": _overrules_newer(bank, activity, after),
         **({"placed": imported.placed, "put_off": imported.put_off} if imported else {}),
     }

@@ -136,6 +136,7 @@ def test_with_a_full_disk_a_write_is_refused_and_never_acknowledged(make_fleet, 
         assert (refused.status, refused.json["success"]) == (507, False)
         assert fleet.checks(expect=1)["journal"]["actual"] == "refusing writes"
         (disk / "filler").unlink()
+        assert fleet.checks()["journal"]["status"] == "pass"
         assert "free" in fleet.run("backup", "--json", expect=1).json["windows"][0]["reason"]
         fleet.agent("ops").store("The attic size is large.")
         assert fleet.agent("ops").facts() == ["The attic size is large."]

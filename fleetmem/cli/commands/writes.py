@@ -1,22 +1,24 @@
-"""List the journal's writes; retry or drop a parked one; replay lost turns."""
+"""List the journal's writes; retry or drop a parked one; replay lost turns; acknowledge a lost journal."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import click
 
-from fleetmem.cli.completion import complete_agents
+from fleetmem.checks.journal import loss_in_words
+from fleetmem.cli.completion import complete_agents, complete_hosts
 from fleetmem.cli.fleet import errors_in, errors_json, finish, load_fleet
 from fleetmem.cli.options import dry_run_option, json_option, limit_option, moment, yes_option
 from fleetmem.cli.output import confirm, iso_time, print_json, print_table, say
 from fleetmem.controller.fleet import Fleet, caught
 from fleetmem.controller.link import NodeLink
 from fleetmem.errors import BadInputError, CouldNotTellError, FleetmemError
-from fleetmem.protocol.requests import DropWrite, ListWrites, RetryWrite, Writes
+from fleetmem.protocol.requests import AcknowledgeLosses, DropWrite, ListWrites, RetryWrite, Writes
 from fleetmem.protocol.spec import namespace_name
 from fleetmem.protocol.writes import WriteState, WriteSummary
 
 _UNFINISHED = (WriteState.QUEUED, WriteState.DELIVERING, WriteState.PARKED)
+_PAGE = 2000
 
 
 @click.group("writes")
@@ -34,8 +36,8 @@ def command() -> None:
 def list_writes(limit: tuple[str, ...], states: tuple[str, ...], everything: bool, as_json: bool) -> None:
     """List the queued and parked writes, without their text."""
     fleet = load_fleet()
-    request = ListWrites(states=tuple(map(WriteState, states)) or (() if everything else _UNFINISHED))
-    results = fleet.each(fleet.nodes(limit), caught(lambda host: fleet.link(host).call(request)))
+    wanted = tuple(map(WriteState, states)) or (() if everything else _UNFINISHED)
+    results = fleet.each(fleet.nodes(limit), caught(lambda host: _all_writes(fleet.link(host), wanted)))
     found = [(host, write) for host, r in results.items() if isinstance(r, Writes) for write in r.writes]
     _show(found, as_json, errors=errors_json(results))
     finish(results)
@@ -98,6 +100,49 @@ def replay(agent: str, since: float | None, dry_run: bool, as_json: bool) -> Non
         say(f"Turns that would be sent: {len(turns)}." if dry_run else f"Turns sent to the journal: {sent}.")
     else:
         say(f"No turn of {agent} is missing from the journal.")
+
+
+@command.command("acknowledge")
+@click.argument("host", shell_complete=complete_hosts)
+@dry_run_option
+@yes_option
+@json_option
+def acknowledge(host: str, dry_run: bool, yes: bool, as_json: bool) -> None:
+    """Accept that a journal was lost or damaged, so that `verify` passes again. Deletes the damaged files."""
+    fleet = load_fleet()
+    link = fleet.link(fleet.node_named(host))
+    found = link.call(AcknowledgeLosses(dry_run=True))
+    if not as_json:
+        for loss in found.losses:
+            say(loss_in_words(loss))
+    anything = bool(found.losses or found.files)
+    if anything and not dry_run:
+        deleting = f", and delete {', '.join(found.files)}" if found.files else ""
+        confirm(f"Stop reporting the lost journal of {host}{deleting}?", yes)
+        found = link.call(AcknowledgeLosses())
+    if as_json:
+        losses = [
+            loss.model_dump(exclude={"format"})
+            | {"found_at": iso_time(loss.found_at), "last_write_at": iso_time(loss.last_write_at)}
+            for loss in found.losses
+        ]
+        print_json({"ok": True, "host": host, "dry_run": dry_run, "losses": losses, "files": found.files})
+    elif not anything:
+        say(f"The journal of {host} has no loss to acknowledge.")
+    else:
+        for file in found.files:
+            say(f"{'Would delete' if dry_run else 'Deleted'} {file}.")
+        say("Nothing was changed." if dry_run else "Acknowledged.")
+
+
+def _all_writes(link: NodeLink, states: tuple[WriteState, ...]) -> Writes:
+    found: dict[str, WriteSummary] = {}  # by id: a write that is retried meanwhile comes again
+    after: int | None = 0
+    while after is not None:
+        page = link.call(ListWrites(states=states, after=after, limit=_PAGE))
+        found |= {write.id: write for write in page.writes}
+        after = page.next
+    return Writes(writes=tuple(found.values()))
 
 
 def _locate(fleet: Fleet, limit: tuple[str, ...], write_id: str) -> tuple[NodeLink, WriteSummary]:

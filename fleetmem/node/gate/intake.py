@@ -1,5 +1,6 @@
 """Writes: journaled, and only then acknowledged."""
 
+import json
 import logging
 import time
 from typing import Any
@@ -9,6 +10,7 @@ from fleetmem.node.gate.admission import RefusedError
 from fleetmem.node.journal.database import JournalError, JournalReplacedError
 from fleetmem.node.journal.entries import Entry, NewWrite
 from fleetmem.node.journal.queue import Queue
+from fleetmem.protocol.journal import Refusals
 from fleetmem.protocol.writes import WriteState
 
 logger = logging.getLogger(__name__)
@@ -19,7 +21,20 @@ class Intake:
         self._queue = queue
         self._courier = courier
         self._latest = 0.0
-        self.refusing: str | None = None
+        self._refused: tuple[str, int] | None = None  # why, and the size of that write
+        self.refusals: Refusals | None = None
+
+    @property
+    def refusing(self) -> str | None:
+        """Why the latest write was turned away, for as long as one like it would be."""
+        if self._refused:
+            try:
+                self._queue.try_room(self._refused[1])
+            except JournalError as error:
+                return str(error)
+            logger.info("the gate takes writes again")
+            self._refused = None
+        return None
 
     def now(self) -> float:
         """Never earlier than the last, or a clock set back would make a new write look like old news."""
@@ -47,12 +62,15 @@ class Intake:
             except JournalReplacedError:
                 entry = self._queue.accept(write, self.now())
         except JournalError as error:
-            if self.refusing != str(error):
+            if not self._refused or self._refused[0] != str(error):
                 logger.error("the gate refuses writes: %s", error)
-            self.refusing = str(error)
+            self._refused = str(error), len(json.dumps(write.body, ensure_ascii=False))
+            self.refusals = Refusals(
+                count=self.refusals.count + 1 if self.refusals else 1, last_at=time.time()
+            )
             raise RefusedError(f"not stored: {error}", 507) from error
         if write.kind.adds:
-            self.refusing = None
+            self._refused = None
         if write.undeclared:
             logger.error(
                 "write %s is parked: no agent has the namespace %r/%r",

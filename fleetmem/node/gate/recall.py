@@ -5,10 +5,14 @@ import json
 import logging
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from fleetmem.errors import FleetmemError
+from fleetmem.node.bank_lookup import owner_of
 from fleetmem.node.gate.pending import Waiting, pending_hits
 from fleetmem.node.journal.database import JournalError
+from fleetmem.node.journal.entries import NewWrite
 from fleetmem.node.journal.queue import Queue
 from fleetmem.node.runner_process import Response, RunnerError
 from fleetmem.node.supervisor import Supervisor
@@ -61,6 +65,18 @@ class Recall:
         else:
             return response
         return Response(200, json.dumps(reply).encode())
+
+    async def with_owner(self, edit: NewWrite) -> NewWrite:
+        """An edit names only an id. Unless the bank says whose that is, every agent has to wait for it."""
+        bank, sidecar = self._supervisor.bank, self._supervisor.applied.spec.sidecar
+        try:
+            owner = await asyncio.to_thread(
+                owner_of, bank.files.chroma, sidecar.chroma_collection, str(edit.memory_id)
+            )
+        except FleetmemError as error:
+            logger.warning("an edit's owner could not be looked up: %s", error)
+            return edit
+        return replace(edit, owner=owner, unowned=owner is None)
 
     def _pending(self, request: Mapping[str, Any]) -> list[dict[str, Any]]:
         agents, sessions = request.get("agent_ids"), request.get("session_ids")

@@ -49,6 +49,7 @@ class Gate:
         self._intake = intake
         self._recall = recall
         self._canary_token = canary_token
+        self._edits = asyncio.Lock()
         app = web.Application(client_max_size=LARGEST_REQUEST, middlewares=[_refusals])
         memory = "/api/v1/memories/{memory_id}"
         for method, path, handler in (
@@ -90,9 +91,10 @@ class Gate:
         updates = request.method == "PUT"
         body = await _body(request) if updates else dict(request.query)
         kind = WriteKind.UPDATE if updates else WriteKind.DELETE
-        return await self._write(
-            request, admission.admit_edit(kind, request.match_info["memory_id"], body), HOLD
-        )
+        edit = admission.admit_edit(kind, request.match_info["memory_id"], body)
+        async with self._edits:  # keeps them in the order in which they came
+            edit = await self._recall.with_owner(edit)
+        return await self._write(request, edit, HOLD)
 
     async def _delete_all(self, request: web.Request) -> web.Response:
         return await self._write(request, admission.admit_delete_all(await _body(request)), HOLD)

@@ -5,6 +5,7 @@ import sqlite3
 
 from fleetmem.host.hermes_talk import fingerprint
 from fleetmem.node.journal.database import Database
+from fleetmem.node.journal.recovery import COMPLETE_SINCE
 from fleetmem.node.journal.replay import RECORDS_KEPT
 from fleetmem.protocol.arrivals import Arrival, Arrivals, GetArrivals
 
@@ -21,7 +22,7 @@ WHERE kind = 'delete_all' AND state != 'dropped' AND user_id = ?1 AND coalesce(a
 def arrivals(database: Database, asked: GetArrivals, now: float) -> Arrivals:
     return Arrivals(
         arrivals=tuple(map(_arrival, database.rows(_ADDS, asked.user_id, asked.agent_id, asked.since))),
-        complete_since=now - RECORDS_KEPT,
+        complete_since=max(now - RECORDS_KEPT, float(database.note(COMPLETE_SINCE) or 0)),
         erased_at=database.value(_LAST_ERASURE, asked.user_id, asked.agent_id) or 0.0,
     )
 

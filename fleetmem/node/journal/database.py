@@ -1,25 +1,30 @@
-"""The journal's SQLite file: opening it, transactions, and carrying on when it is damaged.
+"""The journal's SQLite file: opening it, transactions, and noticing that it is lost or damaged.
 
 Calls are synchronous. A commit takes about a millisecond, and no other task can run in the middle of a decision.
 """
 
+import asyncio
 import logging
 import os
 import sqlite3
 import time
-import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from fleetmem.errors import FleetmemError
-from fleetmem.host import durable
-from fleetmem.node.journal import schema
+from fleetmem.node.journal import recovery, schema, watermark
+from fleetmem.node.journal.losses import LossRecords
 
 FORMAT = schema.FORMAT
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_LOCK_TIMEOUT_MS = 250  # a lock that someone else holds must fail the write, not stall the gate
+_reader: ContextVar[sqlite3.Connection | None] = ContextVar("reader", default=None)
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 class JournalError(FleetmemError):
@@ -30,33 +35,61 @@ class JournalReplacedError(JournalError):
     """The journal was damaged, and a new one now stands in its place."""
 
 
+class _Stamp(NamedTuple):
+    inode: int
+    size: int
+    modified: int
+
+
 class Database:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, existed: bool = False) -> None:
+        """`existed` says that something else proves that this is no first start."""
         self.path = path
-        self._connection = _connect(path)
-        try:
-            self._prepare()
-            (finding,) = self._connection.execute("PRAGMA quick_check(1)").fetchone()
-            if finding == "ok":
-                self._migrate()
-        except sqlite3.Error as error:
-            if not _is_damage(error):
-                raise JournalError(f"cannot open {path}: {error}") from error
-            finding = str(error)
-        if finding != "ok":
-            self._replace(finding)
+        self.losses = LossRecords(path)
+        self.erasing_since: float | None = None
+        with self._errors("cannot open "):
+            recovery.finish_swap(path)
+            self._mark = mark = watermark.read(path)
+            traces = (path, Path(f"{path}-wal"), watermark.file_of(path))
+            if not existed and not any(trace.exists() for trace in traces):
+                recovery.create(path)
+            if cause := _fault_in(path):
+                recovery.rebuild(path, cause, mark)
+            self._open(None if cause else mark)
+        self.flush_erased()  # in case the last node was stopped before it could
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         """On disk when the block ends."""
-        try:
-            with self._connection:
-                yield self._connection
-        except sqlite3.Error as error:
-            if not _is_damage(error):
-                raise JournalError(f"{self.path}: {error}") from error
-            self._replace(str(error))
-            raise JournalReplacedError(f"{self.path} was damaged, and has been set aside") from error
+        with self._errors():
+            if reader := _reader.get():
+                yield reader
+                return
+            self._check_files()
+            db, changes = self._connection, self._connection.total_changes
+            try:
+                with db:
+                    yield db
+            except sqlite3.Error as error:
+                if not _is_damage(error):
+                    self._accept_growth()
+                    raise
+                self._replace(f"was damaged ({error})")
+                raise JournalReplacedError(f"{self.path} was damaged, and has been set aside") from error
+            if db.total_changes != changes:
+                self._note_progress()
+
+    async def in_thread(self, read: Callable[[], T]) -> T:
+        """For a read that grows with the journal. It sees one moment, on a connection that cannot write."""
+
+        def run() -> T:
+            with self._errors(), closing(_connect(self.path, "ro")) as reader:
+                reader.execute("BEGIN")
+                _reader.set(reader)
+                return read()
+
+        self.tend()
+        return await asyncio.to_thread(run)
 
     def rows(self, query: str, *parameters: Any) -> list[sqlite3.Row]:
         with self.transaction() as db:
@@ -84,90 +117,148 @@ class Database:
         return int(pages * self.value("PRAGMA page_size"))
 
     def set_aside(self) -> list[Path]:
-        return sorted(self.path.parent.glob(f"{self.path.name}.damaged-*Z"))
+        return self.losses.damaged_files()
 
     def flush_erased(self) -> None:
-        """Erased text stays in the write-ahead log until that is emptied."""
-        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+        """Erased text stays in the write-ahead log until that is emptied. A reader prevents that; `tend` retries."""
+        first_try, self.erasing_since = self.erasing_since is None, self.erasing_since or time.time()
+        try:
+            with self.transaction() as db:
+                db.execute("PRAGMA busy_timeout = 0")
+                try:
+                    blocked = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+                finally:
+                    db.execute(f"PRAGMA busy_timeout = {_LOCK_TIMEOUT_MS}")
+        except JournalError as error:
+            if first_try:
+                logger.error("cannot empty the write-ahead log yet: %s", error)
+            return
+        if not blocked:
+            self.erasing_since, self._stamps = None, _stamps(self.path)
+
+    def tend(self) -> None:
+        """What cannot wait for the next write."""
+        with self._errors():
+            self._check_files()
+        if self.erasing_since:
+            self.flush_erased()
 
     def close(self) -> None:
+        """A file that was deleted under the node can be saved until now, and no longer."""
+        try:
+            self.tend()
+        except JournalError as error:
+            logger.error("%s", error)
         self._connection.close()
 
-    def _prepare(self) -> None:
-        db = self._connection
-        if (found := schema.format_of(db)) > FORMAT:
-            raise JournalError(f"{self.path} has format {found}, from a newer fleetmem. Upgrade this one.")
+    @contextmanager
+    def _errors(self, prefix: str = "") -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise JournalError(f"{prefix}{self.path}: {error}") from error
+
+    def _open(self, mark: watermark.Watermark | None = None) -> None:
+        db = _connect(self.path, "rw")
         for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "foreign_keys = ON"):
             db.execute(f"PRAGMA {pragma}")
+        db.execute("PRAGMA temp_store = MEMORY")
+        schema.migrate(db)
+        watermark.start_counting(db)
+        self._connection, self._stamps = db, _stamps(self.path)
+        if mark:
+            recovery.catch_up(self.path, db, mark)
+        self._note_progress(sync=True)
 
-    def _migrate(self) -> None:
-        schema.migrate(self._connection)
-        durable.sync(self.path.parent)
+    def _accept_growth(self) -> None:
+        """Anything else was not this transaction's doing, and is left for `_check_files` to find."""
+        now = _stamps(self.path)
+        if all(
+            new.inode == old.inode and new.size >= old.size
+            for old, new in zip(self._stamps, now, strict=True)
+        ):
+            self._stamps = now
 
-    def _replace(self, finding: str) -> None:
-        stamp = time.strftime("%Y%m%dT%H%M%S", time.gmtime())
-        damaged = self.path.with_name(f"{self.path.name}.damaged-{stamp}-{uuid.uuid4().hex[:4]}Z")
-        # Moved before closing, which would fold the log into the damaged file or delete it.
-        for suffix in ("-wal", "-shm", ""):
-            if os.path.exists(f"{self.path}{suffix}"):
-                os.rename(f"{self.path}{suffix}", f"{damaged}{suffix}")
-        self._connection.close()
-        self._connection = _connect(self.path)
-        self._prepare()
-        self._migrate()
-        saved = _salvage(damaged, self._connection)
-        logger.error(
-            "the journal is damaged (%s): kept as %s; %d undelivered writes saved", finding, damaged, saved
-        )
+    def _note_progress(self, *, sync: bool = False) -> None:
+        self._accept_growth()
+        try:
+            self._mark = watermark.measure(self._connection, self._mark)
+            watermark.write(self.path, self._mark, sync=sync)
+        except (
+            sqlite3.Error,
+            OSError,
+        ) as error:  # the commit stands, so its caller must not hear of a failure
+            logger.error("cannot write %s: %s", watermark.file_of(self.path), error)
+
+    def _check_files(self) -> None:
+        """SQLite would go on committing to a file that is deleted, and answer from its cache for one that is cut."""
+        now = _stamps(self.path)
+        if now == self._stamps or self._connection.in_transaction:
+            return
+        (file, log), (old_file, old_log) = now, self._stamps
+        if file.inode != old_file.inode:
+            cause: str | None = "was replaced by another file" if file.inode else "was deleted"
+        elif log.inode != old_log.inode:
+            cause = "lost its write-ahead log"
+        else:  # another program's checkpoint or commit is no fault
+            cause = _fault_in(self.path, self._mark)
+        if cause:
+            self._replace(f"{cause} while the node ran")
+        else:
+            self._stamps = now
+            watermark.start_counting(self._connection)
+
+    def _replace(self, cause: str) -> None:
+        old = self._connection
+        recovery.rebuild(self.path, cause, self._mark, old)
+        self._open()
+        old.close()  # only now: before its files were moved, this would have folded the log into the damage
 
 
-def _connect(path: Path) -> sqlite3.Connection:
-    # No waiting: a lock that someone else holds must fail the write at once, not stall the gate.
-    connection = sqlite3.connect(path, timeout=0.25)
+def _connect(path: Path, mode: str) -> sqlite3.Connection:
+    uri = f"{path.absolute().as_uri()}?mode={mode}"
+    connection = sqlite3.connect(uri, uri=True, timeout=_LOCK_TIMEOUT_MS / 1000)
     connection.row_factory = sqlite3.Row
     return connection
 
 
-def _is_damage(error: sqlite3.Error) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
+def _stamps(path: Path) -> tuple[_Stamp, _Stamp]:
+    """By name, because closing any descriptor of the file would drop SQLite's locks."""
 
-
-def _salvage(damaged: Path, fresh: sqlite3.Connection) -> int:
-    """Copy the undelivered writes that can still be read, row by row, since any one may be unreadable."""
-    saved = 0
-    with closing(sqlite3.connect(f"{damaged.absolute().as_uri()}?mode=ro", uri=True)) as old, fresh:
-        old.row_factory = sqlite3.Row
-        for place in _places(old):
-            try:
-                write = old.execute("SELECT * FROM writes WHERE place = ?", (place,)).fetchone()
-                if write is None:
-                    raise sqlite3.DatabaseError("only an index still names it")
-                text = old.execute("SELECT * FROM texts WHERE write_id = ?", (write[1],)).fetchone()
-            except sqlite3.Error as error:
-                logger.error("write %d of the damaged journal cannot be read: %s", place, error)
-                continue
-            if text is not None:
-                for table, row in (("writes", dict(write)), ("texts", dict(text))):
-                    known = [
-                        c["name"] for c in fresh.execute(f"PRAGMA table_info({table})") if c["name"] in row
-                    ]
-                    fresh.execute(
-                        f"INSERT INTO {table} ({', '.join(known)}) VALUES (:{', :'.join(known)})", row
-                    )
-                saved += 1
-    return saved
-
-
-def _places(old: sqlite3.Connection) -> list[int]:
-    places: set[int] = set()
-    # The table, and then its indexes: they lie on different pages.
-    for source in (
-        "writes NOT INDEXED WHERE state IN ('queued', 'delivering', 'parked')",
-        "writes INDEXED BY writes_waiting WHERE state IN ('queued', 'delivering')",
-        "writes INDEXED BY writes_parked WHERE state = 'parked'",
-    ):
+    def stamp(name: str) -> _Stamp:
         try:
-            places.update(place for (place,) in old.execute(f"SELECT place FROM {source}"))
-        except sqlite3.Error as error:
-            logger.error("part of the damaged journal cannot be read: %s", error)
-    return sorted(places)
+            found = os.stat(name)
+        except FileNotFoundError:
+            return _Stamp(0, 0, 0)
+        return _Stamp(found.st_ino, found.st_size, found.st_mtime_ns)
+
+    return stamp(str(path)), stamp(f"{path}-wal")
+
+
+def _fault_in(path: Path, mark: watermark.Watermark | None = None) -> str | None:
+    """What is wrong with the files as they lie on disk. It changes nothing in them."""
+    if not path.exists():
+        return "was deleted"
+    if not path.stat().st_size:
+        return "was cut to 0 bytes"
+    try:
+        with closing(_connect(path, "ro")) as db:
+            if (found := schema.format_of(db)) > FORMAT:
+                raise JournalError(f"{path} has format {found}, from a newer fleetmem. Upgrade this one.")
+            finding = db.execute("PRAGMA quick_check(1)").fetchone()[0] if found > 0 else "it has no format"
+            if finding == "ok" and mark and mark.is_ahead_of(watermark.sequences(db)):
+                return "was set back"
+    except sqlite3.Error as error:
+        if not _is_damage(error):
+            raise
+        finding = str(error)
+    return None if finding == "ok" else f"was damaged ({finding.splitlines()[-1]})"
+
+
+def _is_damage(error: sqlite3.Error) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0)
+    return (
+        code & 0xFF in _DAMAGE
+        or code == sqlite3.SQLITE_IOERR_SHORT_READ
+        or str(error) == "unsupported file format"
+    )

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fleetmem.protocol.wire import Wire
-from fleetmem.protocol.writes import WriteKind, WriteState
+from fleetmem.protocol.writes import WriteKind, WriteState, WriteSummary
 
 ANY_LANE = ""
+NO_LANE = "\t"  # for edits of what is in no user's rows; no user id can be this
 UNDECLARED = "no agent has this namespace"
 BY_OPERATOR = "dropped by the operator"
 
@@ -35,6 +36,8 @@ class NewWrite:
     memory_id: str | None = None
     said: str = field(default="", repr=False)  # the user's own words, for searches while it waits
     undeclared: bool = False
+    owner: tuple[str, str | None] | None = None  # of an edited memory, by the bank: its user and agent
+    unowned: bool = False  # the bank could be read, and has no such row
     idempotency_key: str | None = None
 
 
@@ -58,6 +61,9 @@ class Entry(Wire):
     @classmethod
     def from_row(cls, row: sqlite3.Row) -> "Entry":
         return cls.model_validate({**dict(row), "target": json.loads(row["target"] or "null")})
+
+    def summary(self, agent: str | None = None) -> WriteSummary:
+        return WriteSummary.model_validate({**vars(self), "agent": agent})
 
 
 @dataclass(frozen=True)

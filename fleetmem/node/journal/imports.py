@@ -18,7 +18,15 @@ from fleetmem.protocol.writes import WriteKind, WriteState
 _BATCH = {Form.FACT: 32, Form.VERBATIM: 64, Form.TURN: 1}
 _FATES = """
 SELECT key, placed, id, state, reason FROM imports CROSS JOIN writes ON id = write_id
-WHERE key IN (SELECT value FROM json_each(?)) AND user_id = ? AND agent_id = ? ORDER BY imports.rowid
+WHERE key IN (SELECT value FROM json_each(?1)) AND user_id = ?2 AND agent_id = ?3 AND (
+    ?4 IS NULL OR state IN ('queued', 'delivering', 'parked')
+    OR ?4 = (SELECT bank FROM import_banks WHERE since <= ended_at ORDER BY rowid DESC LIMIT 1)
+) ORDER BY imports.rowid
+"""
+_UNDONE = """
+DELETE FROM imports WHERE write_id IN (SELECT id FROM writes WHERE kind = 'import' AND (
+    state = 'stored' AND NOT EXISTS (SELECT 1 FROM changes WHERE write_id = writes.id AND position <= ?)
+    OR state = 'nothing_to_store' AND ?))
 """
 _WAITING = """
 SELECT count(*) FROM writes CROSS JOIN imports ON write_id = id
@@ -46,8 +54,21 @@ class Imports:
                     _insert(db, scope | {"memories": run[start : start + _BATCH[form]]}, last, time.time())
         return len(new)
 
-    def fates(self, agent: AgentSpec, keys: Sequence[str]) -> dict[str, ImportFate]:
-        rows = self._db.rows(_FATES, json.dumps(keys), agent.user_id, agent.agent_id)
+    def note_bank(self, bank: str, *, holds_imports: bool) -> None:
+        """Imports go to this bank from now on. Those whose bank is not known went here only if it holds any."""
+        with self._db.transaction() as db:
+            db.execute(
+                "INSERT INTO import_banks SELECT 0, NULL WHERE NOT EXISTS (SELECT 1 FROM import_banks)"
+            )
+            db.execute(
+                "UPDATE import_banks SET bank = ? WHERE bank IS NULL", (bank if holds_imports else "",)
+            )
+            if db.execute("SELECT bank FROM import_banks ORDER BY rowid DESC").fetchone()[0] != bank:
+                db.execute("INSERT INTO import_banks VALUES (?, ?)", (time.time(), bank))
+
+    def fates(self, agent: AgentSpec, keys: Sequence[str], bank: str | None = None) -> dict[str, ImportFate]:
+        """Given a bank, it leaves out what ended in another."""
+        rows = self._db.rows(_FATES, json.dumps(keys), agent.user_id, agent.agent_id, bank)
         return {
             key: ImportFate(fate=fate, write_id=row["id"], reason=row["reason"])
             for key, row in {row["key"]: row for row in rows}.items()
@@ -98,6 +119,11 @@ class Portion:
         db.executemany("UPDATE imports SET placed = 1 WHERE write_id = ? AND key = ?", placed)
         if self._put_off:
             _put_off(db, entry, body, self._put_off)
+
+
+def forget_undone_imports(db: sqlite3.Connection, base: int, *, facts_left_out: bool) -> None:
+    """After a restore to `base`. What the model found known may have been known from a fact that is left out."""
+    db.execute(_UNDONE, (base, facts_left_out))
 
 
 def _fate(row: sqlite3.Row) -> Fate | None:

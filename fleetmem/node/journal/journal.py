@@ -1,20 +1,56 @@
 """The parts of the journal, over one file."""
 
+import asyncio
+import logging
 from pathlib import Path
 
-from fleetmem.node.journal.database import Database
+from fleetmem.host.layout import Layout
+from fleetmem.node.journal.database import Database, JournalError
 from fleetmem.node.journal.history import History
 from fleetmem.node.journal.imports import Imports
 from fleetmem.node.journal.queue import SIZE_LIMIT, Queue
 from fleetmem.node.journal.replay import Timeline
 from fleetmem.node.journal.review import Review
+from fleetmem.protocol.journal import Refusals
+from fleetmem.protocol.report import JournalFacts
+
+_TEND_EVERY = 1.0
+logger = logging.getLogger(__name__)
 
 
 class Journal:
     def __init__(self, path: Path, size_limit: int = SIZE_LIMIT) -> None:
-        self.database = Database(path)
+        self.database = Database(path, existed=any(Layout(path.parent).snapshots.glob("*/manifest.json")))
         self.queue = Queue(self.database, size_limit)
         self.imports = Imports(self.database)
         self.review = Review(self.database)
         self.timeline = Timeline(self.database)
         self.history = History(self.database)
+
+    def facts(self, refusing: str | None, refusals: Refusals | None) -> JournalFacts:
+        database = self.database
+        return JournalFacts(
+            id=database.id,
+            **self.review.counts(),
+            size=database.size,
+            size_limit=self.queue.size_limit,
+            refusing=refusing,
+            refusals=refusals,
+            misaddressed=tuple(entry.summary() for entry in self.review.misaddressed()),
+            set_aside=tuple(map(str, database.set_aside())),
+            losses=tuple(database.losses.unacknowledged()),
+            erasing_since=database.erasing_since,
+        )
+
+    async def tend(self) -> None:
+        """So that an idle node, too, saves a journal that was deleted under it, and finishes an erasure."""
+        last_error = None
+        while True:
+            await asyncio.sleep(_TEND_EVERY)
+            try:
+                self.database.tend()
+                last_error = None
+            except JournalError as error:
+                if str(error) != last_error:
+                    logger.error("%s", error)
+                last_error = str(error)

@@ -31,6 +31,8 @@ def commit_repair(database: Database, record: WindowRecord, moves: Sequence[Move
         db.execute(
             "DELETE FROM notes WHERE key LIKE 'digested %'"
         )  # every agent has news for the next digest
+        # The memories stay, though the collection may be a new one.
+        db.execute("UPDATE import_banks SET bank = NULL WHERE rowid = (SELECT max(rowid) FROM import_banks)")
         db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (SPEC_DUE, applied.model_dump_json()))
         db.execute("UPDATE windows SET record = ? WHERE id = ?", (record.model_dump_json(), record.id))
 

@@ -9,7 +9,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fleetmem.node.journal.database import Database, JournalError
-from fleetmem.node.journal.entries import ANY_LANE, UNDECLARED, Deletions, Entry, MadeMemory, Memory, NewWrite
+from fleetmem.node.journal.entries import (
+    ANY_LANE,
+    NO_LANE,
+    UNDECLARED,
+    Deletions,
+    Entry,
+    MadeMemory,
+    Memory,
+    NewWrite,
+)
 from fleetmem.node.journal.history import add_event
 from fleetmem.node.journal.imports import Portion
 from fleetmem.protocol.events import EventBody
@@ -43,12 +52,13 @@ class Queue:
         if write.kind not in (WriteKind.DELETE, WriteKind.DELETE_ALL):
             self.require_room(len(body))
         target = self._memory_with_id(write.memory_id) if write.memory_id else None
-        user_id, agent_id = (target.user_id, target.agent_id) if target else (write.user_id, write.agent_id)
+        named = write.owner or (write.user_id, write.agent_id)
+        user_id, agent_id = (target.user_id, target.agent_id) if target else named
         values = {
             "id": _new_id(),
             "idempotency_key": key,
             "kind": write.kind,
-            "lane": user_id or ANY_LANE,
+            "lane": user_id or (NO_LANE if write.unowned else ANY_LANE),
             "user_id": user_id,
             "agent_id": agent_id,
             "session_id": write.session_id,
@@ -67,7 +77,7 @@ class Queue:
     def heads(self) -> list[Entry]:
         """The writes whose turn it is: the first of each user, and an import only when nothing else waits.
 
-        An edit whose owner is unknown could touch anyone's memory, so it goes alone.
+        An edit whose owner could not be looked up may touch anyone's memory, so it goes alone.
         """
         firsts = sorted(self._first_of_each_lane(), key=lambda entry: (entry.behind is not None, entry.place))
         barrier = next((index for index, entry in enumerate(firsts) if entry.lane == ANY_LANE), len(firsts))
@@ -180,6 +190,13 @@ class Queue:
             raise JournalFullError(f"the journal is at its limit of {limit // 2**20} MiB")
         if shutil.disk_usage(self._db.path.parent).free - size < DISK_RESERVE:
             raise JournalFullError("the journal's disk is full")
+
+    def try_room(self, size: int) -> None:
+        """Raises unless a write of this size would be accepted. Only a real commit shows a quota or a lock."""
+        self.require_room(size)
+        with self._db.transaction() as db:
+            db.execute("INSERT OR REPLACE INTO notes VALUES ('trial', hex(zeroblob(?)))", (size // 2,))
+        self._db.rows("DELETE FROM notes WHERE key = 'trial'")
 
 
 def _new_id() -> str:

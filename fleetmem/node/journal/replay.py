@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 from fleetmem.errors import FleetmemError
 from fleetmem.node.journal.database import Database
+from fleetmem.node.journal.imports import forget_undone_imports
 from fleetmem.node.journal.queue import WAITING
+from fleetmem.node.journal.recovery import GAP
 from fleetmem.protocol.windows import Snapshot
 from fleetmem.protocol.writes import WriteState
 
@@ -83,6 +85,12 @@ class Timeline:
                 (plan.left_out, f"state = 'dropped', reason = '{LEFT_OUT}', ended_at = {time.time()}"),
             ):
                 db.executemany(f"UPDATE writes SET {change} WHERE id = ?", [(write_id,) for write_id in ids])
+            forget_undone_imports(db, plan.base, facts_left_out=bool(plan.left_out))
+
+    def follows(self, snapshot: Snapshot) -> bool:
+        """Whether this journal saw every write since the snapshot."""
+        gap = int(self._db.note(GAP) or 0)
+        return snapshot.journal_id == self._db.id and snapshot.journal_position >= gap
 
     def was_rewound_by(self, window_id: str) -> bool:
         return bool(self._db.rows("SELECT 1 FROM changes WHERE window_id = ?", window_id))
@@ -102,6 +110,7 @@ class Timeline:
                 f"DELETE FROM writes WHERE id IN ({covered})", (min(before, now - RECORDS_KEPT), position)
             )
             db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (_PRUNED, str(pruned)))
+        self._db.flush_erased()
 
     def _position_of(self, snapshot: Snapshot) -> int:
         """A snapshot from another journal holds none of this one's writes."""

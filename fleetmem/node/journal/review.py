@@ -13,24 +13,30 @@ from fleetmem.node.journal.queue import WAITING
 from fleetmem.protocol.spec import CANARY_USER, AgentSpec
 from fleetmem.protocol.writes import WriteState
 
+_NAMED = 3
+
 
 class Review:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def entries(self, states: Sequence[WriteState] = ()) -> list[Entry]:
-        wanted = json.dumps(list(states or WriteState))
-        query = "SELECT * FROM writes WHERE state IN (SELECT value FROM json_each(?)) ORDER BY place"
-        return [Entry.from_row(row) for row in self._db.rows(query, wanted)]
+    def entries(self, states: Sequence[WriteState] = (), after: int = 0, limit: int = -1) -> list[Entry]:
+        # Spelled out, so that the parked ones alone are found by their index.
+        wanted = " OR ".join(f"state = '{WriteState(state)}'" for state in states or WriteState)
+        query = f"SELECT * FROM writes WHERE ({wanted}) AND place > ? ORDER BY place LIMIT ?"
+        return [Entry.from_row(row) for row in self._db.rows(query, after, limit)]
+
+    def misaddressed(self) -> list[Entry]:
+        query = "SELECT * FROM writes WHERE state = 'parked' AND reason = ? ORDER BY place LIMIT ?"
+        return [Entry.from_row(row) for row in self._db.rows(query, UNDECLARED, _NAMED)]
 
     def find(self, write_id: str) -> Entry | None:
         rows = self._db.rows("SELECT * FROM writes WHERE id = ?", write_id)
         return Entry.from_row(rows[0]) if rows else None
 
     def of_user(self, user_id: str) -> list[Entry]:
-        return [
-            Entry.from_row(row) for row in self._db.rows("SELECT * FROM writes WHERE user_id = ?", user_id)
-        ]
+        rows = self._db.rows("SELECT * FROM writes WHERE user_id = ? ORDER BY place", user_id)
+        return [Entry.from_row(row) for row in rows]
 
     def counts(self) -> dict[str, Any]:
         """Under the names that JournalFacts has. A replay or an import is no agent's late write, so it has no age."""

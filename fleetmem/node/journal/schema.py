@@ -5,6 +5,7 @@ SQLite's `user_version` is therefore the oldest format that can read the file, a
 """
 
 import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 FORMAT = 1
@@ -31,3 +32,13 @@ def migrate(db: sqlite3.Connection) -> None:
 def _apply(db: sqlite3.Connection, migration: Path, record: str) -> None:
     with db:
         db.executescript(f"BEGIN IMMEDIATE;\n{migration.read_text('utf-8')}\n;{record};")
+
+
+def first_page() -> bytes:
+    """A stand-in for a journal's own. It lists the first tables, which start on the same pages in every journal."""
+    with closing(sqlite3.connect(":memory:")) as db:
+        _apply(db, min(MIGRATIONS.glob("*.sql")), f"PRAGMA user_version = {FORMAT}")
+        page = bytearray(db.serialize()[: db.execute("PRAGMA page_size").fetchone()[0]])
+    page[18:20] = b"\2\2"  # it has a write-ahead log
+    page[28:32] = bytes(4)  # its length is the file's
+    return bytes(page)

@@ -3,6 +3,7 @@
 import asyncio
 
 from fleetmem.errors import FleetmemError
+from fleetmem.node.journal.replay import Replay
 from fleetmem.node.parts import Parts
 from fleetmem.node.window.steps import Window
 from fleetmem.protocol.requests import OpenWindow, PlanRestore, RestorePlan
@@ -32,13 +33,19 @@ def fitting(parts: Parts, snapshot: Snapshot) -> Snapshot:
     return snapshot
 
 
+async def _replay(parts: Parts, snapshot: Snapshot, request: PlanRestore | OpenWindow) -> Replay:
+    return await parts.journal.database.in_thread(
+        lambda: parts.journal.timeline.plan(snapshot, replay=request.replay, until=request.until)
+    )
+
+
 async def plan(parts: Parts, request: PlanRestore) -> RestorePlan:
     if request.elsewhere:
         snapshot = fitting(parts, request.elsewhere)
     else:
         snapshot = choose(parts, request.snapshot, request.until)
         await asyncio.to_thread(verify, snapshot, parts.shelf.stores(snapshot.id))
-    replay = parts.journal.timeline.plan(snapshot, replay=request.replay, until=request.until)
+    replay = await _replay(parts, snapshot, request)
     undoes = tuple(
         w.id for w in parts.journal.history.windows(-1) if w.mended and w.started >= snapshot.taken_at
     )
@@ -52,7 +59,7 @@ async def plan(parts: Parts, request: PlanRestore) -> RestorePlan:
         snapshot=snapshot,
         replay=len(replay.again),
         left_out=len(replay.left_out),
-        other_journal=snapshot.journal_id != parts.journal.database.id,
+        other_journal=not parts.journal.timeline.follows(snapshot),
     )
 
 
@@ -69,8 +76,8 @@ async def restore(window: Window, request: OpenWindow) -> None:
     window.step(Step.START)
     await window.open()
     await window.verify()
+    replay = await _replay(parts, snapshot, request)
     # The point of no return: until the journal has this, a failure or a crash puts the old bank back.
-    replay = parts.journal.timeline.plan(snapshot, replay=request.replay, until=request.until)
     parts.journal.timeline.rewind(replay, window.record.id)
     parts.courier.hurry()
     window.note(

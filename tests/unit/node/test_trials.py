@@ -74,7 +74,13 @@ def test_a_trial_that_could_not_be_made_takes_back_no_failure():
 
 @pytest.mark.parametrize(
     ("likenesses", "same"),
-    [([], True), ([0.985] * 10, True), ([0.2] + [1] * 9, True), ([0.1, 0.3] + [1] * 8, False), ([0.1], False)],
+    [
+        ([], True),
+        ([0.985] * 10, True),
+        ([0.2] + [1] * 9, True),
+        ([0.1, 0.3] + [1] * 8, False),
+        ([0.1], False),
+    ],
 )
 def test_an_embedder_differs_when_more_than_one_odd_row_says_so(likenesses, same):
     assert rules.judge_vectors(likenesses)[0] is same

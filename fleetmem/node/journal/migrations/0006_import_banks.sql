@@ -1,0 +1,2 @@
+-- Which bank took the imports that ended from each time on. NULL where that is not known yet.
+CREATE TABLE import_banks (since REAL NOT NULL, bank TEXT);

@@ -1,0 +1,169 @@
+"""Carrying on after the journal was deleted, damaged or set back: save what is left, and record what is not."""
+
+import logging
+import sqlite3
+import time
+import uuid
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+
+from fleetmem.host import durable
+from fleetmem.node.journal import salvage, schema, watermark
+from fleetmem.node.journal.losses import LossRecords
+from fleetmem.node.journal.watermark import UNDELIVERED, Watermark
+from fleetmem.protocol.journal import JournalLoss
+
+GAP = "gap through"  # a note: the journal lacks some of the changes up to this position
+COMPLETE_SINCE = "complete since"  # a note: a turn from before this time may have arrived and left no record
+MAYBE_DELIVERED = "an older copy of the journal had it queued, and it may have been delivered since"
+# A history with holes would replay wrongly, so a journal that is not whole begins a new one, under a new id.
+_NEW_HISTORY = (
+    f"DELETE FROM writes WHERE NOT {UNDELIVERED}",
+    "DELETE FROM changes",
+    "DELETE FROM events",
+    f"DELETE FROM notes WHERE key IN ('pruned through', '{GAP}', 'last cap hit') OR key LIKE 'digested %'",
+    "INSERT OR REPLACE INTO notes VALUES ('id', lower(hex(randomblob(16))))",
+)
+logger = logging.getLogger(__name__)
+
+
+def create(path: Path) -> None:
+    """It appears whole, so a journal without tables is never one whose first start was killed."""
+    _begin(path).close()
+    durable.rename(_partial(path), path)
+
+
+def rebuild(path: Path, cause: str, mark: Watermark | None, live: sqlite3.Connection | None = None) -> None:
+    """`live` is the node's own connection, which still reads files that were deleted under it."""
+    name = _name()
+    with closing(_begin(path)) as fresh, fresh:
+        fresh.execute("DELETE FROM notes")
+        whole, found = _copy(live, fresh, mark) if live else (False, None)
+        if not whole:
+            with salvage.readable_copy(path) as old:
+                whole, found_on_disk = _copy(old, fresh, mark)
+            found = found or found_on_disk
+        if not whole:
+            for statement in _NEW_HISTORY:
+                fresh.execute(statement)
+            salvage.drop_fragments(fresh)
+            _note_incomplete(fresh, mark)
+        _raise_sequences(fresh, found or {})
+        loss = _reckon(fresh, cause, mark, found)
+    left = any(file.exists() and file.stat().st_size for file in (path, Path(f"{path}-wal")))
+    kept = {
+        "whole": whole,
+        "missing": 0 if whole else loss.missing,
+        "kept_as": f"{path}.damaged-{name}" if left else None,
+    }
+    _record(path, name, loss.model_copy(update=kept))
+    # From here on a kill changes nothing: the next start finishes the swap.
+    durable.rename(_partial(path), path.with_name(f".{path.name}.next-{name}"))
+    finish_swap(path)
+
+
+def finish_swap(path: Path) -> None:
+    for ready in path.parent.glob(f".{path.name}.next-*"):
+        kept_as = Path(f"{path}.damaged-{ready.name.rpartition('.next-')[2]}")
+        for suffix in ("-wal", ""):
+            if (file := Path(f"{path}{suffix}")).exists() and file.stat().st_size:
+                kept_as.touch()
+                file.replace(f"{kept_as}{suffix}")
+        for suffix in ("-wal", "-shm"):
+            Path(f"{path}{suffix}").unlink(missing_ok=True)
+        durable.rename(ready, path)
+
+
+def catch_up(path: Path, db: sqlite3.Connection, mark: Watermark) -> None:
+    """Carry on with a journal that is sound, but may not be the one that the watermark knows."""
+    now = watermark.measure(db)
+    if now.journal_id != mark.journal_id:
+        with db:
+            _note_incomplete(db, mark)
+        loss = _reckon(db, "was replaced by another one", mark, None)
+        _record(path, _name(), loss.model_copy(update={"saved": 0, "missing": mark.undelivered}))
+    elif mark.is_ahead_of(now.sequences):
+        with db:
+            cause = "lacks its latest changes: its write-ahead log was lost, or an older copy took its place"
+            loss = _reckon(db, cause, mark, now.sequences)
+            _note_incomplete(db, mark)
+            if mark.lead("changes", now.sequences):
+                db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (GAP, mark.sequences["changes"]))
+            # Snapshots and the controller hold these numbers, so none may be given out twice.
+            _raise_sequences(db, mark.sequences)
+            _record(path, _name(), loss)
+
+
+def _copy(
+    old: sqlite3.Connection, fresh: sqlite3.Connection, mark: Watermark | None
+) -> tuple[bool, dict[str, int] | None]:
+    """Whether the new journal lacks nothing now, and the old one's sequences if they can be read."""
+    all_read = salvage.copy_rows(old, fresh)
+    all_read &= not salvage.drop_fragments(fresh)
+    try:
+        found = watermark.sequences(old)
+    except (sqlite3.Error, TypeError, ValueError) as error:
+        logger.error("the damaged journal's sequences cannot be read: %s", error)
+        return False, None
+    ids = [row[0] for row in fresh.execute("SELECT value FROM notes WHERE key = 'id'")]
+    if mark is None:
+        return all_read and bool(ids), found
+    reaches_mark = not mark.is_ahead_of(found) and _undelivered(fresh) >= mark.undelivered
+    return all_read and ids == [mark.journal_id] and reaches_mark, found
+
+
+def _reckon(
+    db: sqlite3.Connection, cause: str, mark: Watermark | None, found: Mapping[str, int] | None
+) -> JournalLoss:
+    """Counts what is gone, and parks what might otherwise be delivered twice."""
+    saved, missing = _undelivered(db), None
+    if mark:
+        found = mark.sequences if found is None else found
+        missing = max(mark.undelivered - saved, min(mark.undelivered, mark.lead("writes", found)))
+        if mark.lead("changes", found):
+            park = "UPDATE writes SET state = 'parked', reason = ? WHERE state IN ('queued', 'delivering')"
+            db.execute(park, (MAYBE_DELIVERED,))
+    last_write_at = mark.last_write_at if mark else None
+    return JournalLoss(
+        found_at=time.time(), cause=cause, saved=saved, missing=missing, last_write_at=last_write_at
+    )
+
+
+def _note_incomplete(db: sqlite3.Connection, mark: Watermark | None) -> None:
+    since = mark.settled_at if mark else time.time()
+    db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (COMPLETE_SINCE, repr(since)))
+
+
+def _raise_sequences(db: sqlite3.Connection, least: Mapping[str, int]) -> None:
+    held = watermark.sequences(db)
+    for table, number in least.items():
+        db.execute("DELETE FROM sqlite_sequence WHERE name = ?", (table,))
+        db.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", (table, max(number, held.get(table, 0))))
+
+
+def _undelivered(db: sqlite3.Connection) -> int:
+    return int(db.execute(f"SELECT count(*) FROM writes WHERE {UNDELIVERED}").fetchone()[0])
+
+
+def _record(path: Path, name: str, loss: JournalLoss) -> None:
+    logger.error("the journal %s: %s", loss.cause, loss.model_dump_json(exclude={"format", "cause"}))
+    LossRecords(path).add(name, loss)
+
+
+def _name() -> str:
+    return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:4]}Z"
+
+
+def _partial(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
+def _begin(path: Path) -> sqlite3.Connection:
+    _partial(path).unlink(missing_ok=True)
+    fresh = sqlite3.connect(_partial(path))
+    fresh.row_factory = sqlite3.Row
+    fresh.execute("PRAGMA journal_mode = MEMORY")  # a half-made file is thrown away, not rolled back
+    fresh.execute("PRAGMA secure_delete = ON")
+    schema.migrate(fresh)
+    return fresh
