@@ -43,6 +43,13 @@ def run():
         digests = sim.nodes[host].digests
         result = f"{digests}; APScheduler's own cron trigger, {_apscheduler_runs(cron)}"
         yield Figure(f'digests at "{cron}"', result, "365", digests == 365)
+    looks = [node.deep_looks for node in sim.nodes.values()]
+    yield Figure(
+        "deep looks at a host",
+        f"{min(looks)} to {max(looks)}",
+        "360 to 365",
+        min(looks) >= 360 and max(looks) <= 365,
+    )
     yield Figure("alerts", str(len(notices)), "0", not notices)
     result = f"{sizes[60] // 1024} to {sizes[365] // 1024} KiB"
     yield Figure("state, from day 60 to day 365", result, "no growth", sizes[365] <= sizes[60])

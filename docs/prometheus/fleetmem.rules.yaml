@@ -28,7 +28,7 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.host }} does not answer."}
       - alert: FleetmemSidecarDown
-        expr: sum by (host) (fleetmem_host_state{state=~"down|blocked|restarting|starting|waiting_for_secrets"}) > 0
+        expr: sum by (host) (fleetmem_host_state{state=~"down|lost|blocked|restarting|starting|waiting_for_secrets"}) > 0
         for: 3m
         labels: {severity: critical}
         annotations: {summary: "No runner serves on {{ $labels.host }}. See `fleetmem status`."}

@@ -9,6 +9,7 @@ from urllib.parse import parse_qs
 from fleetmem.alerts.messages import Message, Priority
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.notify import check_ntfy_url
+from fleetmem.secrets.trust import trust_system_authorities
 
 if TYPE_CHECKING:
     from apprise import Apprise
@@ -58,6 +59,7 @@ def send(url: str, message: Message, now: float) -> None:
 def _notifier(url: str) -> "Apprise":
     from apprise import Apprise
 
+    trust_system_authorities()
     logging.getLogger("apprise").propagate = False  # its warnings quote URLs and replies
     try:
         check_ntfy_url(url)  # one that came from a secret was not seen by `validate`

@@ -32,8 +32,7 @@ Endpoint = Annotated[str, AfterValidator(_endpoint)]  # an HTTP URL, or a secret
 
 
 def _off(value: object) -> object:
-    """YAML 1.2 reads `off` as text, and older editors turn it into false."""
-    return None if value is False or str(value).lower() in ("off", "no", "none", "never", "0") else value
+    return None if str(value).lower() in ("off", "false", "no", "none", "never", "0") else value
 
 
 PeriodOrOff = Annotated[PositiveDuration | None, BeforeValidator(_off)]

@@ -10,6 +10,7 @@ from fleetmem.alerts.lifecycle import Alert
 from fleetmem.alerts.rules import fleet as shared
 from fleetmem.alerts.rules.host import judge_host
 from fleetmem.alerts.rules.sight import Sight, Verdict
+from fleetmem.alerts.rules.upkeep import held_back_at
 from fleetmem.controller.fleet import has_node
 from fleetmem.inventory.digest_schedule import leeway_of, schedule_of
 from fleetmem.inventory.model import Inventory
@@ -22,6 +23,8 @@ from fleetmem.watch.peers import Peers
 from fleetmem.watch.spending import Spending, day_of, spent_on
 from fleetmem.watch.standing import Standing, standing_of
 from fleetmem.watch.state import DeepLookAttempt, DigestTurn
+
+_MAKE_UP_AFTER = 3600.0
 
 
 def take_in(inventory: Inventory, look: Look, view: HostView, now: float) -> HostView:
@@ -141,4 +144,9 @@ def digest_is_due(inventory: Inventory, view: HostView, turn: DigestTurn | None,
     # The node's record counts too: a controller may have died with the window open, or lost its state.
     on_node = max(report.installed_at, report.last_digest.started if report.last_digest else 0.0)
     served = max(on_node + view.look.skew, turn.at if turn else 0.0)
+    held_back = held_back_at(report.last_digest)
+    # Made up for once: a turn that came after it has done so, or has failed and said so.
+    is_unserved = held_back is not None and served <= held_back + view.look.skew
+    if is_unserved and not report.meter.limits_reached and now - served >= _MAKE_UP_AFTER:
+        return True
     return schedule_of(inventory, view.look.host).owed(served, now, leeway_of(inventory)) is not None

@@ -1,6 +1,6 @@
 """One look at one host: a single round trip that injects, and fetches the report, events and usage."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -29,6 +29,7 @@ from fleetmem.watch.peers import Peers
 from fleetmem.watch.probes import probed
 from fleetmem.watch.profiles import ProfilesSeen, check_profiles
 from fleetmem.watch.spending import DAYS_SHOWN, Ledger, start_of_days
+from fleetmem.watch.state import ProviderLoads
 from fleetmem.watch.tally import Tally
 from fleetmem.watch.wikis import checked_wikis
 
@@ -62,6 +63,7 @@ class Looker:
     peers: Peers
     grants: Grants
     state_folder: Path
+    provider_loads: Mapping[str, ProviderLoads]
 
     def look(self, host: Host, previous: Look | None, past: Past, paused: bool) -> Look:
         """Never raises: a reply that makes no sense is a finding about that host."""
@@ -110,8 +112,12 @@ class Looker:
         if look.host.spec and (look.seen.applied is None or look.seen.downed):
             return look  # the host does not answer, or it is left alone
         link = self.fleet.link(look.host)
+        supply, loads = (
+            partial(self._supply, look.host),
+            self.provider_loads.get(look.host.name, ProviderLoads()),
+        )
         try:
-            seen = check_profiles(link, partial(self._supply, look.host), paused, self._limits(look.host))
+            seen = check_profiles(link, supply, paused, self._limits(look.host), loads.agents, look.asked_at)
         except FleetmemError as error:
             if isinstance(error, HostUnreachableError) and look.host.spec is None:
                 return replace(look, seen=Observation(host=look.host.name, unreachable=str(error)))

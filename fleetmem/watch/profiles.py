@@ -1,6 +1,6 @@
 """A host's Hermes profiles: their keys, their archive and their checks, by what was last applied to each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,9 +9,12 @@ from fleetmem.controller.link import NodeLink
 from fleetmem.errors import CouldNotTellError, FleetmemError
 from fleetmem.inventory.alert_policy import Thresholds
 from fleetmem.watch.keyring import Supply
+from fleetmem.watch.probes import is_due_again
+from fleetmem.watch.state import ProviderLoad, ProviderLoads, State
 
 if TYPE_CHECKING:
     from fleetmem.hermes.memory_files import Budget
+    from fleetmem.hermes.situation import Situation
     from fleetmem.hermes.spec import WikiSpec
 
 
@@ -20,14 +23,21 @@ class ProfilesSeen:
     checks: Sequence[Check] = ()
     budgets: Sequence["Budget"] = ()
     wikis: Sequence["WikiSpec"] = ()
+    to_load: Sequence["Situation"] = ()  # those whose provider is due to be loaded
 
 
 def check_profiles(
-    link: NodeLink, supply_of: Callable[[Sequence[str]], Supply], paused: bool, limits: Thresholds
+    link: NodeLink,
+    supply_of: Callable[[Sequence[str]], Supply],
+    paused: bool,
+    limits: Thresholds,
+    loads: Mapping[str, ProviderLoad],
+    now: float,
 ) -> ProfilesSeen:
     """Raises FleetmemError if they could not be looked at. While paused, no key is sent and nothing graduates."""
     from fleetmem.controller.archive import tend
     from fleetmem.controller.profile_survey import applied_profiles, judge, take_survey
+    from fleetmem.hermes.checks import Loaded
     from fleetmem.hermes.memory_files import budgets
     from fleetmem.hermes.situation import situations
     from fleetmem.hermes.survey import keys_for
@@ -53,12 +63,46 @@ def check_profiles(
             survey = take_survey(link, specs, secrets)
     behind = tend(link, specs, graduate=not paused)
     found = situations(link.host.name, specs, survey)
-    checks = [
-        judge(link, seen, troubles.get(seen.spec.agent), limits, archive_trouble=behind.get(seen.spec.agent))
-        for seen in found
-    ]
+    checks, to_load = [], []
+    for seen in found:
+        agent = seen.spec.agent
+        last = loads.get(agent) if limits.deep_look else None
+        last = last if last and last.changed_at == _changed_at(seen) else None
+        loaded = Loaded.model_validate(last.model_dump()) if last else None
+        checks += judge(
+            link, seen, troubles.get(agent), limits, archive_trouble=behind.get(agent), loaded=loaded
+        )
+        # Without its keys or its Hermes, a provider fails to load for a reason that is told already.
+        can_load = not (paused or agent in troubles or seen.facts.installation.problem)
+        if can_load and _load_is_due(last, limits, now):
+            to_load.append(seen)
     return ProfilesSeen(
-        checks=[check for of_agent in checks for check in of_agent],
+        checks=checks,
         budgets=[budget for seen in found for budget in budgets(seen)],
         wikis=[spec.wiki for spec in specs if spec.wiki],
+        to_load=to_load,
     )
+
+
+def load_providers(link: NodeLink, due: Sequence["Situation"], state: State, now: float) -> None:
+    """The deep part of the `profile` check. It takes seconds for each agent, so no look waits for it."""
+    from fleetmem.controller.profile_survey import load_provider
+
+    for seen in due:
+        loaded = load_provider(link, seen)
+        load = ProviderLoad(at=now, changed_at=_changed_at(seen), **loaded.model_dump())
+        known = state.provider_loads.get(link.host.name) or ProviderLoads()
+        state.provider_loads.put(ProviderLoads(agents=known.agents | {seen.spec.agent: load}), link.host.name)
+
+
+def _load_is_due(last: ProviderLoad | None, limits: Thresholds, now: float) -> bool:
+    if limits.deep_look is None:
+        return False
+    if last is None or abs(now - last.at) >= limits.deep_look.total_seconds():
+        return True
+    failing = last.error is not None or (bool(last.provider) and not last.available)
+    return failing and is_due_again(last.at, now, failing=True)
+
+
+def _changed_at(seen: "Situation") -> float:
+    return max(seen.applied.changed_at if seen.applied else 0.0, seen.facts.keys.written_at or 0.0)

@@ -40,7 +40,7 @@ class Judge:
         views: Mapping[str, HostView],
         looks: Sequence[Look],
         awaited: Collection[str],
-        others: Sequence[Finding],
+        others: Sequence[Verdict],
     ) -> Ruling:
         """An event, the alert that it raises and the message about it are stored together or not at all."""
         state, now = self.state, self.now

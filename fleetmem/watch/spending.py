@@ -9,7 +9,7 @@ from fleetmem.protocol.events import Usage
 from fleetmem.protocol.wire import Wire
 
 DAYS_SHOWN = 7
-_DAYS_KEPT = 35
+DAYS_KEPT = 35
 KeyT = TypeVar("KeyT", bound=Hashable)
 
 
@@ -111,7 +111,7 @@ def recorded(
     days = dict(earlier.days if earlier else {})
     for day, spent in ledger.days.items():
         days[day] = max(spent, days.get(day, spent), key=lambda one: (one.tokens, one.priced))
-    first = day_of(now, zone) - timedelta(days=_DAYS_KEPT - 1)
+    first = day_of(now, zone) - timedelta(days=DAYS_KEPT - 1)
     return Spending(at=now, place=place, days={day: spent for day, spent in days.items() if day >= first})
 
 

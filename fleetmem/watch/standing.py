@@ -18,6 +18,7 @@ class Standing(StrEnum):
     BLOCKED = "blocked"
     RESTARTING = "restarting"
     DOWN = "down"
+    LOST = "lost"
     NOT_APPLIED = "not_applied"
     STOPPED = "stopped"
     UNREACHABLE = "unreachable"
@@ -31,7 +32,13 @@ class Standing(StrEnum):
     def exit_code(self) -> ExitCode:
         if self is Standing.UNREACHABLE:
             return ExitCode.UNKNOWN
-        broken = (Standing.WAITING_FOR_SECRETS, Standing.BLOCKED, Standing.RESTARTING, Standing.DOWN)
+        broken = (
+            Standing.WAITING_FOR_SECRETS,
+            Standing.BLOCKED,
+            Standing.RESTARTING,
+            Standing.DOWN,
+            Standing.LOST,
+        )
         return ExitCode.FAILED if self in broken else ExitCode.OK
 
 
@@ -42,6 +49,8 @@ def standing_of(host: Host, seen: Observation) -> Standing:
         return Standing.UNMANAGED
     if seen.report is not None:
         return Standing(seen.report.state.value)
+    if seen.lost:
+        return Standing.LOST
     if seen.downed:
         return Standing.STOPPED
     return Standing.NOT_APPLIED if seen.applied is None else Standing.DOWN

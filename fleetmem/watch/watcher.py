@@ -11,6 +11,7 @@ from pathlib import Path
 from fleetmem.alerts.lifecycle import Alert, Manners, second_look_at
 from fleetmem.alerts.past import Past, with_baseline_reset
 from fleetmem.alerts.rules.fleet import inventory_invalid
+from fleetmem.alerts.rules.sight import Verdict
 from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.grants import Grants
 from fleetmem.controller.transport import Progress, silent
@@ -21,13 +22,16 @@ from fleetmem.secrets.resolver import SecretResolver
 from fleetmem.watch import assess
 from fleetmem.watch.background import Jobs, described, in_background
 from fleetmem.watch.board import Board, HostView
+from fleetmem.watch.copying import Copying
 from fleetmem.watch.deep_looks import DeepLooks, next_attempt
 from fleetmem.watch.dispatch import Dispatch
 from fleetmem.watch.failure import FailureAlert
 from fleetmem.watch.keyring import Keyring
 from fleetmem.watch.lock import AlreadyRunningError, sole_controller
+from fleetmem.watch.logbook import StateLogbook
 from fleetmem.watch.look import Look, Looker, watched_hosts
 from fleetmem.watch.peers import Peers
+from fleetmem.watch.profiles import load_providers
 from fleetmem.watch.rounds import Rounds, RunWindows
 from fleetmem.watch.ruling import Judge, Ruling
 from fleetmem.watch.source import InventorySource
@@ -58,6 +62,7 @@ class Watcher:
             state, lambda: self._fleet, run_windows, self.dispatch.ping_digest, clock, self.log
         )
         self.jobs = Jobs(self.log)
+        self._copying = Copying(clock)
         self._deep_looks = DeepLooks(state, lambda: self._fleet, clock)
         self._failure = FailureAlert(
             state.path.parent, lambda: self.inventory, self._keyring, clock, self.log
@@ -68,7 +73,7 @@ class Watcher:
         self._looks: dict[str, Future[Look]] = {}
         self._slow: set[str] = set()
         self._alerts: list[Alert] = []
-        self._beat_owed = False
+        self._beat_owed = self._had_round = False
 
     @property
     def inventory(self) -> Inventory:
@@ -88,12 +93,12 @@ class Watcher:
         if self._looks:
             wait(self._looks.values())
             started += self.judge(debounce=False)
-        for last in (False, True):  # a deep look waits for the host's window
-            if started:
-                self.rounds.wait()
-                self.jobs.wait()
-                self._look(None)
-                started = self.judge(debounce=False, digests=False, jobs=not last)
+        had_round = self._had_round  # a host's jobs wait until its window has ended
+        while started:
+            self.rounds.wait()
+            self.jobs.wait()
+            self._look(None)
+            started, had_round = self.judge(debounce=False, digests=False, jobs=had_round), False
         self.dispatch.wait()
         self.note_failure(None)
         return list(self.board.alerts)
@@ -129,7 +134,9 @@ class Watcher:
         looks = [self._looks.pop(name).result() for name, look in list(self._looks.items()) if look.done()]
         judge = Judge(self._state, inventory, self._manners(debounce), self.hide, now)
         self._state.read_outgoing()
-        ruling = judge.rule(self._views, looks, self._looks, [inventory_invalid(errors)] if errors else [])
+        others: list[Verdict] = [inventory_invalid(errors)] if errors else []
+        others += [verdict for look in looks for verdict in self._copying.verdicts(inventory, look)]
+        ruling = judge.rule(self._views, looks, self._looks, others)
         self._views, self._alerts = ruling.views, ruling.alerts
         for notice in ruling.notices:
             finding = notice.alert.finding
@@ -158,7 +165,13 @@ class Watcher:
             pasts[name] = with_baseline_reset(pasts.get(name, Past()), reset.at)
         folder, peers = self._state.path.parent, Peers(self.inventory, pasts)
         looker = Looker(
-            self._fleet, self._keyring, self._clock, peers, Grants(self.inventory, folder), folder
+            self._fleet,
+            self._keyring,
+            self._clock,
+            peers,
+            Grants(self.inventory, folder),
+            folder,
+            self._state.provider_loads.all(),
         )
         begun = {}
         for host in watched_hosts(self.inventory):
@@ -200,6 +213,7 @@ class Watcher:
             if assess.digest_is_due(self.inventory, view, turns.get(name), now)
         ]
         self.rounds.start(due)
+        self._had_round |= bool(due)
         return len(due)
 
     def _start_jobs(self, looked_at: list[str], now: float) -> int:
@@ -211,6 +225,13 @@ class Watcher:
             attempt = next_attempt(view, self._state.deep_looks.get(name), limits, now)
             if attempt and name not in in_round:
                 due[f"the deep look at {name}"] = partial(self._deep_looks.make, name, attempt)
+            if self._copying.is_due(self.inventory, view.look) and name not in in_round:
+                due[f"copying the snapshots of {name}"] = partial(self._copying.copy, self._fleet, view.look)
+            if to_load := view.look.profiles.to_load:
+                link = self._fleet.link(view.look.host)
+                due[f"loading the providers of {name}"] = partial(
+                    load_providers, link, to_load, self._state, now
+                )
         for job in due.keys() - running:
             self.jobs.start(job, due[job])
         return len(due.keys() - running)
@@ -239,7 +260,9 @@ def open_watcher(inventory_file: Path, state_folder: Path, log: Progress = silen
     watcher = None
     try:
         with sole_controller(state_folder), State(state_folder) as state:
-            watcher = Watcher(source, state, log)
+            watcher = Watcher(
+                source, state, log, open_fleet=partial(Fleet, logbook=StateLogbook(state_folder))
+            )
             try:
                 yield watcher
             finally:

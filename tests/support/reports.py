@@ -67,6 +67,7 @@ def observation(spec=None, holder=100, **changes):
             "collection": "agent_memories_256",
             "data_dir": "/bank",
             "graph": {"dims": 256},
+            "index": {"rows": 6, "sampled": 6},
         },
         "bank": {"collections": [collection()], "embedder_model": "embed", "has_graph": True},
         "meter": {
@@ -76,6 +77,10 @@ def observation(spec=None, holder=100, **changes):
         "journal": {"id": "j", "queued": 0, "parked": 0, "parked_undeclared": 0, "oldest_queued_at": None}
         | {"size": 4096, "size_limit": 2**30},
         "searches": {},
+        "proofs": {
+            name: {"passed": True, "at": NOW - 3600, "evidence": "a trial"}
+            for name in ("embedder", "extraction")
+        },
         "disk": {"free": 2**34, "total": 2**35, "bank_size": 2**24},
     }
     return Observation(

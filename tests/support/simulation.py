@@ -12,6 +12,7 @@ from fleetmem.protocol import report as facts
 from fleetmem.protocol import requests
 from fleetmem.protocol.events import Event, Work, WriteFinished
 from fleetmem.protocol.observation import Observation, Process
+from fleetmem.protocol.proofs import IndexFacts, Proof, Proofs
 from fleetmem.protocol.spec import Applied
 from fleetmem.protocol.windows import Outcome, WindowKind, WindowRecord
 
@@ -27,9 +28,11 @@ class SimulatedNode:
         self.facts, self.secrets = {}, {}
         self.events, self.usage, self.windows = [], [], []
         self.unreachable, self.running, self.downed, self.wiped = None, True, False, False
-        self.before_answering = lambda: None
+        self.before_answering, self.service, self.lost = lambda: None, None, None
         self.digests, self.digest_error, self.memories = 0, None, 100
         self.deep_looks, self.deep_look_error, self.last_deep_look_at = 0, None, None
+        self.broken = set()  # the trials that the next deep look will see fail
+        self.proofs = Proofs(embedder=self._trial("embedder"), extraction=self._trial("extraction"))
 
     def happens(self, body):
         self.events.append(Event(seq=len(self.events) + 1, at=self.clock(), body=body))
@@ -64,7 +67,12 @@ class SimulatedNode:
         if self.deep_look_error:
             raise self.deep_look_error
         self.last_deep_look_at = self.clock()
-        return requests.CanaryResult(passed=True, evidence="written, recalled and removed")
+        trials = {name: self._trial(name) for name in ("embedder", "extraction", "canary")}
+        self.proofs = Proofs(**trials, deep_look_at=self.clock())
+        return requests.CanaryResult(passed=self.proofs.canary.passed, evidence="a trial")
+
+    def _trial(self, name):
+        return Proof(passed=name not in self.broken, at=self.clock(), evidence="a trial")
 
     def report(self):
         now, sidecar = self.clock(), self.spec.sidecar
@@ -94,6 +102,7 @@ class SimulatedNode:
                 dims=dims,
                 collection=sidecar.chroma_collection,
                 data_dir="/bank",
+                index=IndexFacts(rows=999, sampled=20),
                 graph=facts.GraphFacts(
                     dims=dims, schemas=[facts.SchemaCount(**one, schemas=3) for one in ids]
                 ),
@@ -120,6 +129,7 @@ class SimulatedNode:
             last_good_digest_at=next((window.ended for window in self.windows if window.ok), None),
             last_snapshot_at=next((window.started for window in self.windows), None),
             last_deep_look_at=self.last_deep_look_at,
+            proofs=self.proofs,
         )
         return healthy.model_copy(update=self.facts)
 
@@ -154,12 +164,16 @@ class SimulatedNode:
             spec=self.spec, runner_python="python", applied_at=self.born, installed_at=self.born
         )
         seen = Observation(
-            host=self.spec.name, installation=None if self.wiped else installed, downed=self.downed
+            host=self.spec.name,
+            installation=None if self.wiped else installed,
+            downed=self.downed,
+            lost=self.lost,
         )
         if not self.running:
             return seen, None
         answered = {
             "report": self.report(),
+            "service": self.service,
             "port_holder": Process(pid=811, command="python -m fleetmem.node"),
         }
         return seen.model_copy(update=answered), [self.call(request) for request in asked]
@@ -248,6 +262,10 @@ class Simulation:
             self.watcher.dispatch.wait()
         notices = (line for line in self.told[before:] if line.startswith(("firing", "reminder", "resolved")))
         return [": ".join(line.split(": ")[:2]) for line in notices]
+
+    def retire(self, host):
+        del self.keys["hosts"][host], self.keys["agents"][f"ops-{host}"], self.keys["agents"][f"notes-{host}"]
+        self.write_inventory()
 
     def catch_up(self):
         """A pass at the real time, which is what the status page goes by."""

@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from fleetmem.controller.lifecycle import start_node
-from fleetmem.demo.faults import OwnCap, Thinks
+from fleetmem.demo.faults import OwnCap, Says, Thinks
 from fleetmem.demo.gateway import ScriptedGateway
 from fleetmem.demo.sentences import topic_facts
 from fleetmem.node.keyring import runtime_file
@@ -221,6 +221,23 @@ def test_a_healthy_fleet_gets_its_digest_on_schedule_and_only_heartbeats_are_sen
         (0.5 * total["input_tokens"] + total["output_tokens"]) / 1e6, rel=0.05
     )
     assert "total" in fleet.run("cost").out
+
+
+def test_the_deep_look_finds_a_model_that_drops_facts_shows_in_cost_and_can_be_turned_off(fleet):
+    def look(period):
+        fleet.policies["alerts"]["deep_look"] = period
+        alerts = fleet.run("run", "--once", "--json").json["alerts"]
+        rows = fleet.run("cost", "--json", "--by", "stage").json["rows"]
+        spent = sum(row["input_tokens"] + row["output_tokens"] for row in rows if row["stage"] == "deep_look")
+        return [(alert["name"], alert["summary"].partition(":")[0]) for alert in alerts], spent
+
+    _, before = look("off")
+    fleet.gateway.inject(Says('{"memory": []}'), stage="extract")
+    assert look("off") == look("1d") == ([], before)
+    assert ("drift", "extraction") in look("1ms")[0]
+    fleet.gateway.heal()
+    alerts, after = look("1ms")
+    assert alerts == [] and after > before
 
 
 def test_the_controller_tells_systemd_that_it_is_ready_and_alive(fleet):

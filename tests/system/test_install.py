@@ -1,5 +1,6 @@
 """Each way to install gives a fleetmem that works far from the checkout."""
 
+import json
 import os
 import signal
 import subprocess
@@ -60,6 +61,19 @@ def runs_in(folder):
     return any(str(folder) in " ".join(p.info["cmdline"] or ()) for p in psutil.process_iter(["cmdline"]))
 
 
+def follow_the_advice(fleetmem, folder):
+    """As the page prints it, from a shell that knows nothing of the demo."""
+
+    def typed(*words):
+        return subprocess.run([fleetmem, *words], cwd=folder, capture_output=True, text=True).stdout
+
+    assert "fleetmem alerts rebaseline atlas" in typed("alerts")
+    checks = json.loads(typed("verify", "--limit", "atlas", "--json"))["checks"]
+    assert [check["status"] for check in checks if check["check"] == "secrets"] == ["pass"]
+    typed("alerts", "rebaseline", "atlas")
+    wait_until(lambda: "writes_too_fast" not in typed("alerts"), "the alert to resolve")
+
+
 def run_demo(fleetmem, scratch):
     """To its end, with a look at its status page."""
     scratch.mkdir()
@@ -73,6 +87,7 @@ def run_demo(fleetmem, scratch):
                 if "status page is at" in line:
                     with urllib.request.urlopen(line.split()[-1], timeout=60) as page:
                         status = page.status
+                    follow_the_advice(fleetmem, next(scratch.glob("fleetmem-demo-*")))
                     break
         finally:
             demo.send_signal(signal.SIGTERM)

@@ -21,6 +21,22 @@ def test_a_real_profile_gets_its_keys_again_and_only_an_edit_by_hand_is_drift(tm
         assert firing(fleet) == [("drift", "desk", "ops")]
 
 
+def test_a_provider_that_does_not_load_is_drift_until_an_apply_mends_it(tmp_path, recorder):
+    with hermes_fleet(tmp_path, sidecar=False, hosts={"desk": ["ops"]}) as fleet:
+        fleet.profile |= {
+            "provider": "honcho",
+            "honcho": {"base_url": recorder.url},
+        }  # it answers, as no Honcho
+        fleet.run("apply")
+        assert fleet.verdicts("ops")["profile"]["status"] == "pass"
+        assert firing(fleet) == [("drift", "desk", "ops")]
+        loads = len(recorder.posts)
+        assert firing(fleet) == [("drift", "desk", "ops")] and len(recorder.posts) == loads > 0
+        fleet.profile["honcho"]["base_url"] = fleet.model.origin
+        fleet.run("apply", "--start-empty", "ops")
+        assert firing(fleet) == []
+
+
 def test_an_unmanaged_sidecar_that_is_not_running_is_an_alert(make_fleet):
     fleet = make_fleet()
     fleet.inventory["hosts"]["atlas"] = {

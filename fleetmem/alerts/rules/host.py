@@ -8,6 +8,7 @@ from fleetmem.alerts.past import is_starting
 from fleetmem.alerts.rules import agents, upkeep, writes
 from fleetmem.alerts.rules.sight import Sight, Verdict
 from fleetmem.alerts.rules.unknowns import unknowns
+from fleetmem.checks.journal import PARKED
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.protocol.report import NodeReport, NodeState
 from fleetmem.wording import span
@@ -69,11 +70,13 @@ def _node_down(sight: Sight) -> Verdict:
         else "No node runs: agents can neither save nor recall."
     )
     fix = f"fleetmem logs {sight.host}; fleetmem apply --limit {sight.host}"
+    evidence = seen.unreachable or holder
     if seen.applied is None:
         summary = "The host had a node, and its root folder now holds none."
-        fix = f"Check its disk, and `root` in the inventory. Then: fleetmem apply --limit {sight.host}"
-    began = sight.silent_since
-    return sight.finding(Name.SIDECAR_DOWN, CRITICAL, summary, seen.unreachable or holder, fix, began=began)
+        fix = f"Check its disk, and `root` in the inventory. Then: fleetmem verify --limit {sight.host}"
+    if seen.lost:
+        evidence, fix = seen.lost.evidence, seen.lost.fix
+    return sight.finding(Name.SIDECAR_DOWN, CRITICAL, summary, evidence, fix, began=sight.silent_since)
 
 
 def _sidecar(sight: Sight, report: NodeReport) -> Iterator[Verdict]:
@@ -173,7 +176,7 @@ def _drift(sight: Sight, found: set[Name]) -> Iterator[Verdict]:
 def _is_obscured(check: Check, report: NodeReport) -> bool:
     """It fails for a reason that has its own alert, and that hides whatever else it might have found."""
     if check.check == "namespace":
-        return check.agent is None and report.journal.parked_undeclared > 0
+        return check.evidence == PARKED
     outage = report.meter.outage
     return outage is not None and check.check in {outage.model, "canary"}
 
@@ -182,7 +185,9 @@ def _has_own_alert(sight: Sight, check: Check, found: set[Name]) -> bool:
     report = sight.seen.report
     if check.check == "saved" or report is None:
         return check.check in ("saved", "sidecar")
-    if check.agent is not None or (check.check == "journal" and report.journal.set_aside):
+    if check.agent is not None or (
+        check.check == "journal" and (report.journal.set_aside or report.journal.losses)
+    ):
         return False
     return check.check in _NEVER_DRIFT or bool(found & _OWN_ALERTS.get(check.check, set()))
 

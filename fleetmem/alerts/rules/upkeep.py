@@ -7,12 +7,20 @@ from fleetmem.alerts.finding import Finding, Severity
 from fleetmem.alerts.rules.sight import Sight
 from fleetmem.protocol.report import NodeReport
 from fleetmem.protocol.spec import Mode
+from fleetmem.protocol.windows import Outcome, WindowRecord
 from fleetmem.wording import ago, size, span
 
 
 def judge(sight: Sight, report: NodeReport) -> Iterator[Finding]:
     for rule in (_digest_failed, _overdue, _disk):
         yield from rule(sight, report)
+
+
+def held_back_at(digest: WindowRecord | None) -> float | None:
+    """When it started, if some agent's digest had to wait. Only a spend limit skips a single agent."""
+    if digest is None or not digest.ok:
+        return None
+    return digest.started if any(agent.outcome is Outcome.SKIPPED for agent in digest.agents) else None
 
 
 def _digest_failed(sight: Sight, report: NodeReport) -> Iterator[Finding]:
@@ -32,7 +40,8 @@ def _digest_failed(sight: Sight, report: NodeReport) -> Iterator[Finding]:
 def _overdue(sight: Sight, report: NodeReport) -> Iterator[Finding]:
     owed = [(Name.BACKUP_OVERDUE, "snapshot", "backup", report.last_snapshot_at)]
     if report.spec.sidecar.mode is Mode.ULTRA:
-        owed.append((Name.DIGEST_OVERDUE, "good digest", "digest", report.last_good_digest_at))
+        last_good = held_back_at(report.last_digest) or report.last_good_digest_at
+        owed.append((Name.DIGEST_OVERDUE, "good digest", "digest", last_good))
     for name, what, command, last in owed:
         late = report.at - sight.slot_after(report.installed_at if last is None else last)
         if late >= sight.limits.overdue.total_seconds():

@@ -7,6 +7,7 @@ from statistics import median
 from fleetmem.alerts.finding import REFUSED, BlindSpot, Finding, Severity
 from fleetmem.alerts.finding import AlertName as Name
 from fleetmem.alerts.rules.sight import Sight, Verdict
+from fleetmem.checks.journal import misaddressed
 from fleetmem.protocol.report import NodeReport
 from fleetmem.wording import ago, counted, money, span
 
@@ -98,16 +99,18 @@ def _parked(sight: Sight, report: NodeReport) -> Iterator[Finding]:
     parked, strays = report.journal.parked, report.journal.parked_undeclared
     if not parked:
         return
-    reasons = [f"{strays} of them for a namespace that no agent has."] if strays else []
+    reasons = [f"No agent has the namespace of {misaddressed(report.journal)}."] if strays else []
     if parked > strays:
         reasons.append(f"The latest failure: {sight.past.parked_because or 'the list gives it.'}")
-    retry = "fleetmem writes retry ID" + " --agent AGENT" * bool(strays)
+    known = report.journal.misaddressed
+    write = known[0].id if parked == len(known) == 1 else "ID"
+    retry = f"fleetmem writes retry {write}" + " --agent AGENT" * bool(strays)
     yield sight.finding(
         Name.WRITE_PARKED,
         WARNING,
         f"{counted(parked, 'write')} parked: kept in the journal, and in no agent's memory.",
         " ".join(reasons),
-        f"`fleetmem writes list --limit {sight.host}`, then `{retry}` or `fleetmem writes drop ID`.",
+        f"`fleetmem writes list --limit {sight.host}`, then `{retry}` or `fleetmem writes drop {write}`.",
         certain=True,
     )
 

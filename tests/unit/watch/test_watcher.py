@@ -33,6 +33,7 @@ def test_a_healthy_fleet_is_digested_each_night_in_silence_across_restarts(simul
         assert sim.passes(6, every=2 * HOUR) == []
         sim.restart()
     assert [node.digests for node in sim.nodes.values()] == [3, 3]
+    assert [node.deep_looks for node in sim.nodes.values()] == [3, 3]
 
 
 def test_five_hosts_that_lose_one_gateway_make_one_message_and_one_when_it_is_back(simulate):
@@ -261,10 +262,14 @@ def test_a_new_host_is_held_against_its_peers_until_the_operator_accepts_its_spe
     sim.nodes["new"].writes(*[2] * 5)
     sim.nodes["old"].writes(*[20] * 20)
     assert sim.passes(1) == ["firing: writes_too_fast on new"]
-    for host in sim.nodes:
-        sim.state.baseline_resets.put(BaselineReset(at=sim.now), host)
+    sim.state.baseline_resets.put(BaselineReset(at=sim.now), "new")
     sim.nodes["new"].writes(*[2] * 30)
     assert sim.passes() == ["resolved: writes_too_fast on new"]
+    sim.restart()
+    sim.nodes["new"].writes(*[2] * 5)
+    assert sim.passes() == []
+    sim.nodes["new"].writes(*[0.1] * 5)
+    assert sim.passes() == ["firing: writes_too_fast on new"]
 
 
 def test_a_model_changed_by_apply_starts_a_new_baseline(simulate):
@@ -395,8 +400,7 @@ def test_a_host_that_leaves_the_inventory_takes_its_alerts_and_its_state_along(s
     sim = simulate("atlas", "pi")
     sim.nodes["pi"].unreachable = "ssh: timed out"
     sim.passes()
-    del sim.keys["hosts"]["pi"], sim.keys["agents"]["ops-pi"], sim.keys["agents"]["notes-pi"]
-    sim.write_inventory()
+    sim.retire("pi")
     assert sim.passes() == ["resolved: host_down on pi"]
     assert sim.state.pasts.names() == ["atlas"]
 
