@@ -42,7 +42,15 @@ def print_glance(glance: Glance) -> None:
         if block:
             say("")
         for line in block:
-            say(textwrap.fill(plain(line), _WIDTH, subsequent_indent="  ", break_on_hyphens=False))
+            say(
+                textwrap.fill(
+                    plain(line),
+                    _WIDTH,
+                    subsequent_indent="  ",
+                    break_on_hyphens=False,
+                    break_long_words=False,
+                )
+            )
 
 
 def _host_json(host: HostGlance) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from fleetmem.controller.placements import Placement, Placements
 from fleetmem.inventory.model import Host, Inventory
 from fleetmem.protocol.observation import LostRoot
 from fleetmem.protocol.report import BankFacts
+from fleetmem.protocol.spec import HostSpec
 from fleetmem.protocol.windows import Snapshot
 from fleetmem.snapshots.retention import to_restore
 from fleetmem.snapshots.shelf import Shelf
@@ -43,6 +44,11 @@ def evidence_of_memories(
     return "the controller has watched its node" if watched else None
 
 
+def or_start_empty(spec: HostSpec) -> str:
+    agents = ",".join(agent.name for agent in spec.agents)
+    return f"Or start with no memories: `fleetmem apply --limit {spec.name} --start-empty {agents}`"
+
+
 def lost_root(host: Host, evidence: str, bank: BankFacts, copies: Path | None) -> LostRoot:
     """`copies` is the folder of the host's copies, if it holds any."""
     assert host.spec
@@ -56,7 +62,7 @@ def lost_root(host: Host, evidence: str, bank: BankFacts, copies: Path | None) -
         f"If the folder is gone for good: `{restore} {shlex.quote(str(copies))}`."
         if copies
         else f"The backup policy's `to` holds no copy. If you have one elsewhere: `{restore} FOLDER`.",
-        f"Or start with no memories: `{apply} --start-empty {','.join(a.name for a in host.spec.agents)}`",
+        or_start_empty(host.spec),
     )
     return LostRoot(
         evidence=f"{host.root} holds no node and its bank no memories, though {evidence}", fix=" ".join(ways)

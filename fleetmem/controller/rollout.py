@@ -10,6 +10,7 @@ from fleetmem.controller.go_ahead import await_idle
 from fleetmem.controller.install import Interpreters, install, prune
 from fleetmem.controller.lifecycle import replace_node, require_supervisor, start_node
 from fleetmem.controller.link import NodeLink
+from fleetmem.controller.lost_roots import or_start_empty
 from fleetmem.controller.obstacles import in_the_way
 from fleetmem.controller.orphans import left_behind
 from fleetmem.controller.plan import Action, HostPlan
@@ -191,9 +192,13 @@ class _Rollout:
         if report.state not in (NodeState.SERVING, NodeState.WINDOW):
             cause = report.obstacle.message if report.obstacle else report.state
             summary = f"no runner serves: {cause}. The gate still journals writes. See `fleetmem verify`."
-            raise FleetmemError(
-                "\n  ".join([summary, *in_the_way(self.link, self.plan.spec, seen, of_bank=True)])
-            )
+            advice = in_the_way(self.link, self.plan.spec, seen, of_bank=True)
+            if report.obstacle and report.obstacle.check == "collection":
+                restore = f"`fleetmem restore {self.plan.spec.name}`"
+                advice.append(
+                    f"Mount its disk, or bring it back: {restore}. {or_start_empty(self.plan.spec)}"
+                )
+            raise FleetmemError("\n  ".join([summary, *advice]))
 
 
 def _on_port(applied: Applied, port: int) -> Applied:

@@ -89,7 +89,7 @@ async def _run(layout: Layout) -> None:
 async def _end_without_root(layout: Layout) -> None:
     """No controller could reach this node any more, and it would acknowledge writes into files that are gone."""
     own = layout.node_lock.stat()
-    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+    with contextlib.suppress(OSError):
         while os.path.samestat(own, layout.node_lock.stat()):
             await asyncio.sleep(_ROOT_CHECK_EVERY)
     logger.error("%s is gone, so the node ends", layout.node_lock)

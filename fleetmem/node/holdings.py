@@ -88,6 +88,13 @@ class Holdings:
             self._keep(Record(filled=bool(has_rows), journal_id=before.journal_id, position=before.position))
         return None
 
+    def note_write(self, bank: Bank, sidecar: SidecarSpec) -> None:
+        """The first memory is recorded at once, since the journal may be lost before the next look."""
+        if not (self._record and self._record.filled):
+            now = self._moment(bank, sidecar)
+            if now.expected is Expected.MEMORIES:
+                self._keep(Record(filled=True, journal_id=now.journal_id, position=now.position))
+
     def may_start_anew(self, bank: Bank) -> bool:
         """Chroma takes a file of no bytes for a new one. Only the operator's word makes that right."""
         return (

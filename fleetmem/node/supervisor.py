@@ -147,6 +147,9 @@ class Supervisor:
     def expect_memories(self, expected: bool) -> None:
         """The holdings arm themselves."""
 
+    def note_write(self) -> None:
+        self.holdings.note_write(self.bank, self.applied.spec.sidecar)
+
     def configure(self, applied: Applied) -> None:
         """For the runners that are opened from now on."""
         if applied.spec.data_dir != self.applied.spec.data_dir:

@@ -84,6 +84,10 @@ async def test_an_adopted_bank_is_missed_before_its_first_write_even_if_the_jour
 async def test_a_lite_write_arms_the_guard_before_anyone_has_looked_at_the_bank(host):
     assert await host.loss() is None
     host.stores(WriteKind.ADD)
+    assert "is gone" in await host.loss()
+
+    host.holdings.note_write(host.bank, SIDECAR)
+    host.loses_journal()
 
     assert "is gone" in await host.loss()
     host.holdings.start_empty()
