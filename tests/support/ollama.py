@@ -86,6 +86,7 @@ class Ollama:
             "OLLAMA_CONTEXT_LENGTH": str(context),
             "OLLAMA_NO_CLOUD": "1",
             "OLLAMA_KEEP_ALIVE": "-1",
+            "OLLAMA_FLASH_ATTENTION": "0",  # on a CPU it reads a long prompt three times more slowly
         }
         with self.log.open("a") as output:
             self._process = subprocess.Popen(
