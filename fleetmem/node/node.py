@@ -74,6 +74,7 @@ class Node:
                 parts.supervisor.keep_serving,
                 parts.supervisor.kill_when_hung,
                 parts.courier.run,
+                parts.journal.tend,
                 self._save,
                 self._recheck_gateway,
                 lambda: self._trials.run_when_due(lambda: not self._keeper.busy),

@@ -13,7 +13,7 @@ from fleetmem.node.parts import Parts
 from fleetmem.node.runner_process import RunnerError
 from fleetmem.node.trials.trials import Trials
 from fleetmem.node.window.keeper import Keeper
-from fleetmem.protocol.report import DiskFacts, JournalFacts, MeterFacts, NodeReport, NodeState, RunnerFacts
+from fleetmem.protocol.report import DiskFacts, MeterFacts, NodeReport, NodeState, RunnerFacts
 
 _FACTS_PATIENCE = 8.0
 
@@ -65,7 +65,7 @@ class Reporter:
             runner_error=error,
             bank=bank,
             meter=self._meter_facts(),
-            journal=self._journal_facts(),
+            journal=self._parts.journal.facts(self._intake.refusing, self._intake.refusals),
             searches=self._recall.facts,
             disk=self._disk_facts(),
             window=window.record if window else None,
@@ -99,17 +99,6 @@ class Reporter:
             outage=models.outage,
             thinks_anyway=models.thinks_anyway,
             last_cap_hit=self._parts.journal.history.last_cap_hit(),
-        )
-
-    def _journal_facts(self) -> JournalFacts:
-        journal = self._parts.journal
-        return JournalFacts(
-            id=journal.database.id,
-            **journal.review.counts(),
-            size=journal.database.size,
-            size_limit=journal.queue.size_limit,
-            refusing=self._intake.refusing,
-            set_aside=tuple(map(str, journal.database.set_aside())),
         )
 
     def _disk_facts(self) -> DiskFacts:
