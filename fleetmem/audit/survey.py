@@ -17,11 +17,12 @@ class KeeperKind(StrEnum):
 
 
 class Job(Wire):
-    """A cron line or a timer."""
+    """A cron line, a timer or a job of Hermes's."""
 
     name: str
     starts: bool
     digests: bool
+    calls_added_route: bool = False  # one that was patched into the stock server
 
 
 class Keeper(Process):
@@ -32,6 +33,16 @@ class Keeper(Process):
     stop: tuple[str, ...]
     jobs: tuple[Job, ...] = ()
 
+    @property
+    def notes_on_added_routes(self) -> list[str]:
+        return [
+            f"{job.name} calls a {'digest ' if job.digests else ''}route that was patched into the sidecar, "
+            "and that fleetmem does not serve."
+            + (" Stop it: `fleetmem run` digests each night." if job.digests else "")
+            for job in self.jobs
+            if job.calls_added_route
+        ]
+
 
 class Variables(Wire):
     values: dict[str, str] = {}
@@ -39,6 +50,15 @@ class Variables(Wire):
     trimmed: tuple[str, ...] = ()  # URLs that are shown without their credentials or query.
     headers: dict[str, dict[str, str | None]] = {}  # By *_EXTRA_HEADERS variable. None for a withheld value.
     network: tuple[str, ...] = ()  # The names of the proxy and CA variables that are set.
+
+
+class Searches(Wire):
+    """Those of this process, on the last day on which it logged any. The runs are counted back from the last."""
+
+    count: int = 0
+    failed_in_a_row: int = 0
+    empty_in_a_row: int = 0
+    failed_at: float | None = None
 
 
 class MainLog(Wire):
@@ -51,6 +71,8 @@ class MainLog(Wire):
     graph_store: str | None = None
     locked_out_at: float | None = None
     old_graph_at: float | None = None
+    searches: Searches = Searches()
+    is_open: bool = True
 
 
 class Ids(Wire):

@@ -31,7 +31,8 @@ def check_journal(case: Case) -> Check:
         return lost
     # The stock server cannot digest, and Kuzu admits one process: a digest means that it was down.
     stops = [digest.at for digest in pipeline.digests if digest.at < case.sidecar.started_at]
-    if stops and case.settings.graph_store == "kuzu":
+    is_patched = any(job.digests and job.calls_added_route for job in case.sidecar.keeper.jobs)
+    if stops and not is_patched and case.settings.graph_store == "kuzu":
         actual = f"it is stopped for digests, last {case.ago(max(stops))}; writes sent meanwhile are lost"
         return it.warned(actual, _pipeline_log(case), fix)
     return it.passed(f"no failure in {counted(pipeline.writes, 'write')}", _pipeline_log(case))

@@ -95,7 +95,7 @@ def _inspect(process: Process) -> dict[str, Any]:
         "cap_override": audit_settings.cap_override(variables),
         "data_dir": str(data_dir),
         "stray_stores": sorted(map(str, strays.values())),
-        "log": read_log(log, started_at) if log else {},
+        "log": read_log(log, started_at) if log else {"is_open": False},
         "census": _census(stores.get("chroma.sqlite3"), data_dir),
         "has_graph_file": BankFiles(data_dir).kuzu.exists(),
         "graph_open": "kuzu_db" in stores,

@@ -112,6 +112,7 @@ def test_a_nightly_script_is_followed_to_the_unit_it_starts_and_the_digest_it_ru
         "stop": "crontab -e  # remove line 3",
         "starts": True,
         "digests": True,
+        "calls_added_route": False,
     }
     assert not judge(job, 19527, "h.service")["starts"]
 
