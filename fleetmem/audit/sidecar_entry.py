@@ -8,8 +8,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from fleetmem.audit import effective
 from fleetmem.audit.case import Case
+from fleetmem.audit.survey import Variables
+from fleetmem.inventory.gateway_values import header_problem
 from fleetmem.inventory.sidecar_env import EnvName, EnvValue, env_problem
 from fleetmem.inventory.sidecar_keys import LlmKeys
+from fleetmem.protocol.spec import DEFAULT_TIMEOUTS, METERS_HEADERS, NO_KEY
 
 FILL_IN = None  # A key without a value: `validate` points at its line.
 _HAVE_KEYS = {
@@ -21,6 +24,7 @@ _HAVE_KEYS = {
     *("MEMORY_COLLECTION_NAME", "MEMORY_DATA_DIR", "HY_MEMORY_SERVER_PORT", "HY_MEMORY_THINKING_MODE"),
     *("MEMORY_AGENT_MAX_TOKENS", "MEMORY_LLM_MAX_TOKENS"),
 }
+_HEADERS = {"llm": "MEMORY_LLM_EXTRA_HEADERS", "embedder": "MEMORY_EMBEDDER_EXTRA_HEADERS"}
 _THINKING_MODELS = re.compile("kimi|deepseek|qwen|hy3|hunyuan", re.IGNORECASE)
 
 
@@ -46,16 +50,65 @@ def sidecar_entry(case: Case, key_prefix: str) -> tuple[dict[str, Any], list[str
         entry["embedder"]["api_key"] = f"env:{key_prefix}EMBEDDER_KEY"
     if settings.collection != "agent_memories":
         entry["collection"] = settings.collection
-    env, notes = _further_settings(variables.values)
+    _add_headers(entry, variables, key_prefix)
+    timeouts = _longer_timeouts(variables.values)
+    for kind, timeout in timeouts.items():
+        entry[kind]["timeout"] = timeout
+    carried = {*_HAVE_KEYS, *(f"MEMORY_{kind.upper()}_TIMEOUT" for kind in timeouts)}
+    carried |= {name for name in _HEADERS.values() if variables.headers.get(name)}
+    env, notes = _further_settings({n: v for n, v in variables.values.items() if n not in carried})
     if env:
         entry["env"] = env
     notes += [
-        f"{name} is left out: it may hold a secret." for name in variables.withheld if name not in _HAVE_KEYS
+        f"{name} is left out: it may hold a secret." for name in variables.withheld if name not in carried
     ]
     notes += [f"{name} had credentials or a query, which are left out." for name in variables.trimmed]
+    notes += [
+        f"The values of {name} may be secrets, and were not copied. Point each reference in headers at yours."
+        for name in _HEADERS.values()
+        if None in variables.headers.get(name, {}).values()
+    ]
+    notes += [
+        f"{name} is set for the sidecar. If the gateway needs it, set llm.{'ca_file' if 'CERT' in name else 'proxy'}."
+        for name in variables.network
+    ]
     if any(FILL_IN in keys.values() for keys in (entry, entry["llm"], entry["embedder"])):
         notes.append("The keys without a value could not be seen from outside the process. Fill them in.")
     return entry, notes
+
+
+def _add_headers(entry: dict[str, Any], variables: Variables, key_prefix: str) -> None:
+    """A value that stayed on the host becomes a reference."""
+    for kind, variable in _HEADERS.items():
+        headers = {
+            name: value
+            if value and not header_problem(name, value)
+            else "env:" + re.sub("[^A-Z0-9]", "_", f"{key_prefix}{kind}_{name}".upper())
+            for name, value in variables.headers.get(variable, {}).items()
+            if name.lower() not in METERS_HEADERS
+        }
+        if headers:
+            entry[kind]["headers"] = headers
+    llm, embedder = entry["llm"], entry["embedder"]
+    if _authorizes(llm):  # In Hy-Memory too, this header takes the key's place.
+        embedder.setdefault("api_key", llm["api_key"])
+        llm["api_key"] = NO_KEY
+    if _authorizes(embedder) or (_authorizes(llm) and "base_url" not in embedder):
+        embedder["api_key"] = NO_KEY
+
+
+def _authorizes(model: dict[str, Any]) -> bool:
+    return "authorization" in map(str.lower, model.get("headers", ()))
+
+
+def _longer_timeouts(values: dict[str, str]) -> dict[str, str]:
+    """fleetmem must not give up sooner than the user has asked for."""
+    given = {kind: values.get(f"MEMORY_{kind.upper()}_TIMEOUT", "") for kind in DEFAULT_TIMEOUTS}
+    return {
+        kind: f"{seconds}s"
+        for kind, seconds in given.items()
+        if seconds.isdecimal() and int(seconds) > DEFAULT_TIMEOUTS[kind]
+    }
 
 
 def _caps(case: Case) -> dict[str, int]:
@@ -79,7 +132,7 @@ def _further_settings(values: dict[str, str]) -> tuple[dict[str, str], list[str]
     env, notes = {}, []
     for name, given in values.items():
         value = _without_cap(given) if name == "MEMORY_LLM_EXTRA_BODY" else given
-        if name in _HAVE_KEYS or value in ("", "{}"):
+        if value in ("", "{}"):
             continue
         try:
             rules.validate_python({name: value})

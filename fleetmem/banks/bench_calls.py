@@ -1,76 +1,51 @@
-"""Makes the benchmark's calls to the gateways."""
+"""Makes the benchmark's calls to the gateways, as the meter would make them."""
 
 import asyncio
 import contextlib
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
-import openai
+import aiohttp
 
 from fleetmem.banks.bench_configurations import Configuration
 from fleetmem.banks.bench_trial import FailedCall, Trial, read_trial
-from fleetmem.node.meter.quirks import Quirks, learn, with_thinking
-from fleetmem.node.meter.refusals import refusal
-from fleetmem.protocol.spec import NO_KEY
+from fleetmem.node.meter.answers import Failure
+from fleetmem.node.meter.endpoint import Endpoint
+from fleetmem.node.meter.quirks import with_thinking
 
 Results = dict[Configuration, list[Trial | FailedCall]]
 
-_PATIENCE = 600.0
-_FORMS_TRIED = 5
 _FAILURES_BEFORE_GIVING_UP = 3
+_LONGEST_PAUSE = 60.0
 
 
 class _Caller:
-    def __init__(self, configuration: Configuration, key: str | None) -> None:
-        self.configuration = configuration
-        self.results: list[Trial | FailedCall] = []
-        self.client = openai.AsyncOpenAI(
-            base_url=configuration.base_url,
-            api_key=key or NO_KEY,
-            max_retries=0,
-            timeout=_PATIENCE,
-            http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),
-        )
-        # Looked up now: it imports modules, which would count as the first calls' latency.
-        self._create = self.client.chat.completions.with_raw_response.create
-        self._headers = {} if key else {"Authorization": openai.Omit()}
-        self._quirks = Quirks()
-
-    @property
-    def hopeless(self) -> bool:
-        failed = all(isinstance(result, FailedCall) for result in self.results)
-        return failed and len(self.results) >= _FAILURES_BEFORE_GIVING_UP
+    def __init__(self, configuration: Configuration, secrets: Mapping[str, str]) -> None:
+        self._configuration = configuration
+        # These calls leave from the user's shell, so its proxy serves where the inventory names none.
+        url = urlsplit(configuration.base_url)
+        proxy = None if proxy_bypass(url.netloc) else getproxies().get(url.scheme)
+        self.session = aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar(), proxy=proxy)
+        self._endpoint = Endpoint(self.session, configuration.sidecar, "llm", secrets.get)
 
     async def call(self, prompt: Mapping[str, Any]) -> Trial | FailedCall:
-        """Sent as the meter would send it, and mended in the same ways if the gateway refuses its form."""
-        request = with_thinking({"model": self.configuration.model, **prompt}, self.configuration.thinking)
-        for _ in range(_FORMS_TRIED):
-            body = self._quirks.shape(request, self.configuration.max_tokens)
-            try:
-                return await self._send(body)
-            except openai.APIStatusError as error:
-                failure = FailedCall(refusal(error.status_code, {"error": error.body}, {}, 0).reason)
-                mended = error.status_code in (400, 422) and learn(self._quirks, body, str(error.body))
-                if not mended:
-                    break
-                self._quirks = mended
-            except openai.APITimeoutError:
-                return FailedCall(f"no answer within {_PATIENCE:.0f} s")
-            except openai.APIConnectionError:
-                return FailedCall("the connection to the gateway failed")
-            except UnicodeError:
-                return FailedCall("the key or the conversation holds a character that cannot be sent")
-            except ValueError:
-                return FailedCall("the reply is not JSON")
-        return failure
-
-    async def _send(self, body: dict[str, Any]) -> Trial | FailedCall:
-        started = time.monotonic()
-        response = await self._create(
-            model=body["model"], messages=body["messages"], extra_body=body, extra_headers=self._headers
+        wanted = self._configuration
+        request = with_thinking(
+            {"model": wanted.model, **prompt}, wanted.thinking, wanted.sidecar.llm.thinking.style
         )
-        return read_trial(response.http_response.json(), time.monotonic() - started)
+        await asyncio.sleep(min(self._endpoint.pause, _LONGEST_PAUSE))
+        started = time.monotonic()
+        result = await self._endpoint.send(request, wanted.max_tokens)
+        if isinstance(result, Failure):
+            return FailedCall(result.reason)
+        return read_trial(result.json, time.monotonic() - started)
+
+
+def _is_hopeless(made: Sequence[Trial | FailedCall]) -> bool:
+    return len(made) >= _FAILURES_BEFORE_GIVING_UP and all(isinstance(one, FailedCall) for one in made)
 
 
 def run_calls(
@@ -81,24 +56,25 @@ def run_calls(
     progress: Callable[[str], None],
 ) -> Results:
     """After Ctrl-C it returns what has been paid for so far."""
-    callers = [_Caller(one, secrets.get(one.api_key)) for one in configurations]
+    results: Results = {one: [] for one in configurations}
     # Configurations take turns, so that a busy minute at the gateway slows them all alike.
-    turns = enumerate(((caller, prompt) for prompt in prompts for caller in callers), start=1)
+    turns = enumerate(((one, prompt) for prompt in prompts for one in configurations), start=1)
 
-    async def work() -> None:
-        for number, (caller, prompt) in turns:
-            if not caller.hopeless:
-                result = await caller.call(prompt)
-                caller.results.append(result)
+    async def work(callers: Mapping[Configuration, _Caller]) -> None:
+        for number, (one, prompt) in turns:
+            if not _is_hopeless(results[one]):
+                result = await callers[one].call(prompt)
+                results[one].append(result)
                 outcome = result.reason if isinstance(result, FailedCall) else f"{result.seconds:.1f} s"
-                progress(f"{number}/{len(prompts) * len(callers)} {caller.configuration.name}: {outcome}")
+                progress(f"{number}/{len(prompts) * len(callers)} {one.name}: {outcome}")
 
     async def work_side_by_side() -> None:
+        callers = {one: _Caller(one, secrets) for one in configurations}
         try:
-            await asyncio.gather(*(work() for _ in range(parallel)))
+            await asyncio.gather(*(work(callers) for _ in range(parallel)))
         finally:
-            await asyncio.gather(*(caller.client.close() for caller in callers))
+            await asyncio.gather(*(caller.session.close() for caller in callers.values()))
 
     with contextlib.suppress(KeyboardInterrupt):
         asyncio.run(work_side_by_side())
-    return {caller.configuration: caller.results for caller in callers}
+    return results

@@ -1,16 +1,14 @@
 """What one answer was worth, by the rules with which the fleet judges a real write."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from fleetmem.node.meter.answers import Answer, Tokens, join_parts, read_answer, tokens_of
+from fleetmem.node.meter.answers import Answer, Tokens, read_answer, tokens_of
+from fleetmem.node.meter.reasoning import split_reasoning
 from fleetmem.runner.answers import FACT_LISTS, read_extraction
 from fleetmem.runner.errors import FaultError
-
-_INLINE_THOUGHT = re.compile(r"\A\s*<think(?:ing)?>(.*?)(?:</think(?:ing)?>|\Z)", re.DOTALL)
 
 
 class Quality(Enum):
@@ -33,7 +31,7 @@ class FailedCall:
 
 
 def read_trial(reply: Mapping[str, Any], seconds: float) -> Trial | FailedCall:
-    join_parts(reply)
+    """Of a reply that the meter has cleaned."""
     try:
         message = reply["choices"][0]["message"]
         content = str(message.get("content") or "")
@@ -55,10 +53,8 @@ def read_trial(reply: Mapping[str, Any], seconds: float) -> Trial | FailedCall:
 def _tokens(reply: Mapping[str, Any], message: Mapping[str, Any], content: str) -> Tokens:
     """Where a gateway shows the reasoning but does not count it, it gets its share of the characters."""
     counted = tokens_of(reply)
-    inline = _INLINE_THOUGHT.match(content)
-    beside = str(message.get("reasoning_content") or message.get("reasoning") or "").strip()
-    thought = len(beside) + len(inline[1].strip() if inline else "")
+    thought = len(str(message.get("reasoning_content") or message.get("reasoning") or "").strip())
     if counted.reasoning or not thought:
         return counted
-    share = thought / (len(beside) + len(content))
+    share = thought / (thought + len(split_reasoning(content).answer))
     return Tokens(counted.input, counted.output, max(round(counted.output * share), 1))

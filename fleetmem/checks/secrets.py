@@ -5,6 +5,7 @@ from dataclasses import replace
 from fleetmem.checks.subject import Subject, listed
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.errors import CouldNotTellError, FleetmemError
+from fleetmem.secrets.reference import is_reference
 
 
 def check_secrets(subject: Subject) -> Check:
@@ -12,7 +13,8 @@ def check_secrets(subject: Subject) -> Check:
     verdicts = subject.verdicts("secrets", references)
     if missing := subject.report.missing_secrets:
         return verdicts.failed(f"missing: {', '.join(missing)}", "the node's keyring", subject.apply)
-    if changes := subject.unapplied("sidecar.llm.api_key", "sidecar.embedder.api_key"):
+    unapplied = subject.unapplied("sidecar.llm.", "sidecar.embedder.")
+    if changes := [c for c in unapplied if is_reference(str(c.before)) or is_reference(str(c.after))]:
         return verdicts.failed("other references", listed(changes), subject.apply)
     return verdicts.passed(references, "the node's keyring")
 

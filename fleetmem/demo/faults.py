@@ -136,6 +136,60 @@ class WrongWidth(EmbeddingFault):
 
 
 @dataclass(frozen=True)
+class OtherVectors(EmbeddingFault):
+    """Keeps its name and width, and returns other vectors, as after an update of the model."""
+
+    def spoil(self, call: Call, draft: Draft) -> Draft:
+        return replace(draft, weights=" updated")
+
+
+@dataclass(frozen=True)
+class RejectsLongTexts(EmbeddingFault):
+    characters: int
+
+    def spoil(self, call: Call, draft: Draft) -> Draft:
+        if all(len(text) <= self.characters for text in call.texts):
+            return draft
+        return replace(draft, refusal=Refusal(400, "The input length exceeds the context length."))
+
+
+@dataclass(frozen=True)
+class LowBalance(ChatFault):
+    """Serves only calls whose whole cap the balance could pay for."""
+
+    tokens: int
+
+    def spoil(self, call: Call, draft: Draft) -> Draft:
+        if call.cap is not None and call.cap <= self.tokens:
+            return draft
+        return replace(
+            draft, refusal=Refusal(402, "This request requires more credits, or fewer max_tokens.")
+        )
+
+
+@dataclass(frozen=True)
+class Surrounds(ChatFault):
+    """Puts text around the answer, such as reasoning in tags."""
+
+    before: str = ""
+    after: str = ""
+
+    def spoil(self, call: Call, draft: Draft) -> Draft:
+        return replace(draft, content=self.before + draft.content + self.after)
+
+
+@dataclass(frozen=True)
+class Rewrites(ChatFault):
+    """Replaces a piece of the answer."""
+
+    old: str
+    new: str
+
+    def spoil(self, call: Call, draft: Draft) -> Draft:
+        return replace(draft, content=draft.content.replace(self.old, self.new))
+
+
+@dataclass(frozen=True)
 class AnswersAs(Fault):
     """Names another model in the reply."""
 
@@ -150,9 +204,11 @@ class HttpStatus(Fault):
     status: int
     retry_after: float | None = None
     message: str = "The gateway cannot serve this request."
+    kind: str | None = None
 
     def spoil(self, call: Call, draft: Draft) -> Draft:
-        return replace(draft, refusal=Refusal(self.status, self.message, retry_after=self.retry_after))
+        refusal = Refusal(self.status, self.message, retry_after=self.retry_after, kind=self.kind)
+        return replace(draft, refusal=refusal)
 
 
 @dataclass(frozen=True)

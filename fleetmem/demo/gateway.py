@@ -1,6 +1,7 @@
 """An OpenAI-compatible model gateway that needs no network and no key, and fails on request."""
 
 import json
+import ssl
 import threading
 import time
 from collections.abc import Iterable
@@ -46,7 +47,9 @@ class ScriptedGateway:
         width: int = 256,
         port: int = 0,
         unix_socket: Path | None = None,
+        tls: ssl.SSLContext | None = None,
     ) -> None:
+        self._tls = tls
         self.keys = None if keys is None else set(keys)
         self.width = width
         self.port = port
@@ -67,13 +70,13 @@ class ScriptedGateway:
 
     @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self.port}/v1"
+        return f"{'https' if self._tls else 'http'}://127.0.0.1:{self.port}/v1"
 
     def start(self) -> None:
         """Listen, on the same port as before if it has been stopped."""
         if self._listeners:
             return
-        self._listeners.append(Listener(self.port, self._respond))
+        self._listeners.append(Listener(self.port, self._respond, self._tls))
         self.port = self._listeners[0].server_address[1]
         if self.unix_socket:
             self._listeners.append(Listener(self.unix_socket, self._respond))

@@ -4,6 +4,7 @@ import contextlib
 import json
 import socket
 import socketserver
+import ssl
 import sys
 import threading
 from collections.abc import Callable
@@ -24,7 +25,7 @@ class Listener(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 256
 
-    def __init__(self, where: int | Path, respond: Respond) -> None:
+    def __init__(self, where: int | Path, respond: Respond, tls: ssl.SSLContext | None = None) -> None:
         self.respond = respond
         self.connections: set[socket.socket] = set()
         self._path = where if isinstance(where, Path) else None
@@ -32,6 +33,8 @@ class Listener(socketserver.ThreadingTCPServer):
         if self._path:
             self.address_family, address = socket.AF_UNIX, str(self._path)
         super().__init__(address, _Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         if self._path:
             self._path.chmod(0o666)  # Its folder decides who may call.
         threading.Thread(target=self.serve_forever, args=(0.5,), name="gateway", daemon=True).start()

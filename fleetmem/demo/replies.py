@@ -44,9 +44,10 @@ class Refusal:
     code: str | None = None
     param: str | None = None
     retry_after: float | None = None
+    kind: str | None = None  # the error's `type`
 
     def to_wire(self) -> dict[str, Any]:
-        kind = "server_error" if self.status >= 500 else "invalid_request_error"
+        kind = self.kind or ("server_error" if self.status >= 500 else "invalid_request_error")
         return {"error": {"message": self.message, "type": kind, "param": self.param, "code": self.code}}
 
 
@@ -61,6 +62,7 @@ class Draft:
     thinking: int = 0
     only_reasoning: bool = False
     refusal: Refusal | None = None
+    weights: str = ""  # each value gives other vectors
 
 
 def completion(call: Call, draft: Draft) -> dict[str, Any]:
@@ -102,7 +104,7 @@ def embeddings(call: Call, draft: Draft) -> dict[str, Any]:
             {
                 "object": "embedding",
                 "index": index,
-                "embedding": encoded(embed(text, draft.width, call.model)),
+                "embedding": encoded(embed(text, draft.width, call.model + draft.weights)),
             }
             for index, text in enumerate(call.texts)
         ],

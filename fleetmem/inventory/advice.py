@@ -3,6 +3,7 @@
 import os
 
 from fleetmem.inventory.model import Inventory
+from fleetmem.inventory.sidecar_env import env_advice
 
 
 def warnings_for(inventory: Inventory) -> list[str]:
@@ -12,6 +13,12 @@ def warnings_for(inventory: Inventory) -> list[str]:
         f"{key}: there is no file {path}. Create it, or correct the path."
         for key, path in files.items()
         if path is not None and not os.path.isfile(path)
+    ]
+    names = {name for host in inventory.hosts.values() if host.spec for name in host.spec.sidecar.env}
+    warnings += [
+        f"sidecar.env.{name}: has no effect. {advice}"
+        for name in sorted(names)
+        if (advice := env_advice(name))
     ]
     if not inventory.notify:
         warnings.append("notify: no destination is given, so alerts are sent to nobody. Add one.")

@@ -16,7 +16,7 @@ from fleetmem.secrets.reference import FORMS, Source, is_reference, parse_refere
 NO_PROXY = "none"
 _CARRIES_A_SECRET = re.compile(r"(?i)(.*[-_])?(auth|authorization|(api)?key|token|secret|password|cookie)")
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----")
-_LARGEST_BUNDLE = 2**20
+_LARGEST_BUNDLE = 400_000  # bytes. A spec carries it twice, and a node reads a request of up to 1 MiB.
 
 
 def _header_name(name: str) -> str:
@@ -83,7 +83,11 @@ def certificates_in(path: Path) -> str:
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}. Name a file on this machine.") from None
     bodies = [b"\n".join(body.split()).decode() for body in _CERTIFICATE.findall(content)]
-    if not bodies or len(content) > _LARGEST_BUNDLE:
+    if len(content) > _LARGEST_BUNDLE:
+        raise ValueError(
+            f"{path} is too large. Keep only the authority that signed the gateway's certificate."
+        )
+    if not bodies:
         raise ValueError(
             f"{path} is not a PEM file of certificates. Save it as plain ASCII text, "
             "or convert a binary one with `openssl x509 -inform der`."

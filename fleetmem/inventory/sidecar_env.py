@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from fleetmem.inventory.problems import looks_like_secret
+from fleetmem.protocol.spec import HEADER_NAME
 from fleetmem.secrets.reference import is_reference
 
 _SET_BY_KEY = {
@@ -15,6 +16,8 @@ _SET_BY_KEY = {
     r"(LLM|OPENAI)_BASE_URL": "sidecar.llm.base_url",
     r"(LLM|OPENAI)_API_KEY": "sidecar.llm.api_key",
     r"(AGENT|LLM)_MAX_TOKENS": "sidecar.llm.min_output_tokens",
+    r"LLM_TIMEOUT": "sidecar.llm.timeout",
+    r"EMBEDDER_TIMEOUT": "sidecar.embedder.timeout",
     r"THINKING_MODE": "sidecar.llm.thinking",
     r"EMBEDD(ER|ING)_MODEL": "sidecar.embedder.model",
     r"EMBEDD(ER|ING)_BASE_URL": "sidecar.embedder.base_url",
@@ -35,13 +38,18 @@ _REFUSED = {
         "changes the kind of a store, and fleetmem checks and snapshots only the embedded ones. Remove it."
     ),
     r".*_(URL|URI|HOST|PORT|ENDPOINT|PROXY|PROVIDER)|OPENAI_.*|API_PREFIX|LLM_EVAL_USER": (
-        "points the sidecar at another endpoint, past the meter. Remove it, and use base_url."
+        "points the sidecar at another endpoint, past the meter. Remove it, and use base_url or proxy."
     ),
-    r"(LLM|EMBEDDER)_(TIMEOUT|MAX_RETRIES)": "the meter does the waiting and the retrying. Remove it.",
+    r"(LLM|EMBEDDER)_MAX_RETRIES": "the meter does the waiting and the retrying. Remove it.",
     r"CODING_ENABLED|HIERARCHY_TOPIC_WRITE|ANONYMIZED_TELEMETRY|HF_HUB_OFFLINE": (
         "fleetmem fixes this, to keep every write searchable, undoable and on the host. Remove it."
     ),
     r"PATH|PYTHON.*|LD_.*|FLEETMEM_.*": "changes how the sidecar is started. Remove it.",
+}
+# These tune a connection that the meter makes, and the sidecar does not.
+_WITHOUT_EFFECT = {
+    r"SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE": "Use sidecar.llm.ca_file.",
+    r"MEMORY_(LLM|EMBEDDER)_RETRY_DELAY": "The meter does the retrying. Remove it.",
 }
 _SET_IN_REQUESTS = {"model", "dimensions", "max_tokens", "max_completion_tokens"}
 
@@ -65,7 +73,7 @@ def _value(value: str) -> str:
     if is_reference(value):
         raise ValueError("references are not resolved in env, and the sidecar is given no secret. Remove it.")
     if looks_like_secret(value) or re.search(r'(?i)(authorization|key|token|secret)"\s*:\s*"', value):
-        raise ValueError("this looks like a literal secret. Remove it; api_key takes a reference.")
+        raise ValueError("this looks like a literal secret. Remove it; api_key and headers take a reference.")
     if not value.isprintable():
         raise ValueError("has a line break or an invisible character. Write it on one line.")
     return value
@@ -81,8 +89,22 @@ def env_problem(name: str, value: str) -> str | None:
         extra = None
     if not isinstance(extra, dict):
         return "not a JSON object, so Hy-Memory would ignore it. Write one, in single quotes."
+    if name.endswith("_HEADERS"):
+        return next(filter(None, (_extra_header_problem(*header) for header in extra.items())), None)
     if taken := sorted(_SET_IN_REQUESTS & set(extra)):
         return f"sets {taken[0]}, which a key of the llm or the embedder sets. Use that key."
+    return None
+
+
+def env_advice(name: str) -> str | None:
+    return next((advice for pattern, advice in _WITHOUT_EFFECT.items() if re.fullmatch(pattern, name)), None)
+
+
+def _extra_header_problem(name: str, value: object) -> str | None:
+    if not (HEADER_NAME.fullmatch(name) and isinstance(value, str) and value.isprintable()):
+        return "holds something that is no header. Give each a plain name, and one line of text in quotes."
+    if is_reference(value):
+        return "references are not resolved in env. Move this header to the `headers` of the llm or embedder."
     return None
 
 

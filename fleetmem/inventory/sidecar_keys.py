@@ -110,4 +110,4 @@ class SidecarKeys(Section):
     env: dict[EnvName, EnvValue | None] = {}
     """Further Hy-Memory settings. A host drops one of the fleet's with `null`. Refused: those that another
     key sets, that move a store or change its kind, that point at another endpoint or hold a key, and the
-    time-outs and retries of model calls."""
+    retries of model calls."""

@@ -84,6 +84,15 @@ def _url(text: str) -> str:
     return f"{url.scheme}://{url.netloc}{url.path.rstrip('/')}"
 
 
+def _not_azures_dated_api(text: str) -> str:
+    if re.search(r"(?i)[?&]api-version\b", text):
+        raise ValueError(
+            "Azure's URLs with an api-version cannot be used. Write https://RESOURCE.openai.azure.com/openai/v1, "
+            "and give the deployment's name as the model."
+        )
+    return text
+
+
 def _gateway_url(url: str) -> str:
     if route := re.search(r"/(chat/completions|embeddings)$", url):
         raise ValueError(f"this is a route, not the base of the API. Remove {route[0]}.")
@@ -132,7 +141,9 @@ ModelName = Annotated[Line, AfterValidator(_model_name)]
 HostPath = Annotated[Line, AfterValidator(_host_path)]
 ControllerPath = Annotated[Path, BeforeValidator(_controller_path)]  # relative to the inventory
 Url = Annotated[Line, AfterValidator(_url)]
-GatewayUrl = Annotated[Url, AfterValidator(_gateway_url)]
+GatewayUrl = Annotated[
+    Line, AfterValidator(_not_azures_dated_api), AfterValidator(_url), AfterValidator(_gateway_url)
+]
 SshTarget = Annotated[Line, AfterValidator(_ssh_target)]
 Version = Annotated[str, AfterValidator(_version)]
 SecretReference = Annotated[str, AfterValidator(_secret)]

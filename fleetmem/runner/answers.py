@@ -1,4 +1,7 @@
-"""Read a model's answer strictly. Hy-Memory would repair, skip or ignore what is wrong with it."""
+"""Read a model's answer strictly. Hy-Memory would repair, skip or ignore what is wrong with it.
+
+The meter has already taken out the model's reasoning.
+"""
 
 import json
 import re
@@ -14,11 +17,6 @@ FACT_MAPS = ("basic_info", "profile")
 IDLE_OPS = {"NOOP", "NONE", "SKIP"}  # not in the prompt, but models say so for a duplicate
 
 _DECODER = json.JSONDecoder(strict=False)
-# Some models leave out the opening tag. A closing one that starts or ends a line is in no JSON string.
-_THINKING = re.compile(
-    r"\A(?:\s*<(think|thinking|reasoning)>(?:.*?</\1>|.*)|[^{\[]*</think>|.*?(?:^</think>|</think>[ \t\r]*$))",
-    re.DOTALL | re.MULTILINE,
-)
 _OPENING = re.compile(r"[{\[]")
 _MEANT_AS_JSON = re.compile(r"""\{\s*(["']|\w+\s*:|\Z)|\[\s*(\{|\Z)""")
 
@@ -38,7 +36,6 @@ def _values(text: str) -> Iterator[Any]:
 
 
 def _find(text: str, fits: Callable[[Any], bool]) -> Any:
-    text = _THINKING.sub("", text, count=1)
     if not text.strip():
         raise FaultError("is empty")
     if fence := re.search(r"^\s*```json", text, re.MULTILINE | re.IGNORECASE):

@@ -12,7 +12,8 @@ import openai
 from . import answers
 from .activity import Activity, Source, Stage, current, note_fault, stage
 from .errors import FaultError
-from .settings import EMBEDDER_TIMEOUT, LLM_TIMEOUT, Settings
+from .settings import Settings
+from .substance import refuse_placeholders
 
 
 def _check_vectors(response: Any, asked: int, dims: int) -> None:
@@ -42,6 +43,7 @@ def _check_answer(response: Any, body: dict[str, Any], activity: Activity) -> No
             activity.digest_ops += sum(op["op"] != "skip_fact" for op in answer)
         else:
             return
+        refuse_placeholders(answer)
     except FaultError as error:
         raise FaultError(f"the model's {stage.get()} answer {error}") from None
     choice.message.content = answers.plainly(answer)
@@ -53,9 +55,13 @@ class _MeterClient(openai.AsyncOpenAI):
     async def post(self, path: str, **request: Any) -> Any:
         activity, body, embedding = current.get(), request["body"], path.endswith("embeddings")
         options = request["options"] = dict(request.get("options", {}))
-        options["timeout"] = EMBEDDER_TIMEOUT if embedding else LLM_TIMEOUT
+        options["timeout"] = None  # the meter's are the ones that count
+        # The meter adds the user's headers. Those kept here tell the client library how to return the reply.
+        given = options.get("headers") or {}
+        headers = options["headers"] = {
+            name: given[name] for name in given if name.startswith("X-Stainless-")
+        }
         if activity and activity.attempt_id:
-            headers = options["headers"] = dict(options.get("headers") or {})
             headers["X-Fleetmem-Attempt"] = activity.attempt_id
             if not embedding:
                 headers["X-Fleetmem-Stage"] = stage.get().value

@@ -102,5 +102,5 @@ def test_a_file_of_conversations_works_and_a_refused_key_is_not_tried_on_all_of_
     said = fleet.run("bench", *options, expect=1).out
 
     assert said.splitlines()[1].split()[:4] == ["good", "6/6", "100%", "1.00"]
-    assert "locked: 3 of 6 calls failed: the gateway answered 401 (invalid_api_key)." in said
+    assert "locked: 3 of 6 calls failed: the gateway answered 401 (invalid_api_key): " in said
     assert {call.stage for call in fleet.gateway.calls} == {Stage.EXTRACT}

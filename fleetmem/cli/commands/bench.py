@@ -18,7 +18,7 @@ from fleetmem.cli.fleet import load_fleet
 from fleetmem.cli.options import dry_run_option, json_option, yes_option
 from fleetmem.cli.output import confirm, print_json, print_table, progress, say
 from fleetmem.errors import BadInputError, ExitCode
-from fleetmem.protocol.spec import HOST_FILE_PREFIX, LlmSpec
+from fleetmem.protocol.spec import HOST_FILE_PREFIX, SidecarSpec
 
 _SWITCHES = {"on": True, "off": False, "unset": None}
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -67,7 +67,7 @@ def command(
     """
     fleet = load_fleet()
     host, spec = bench_host.sidecar_named(fleet, host_name)
-    configurations = _configurations(models, thinking, config, spec.sidecar.llm)
+    configurations = _configurations(models, thinking, config, spec.sidecar)
     if chart and not (chart.suffix.lower() == ".svg" and os.access(chart.parent, os.W_OK)):
         raise BadInputError(
             f"--chart {chart}: give a name that ends in .svg, in a folder that you can write to."
@@ -76,7 +76,9 @@ def command(
         talks = read_conversations(conversations)[-samples:]
     else:
         talks = bench_host.latest_conversations(fleet, host, samples)
-    secrets = fleet.secrets.resolve(one.api_key for one in configurations)
+    secrets = fleet.secrets.resolve(
+        ref for one in configurations for ref in one.sidecar.llm.secret_references
+    )
     volume = bench_host.Volume(per_day, {}) if per_day else bench_host.daily_volume(fleet)
     prompts = bench_host.real_prompts(fleet, host, spec, talks)
 
@@ -98,7 +100,7 @@ def command(
         return
     confirm(f"Make {calls} model calls?", yes)
 
-    from fleetmem.banks.bench_calls import run_calls  # openai is slow to import
+    from fleetmem.banks.bench_calls import run_calls  # aiohttp is slow to import
 
     results = run_calls(configurations, secrets, prompts.requests, parallel, progress)
     scores = [score(one, made, len(talks), volume.per_day) for one, made in results.items()]
@@ -113,16 +115,16 @@ def command(
 
 
 def _configurations(
-    models: Sequence[str], thinking: Sequence[str], file: Path | None, llm: LlmSpec
+    models: Sequence[str], thinking: Sequence[str], file: Path | None, sidecar: SidecarSpec
 ) -> list[Configuration]:
     if file and (models or thinking):
         raise BadInputError("--config takes the place of --model and --thinking. Give one or the other.")
     if file:
-        found = bench_configurations.from_file(file, llm)
+        found = bench_configurations.from_file(file, sidecar)
     else:
-        found = bench_configurations.from_flags(models, [_SWITCHES[word] for word in thinking], llm)
+        found = bench_configurations.from_flags(models, [_SWITCHES[word] for word in thinking], sidecar)
     for one in found:
-        if one.api_key.startswith(HOST_FILE_PREFIX):
+        if any(reference.startswith(HOST_FILE_PREFIX) for reference in one.sidecar.llm.secret_references):
             raise BadInputError(
                 f"{one.name}: a host-file: key stays on its host, and bench calls the gateway from here. "
                 "Use --config, with an api_key in vault:, env: or file:."

@@ -90,18 +90,16 @@ def _whole_characters(json_text: str) -> str:
     return _HALF_CHARACTER.sub(lambda found: r"\ufffd" if found["half"] else found[0], json_text)
 
 
-def join_parts(reply: Mapping[str, Any]) -> None:
-    message = _choice(reply).get("message")
-    if isinstance(message, dict) and isinstance(parts := message.get("content"), list):
-        texts = (p.get("text") for p in map(_mapping, parts) if p.get("type") in ("text", "output_text"))
-        message["content"] = "".join(text for text in texts if isinstance(text, str))
-
-
 def clean_content(reply: Mapping[str, Any]) -> None:
     """Leave in a chat reply's content only what Hy-Memory expects there: the answer, as one text."""
-    join_parts(reply)
     message = _choice(reply).get("message")
-    if isinstance(message, dict) and isinstance(content := message.get("content"), str):
+    if not isinstance(message, dict):
+        return
+    content = message.get("content")
+    if isinstance(content, list):
+        texts = (p.get("text") for p in map(_mapping, content) if p.get("type") in ("text", "output_text"))
+        content = "".join(text for text in texts if isinstance(text, str))
+    if isinstance(content, str):
         parts = split_reasoning(content)
         # Reasoning that never came to an answer stays, as the sign that it was cut.
         cut = parts.unfinished and not parts.answer

@@ -88,7 +88,7 @@ class Connection:
         return self._reveal(given) if given.startswith(REFERENCE_PREFIXES) else given
 
     def _reveal(self, reference: str) -> str:
-        value = self._secret(reference)
+        value = NO_KEY if reference == NO_KEY else self._secret(reference)
         if value is None or not value.isprintable():  # a line break would start another header
             raise _UnusableSecretError(reference, "is missing, or holds a control character")
         return value

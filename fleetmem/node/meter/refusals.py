@@ -48,7 +48,9 @@ _BUDGET = _Cause(
 _KEY = _Cause(
     "it does not accept the key",
     "Check the key in api_key, and any in headers.",
-    names=r"auth(entication)?_?error|unauthenticated|(invalid|expired)_(api_)?key|virtual_key|token_not_found",
+    # LiteLLM without a database answers `no_db_connection` to any key but its master key.
+    names=r"auth(entication)?_?error|unauthenticated|(invalid|expired)_(api_)?key|virtual_key|token_not_found"
+    r"|no_db_connection",
     words=r'"message": "(api key (not valid|expired)|please pass a valid api key)',
     statuses=(401,),
 )
@@ -79,6 +81,11 @@ _CAUSES = (
         "it does not take this switch for thinking",
         "Choose another sidecar.llm.thinking.style, or remove the switches for a model that cannot think.",
         words=r"(support|unrecognized|unknown|not permitted).{0,60}(thinking|reasoning|chat_template_kwargs)",
+    ),
+    _Cause(
+        "the server behind it has just failed",
+        "Read the gateway's log, and check the model's server.",
+        names=r"deployments_in_cooldown",
     ),
     _Cause("the proxy wants other credentials", "Check the credentials in proxy.", statuses=(407,)),
     _Cause(

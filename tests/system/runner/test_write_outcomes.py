@@ -148,7 +148,7 @@ def test_a_real_models_ordinary_answers_are_stored(runner, model):
     fact = "The garden gate is fixed with ```json fences```."
     ops = json.dumps([{"op": "SUPERSEDE", "memory_id": gate_id(runner), "content": fact}])
     model.inject(faults.Says(f'Here it is: {{"memory": [{json.dumps(RED)}]}} Anything {{else}}?'), "extract")
-    model.inject(faults.Says(f'<think>Maybe [{{"op": or ```[]```</think>\n```\n{ops}\n```'), "reconcile", 1)
+    model.inject(faults.Says(f"```\n{ops}\n```"), "reconcile", 1)
     result = runner.add(WRITE)
     assert (result["faults"], runner.facts()) == ([], [fact, "The garden shed is small."])
     runner.undo(result)

@@ -8,15 +8,31 @@ from fleetmem.banks.bench_conversations import read_conversations
 from fleetmem.banks.bench_scores import score
 from fleetmem.banks.bench_trial import FailedCall, read_trial
 from fleetmem.errors import BadInputError
-from fleetmem.protocol.spec import LlmSpec, Price
+from fleetmem.node.meter.answers import clean_content
+from fleetmem.protocol.spec import SidecarSpec
 
-HOST = LlmSpec(model="big", base_url="https://a.example/v1", api_key="env:K", price=Price(input=1, output=2))
+MODEL = {
+    "model": "big",
+    "base_url": "https://a.example/v1",
+    "api_key": "env:K",
+    "headers": {"x-vk": "env:VK"},
+}
+HOST = SidecarSpec(
+    version="2.0.6",
+    mode="pro",
+    llm=MODEL | {"price": {"input": 1, "output": 2}},
+    embedder=MODEL | {"dims": 2},
+    env={"MEMORY_LLM_EXTRA_HEADERS": '{"x-team": "a"}'},
+)
 ANSWER = '{"memory": [{"content": "a"}], "intentions": [{"content": "b"}]}'
 USAGE = {"prompt_tokens": 1000, "completion_tokens": 100}
 
 
 def scored(thinking, *messages, usage=USAGE, model="big"):
-    trials = [read_trial({"choices": [{"message": message}], "usage": usage}, 1.0) for message in messages]
+    replies = [{"choices": [{"message": dict(message)}], "usage": usage} for message in messages]
+    for reply in replies:
+        clean_content(reply)
+    trials = [read_trial(reply, 1.0) for reply in replies]
     return score(from_flags([model], [thinking], HOST)[0], trials, len(trials), per_day=50)
 
 
@@ -39,6 +55,13 @@ def test_no_reasoning_with_thinking_on_is_pointed_out_and_an_empty_think_tag_is_
     assert (
         scored(True, message).ignores_thinking_switch and not scored(False, message).ignores_thinking_switch
     )
+
+
+def test_the_hosts_headers_go_to_the_hosts_gateway_and_to_no_other(tmp_path):
+    other = "{base_url: 'https://b.example/v1', api_key: none}"
+    (tmp_path / "m.yaml").write_text(f"configurations: {{own: {{model: small}}, other: {other}}}")
+    sent = [(one.sidecar.llm.headers, one.sidecar.env) for one in from_file(tmp_path / "m.yaml", HOST)]
+    assert sent == [(HOST.llm.headers, HOST.env), ({}, {})]
 
 
 def test_a_cost_that_is_not_known_is_never_zero_nor_another_models():

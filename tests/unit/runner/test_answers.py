@@ -18,13 +18,11 @@ ADD = {"op": "ADD", "content": "Sam likes tea."}
         f"```json\n{TEXT}\n```",
         f"```\n{TEXT}\n```\nThat is all [1].",
         f"Here are the {{facts}}: {TEXT}",
-        f'<think>Perhaps {{"memory": [ or ```json</think>{TEXT}',
-        f"The opening tag was part of the prompt.</think>\n{TEXT}",
         f'The format is {{"memory": [...]}}, so:\n```json\n{TEXT}\n```',
         f"{TEXT}\nOnce more: {TEXT}",
     ],
 )
-def test_an_answer_is_found_among_fences_thoughts_and_prose(text):
+def test_an_answer_is_found_among_fences_and_prose(text):
     assert read_extraction(text) == FACTS
 
 
@@ -45,7 +43,6 @@ def test_optional_keys_may_be_missing_null_or_extra(answer):
     ("text", "fault"),
     [
         (" \n", "is empty"),
-        (f"<think>It could be {TEXT}", "is empty"),
         ("Noted!", "not JSON"),
         (TEXT[:-2], "cut short"),
         ("{'memory': []}", "not valid JSON"),
@@ -108,9 +105,3 @@ def test_an_empty_list_inside_a_cut_answer_is_not_an_honest_nothing():
 def test_the_plain_form_survives_being_split_at_backticks():
     answer = [{"content": "Use ```json fences```."}]
     assert json.loads(plainly(answer).split("```json")[1].split("```")[0]) == answer
-
-
-def test_a_draft_in_thinking_that_has_no_opening_tag_is_not_the_answer():
-    final = {"memory": [{"content": "Sam strips the </think> tag."}]}
-    draft = 'Perhaps {"memory": [{"content": "A draft."}]}, or not.\n</think>\n\n'
-    assert read_extraction(draft + json.dumps(final)) == read_extraction(json.dumps(final)) == final
