@@ -61,7 +61,7 @@ def test_the_node_knows_a_reference_as_the_controller_does():
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("headers: {Authorization: Basic 5ecret}", "literal secret"),
+        ("headers: {cf-aig-authorization: Basic 5ecret}", "literal secret"),
         ("headers: {api-key: 5ecret}", "literal secret"),
         ("headers: {x-bf-vk: sk-bf-5ecret-abcdef}", "literal secret"),
         ("headers: {x-bf-vk:5ecret}", "not a header's name"),
