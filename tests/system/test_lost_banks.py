@@ -9,9 +9,14 @@ from contextlib import closing
 import pytest
 
 from fleetmem.host import node
+from fleetmem.protocol.imports import ReadBank
 from tests.support.waiting import wait_until
 
 PIANO, KETTLE = "The piano keeper is the school.", "The kettle colour is red."
+
+
+def held(fleet):
+    return " ".join(row.content for row in fleet.link().call(ReadBank(agent="ops")).rows)
 
 
 def named(text, command):
@@ -61,12 +66,12 @@ def test_a_lite_bank_that_is_lost_under_its_runner_is_not_served_until_it_is_res
     assert "is empty" in fleet.wait_for(lambda r: r.state == "blocked", "the refusal").obstacle.message
     fleet.run("backup", expect=1)
     fleet.run("restore", "atlas", "--yes")
-    assert PIANO in ops.recall(PIANO) and KETTLE in ops.recall(KETTLE)
+    assert PIANO in held(fleet) and KETTLE in held(fleet)
 
     ops.post("delete_all", {"user_id": ops.user_id})
     fleet.drain()
     fleet.run("backup")
-    assert fleet.report().state == "serving" and ops.recall(PIANO) == ""
+    assert fleet.report().state == "serving" and held(fleet) == ""
 
 
 @pytest.mark.long
@@ -85,12 +90,13 @@ def test_a_node_ends_with_its_root_and_the_state_alone_refuses_until_told_to_sta
     for journal in fleet.root().glob("journal.db*"):
         journal.unlink()
     assert "is gone" in fleet.run("apply", expect=1).text
+    assert "--start-empty ops" in fleet.run("restore", "atlas", "--yes", expect=1).err
     fleet.inventory["hosts"]["atlas"]["data_dir"] = str(fleet.folder / "other")
     fleet.run("apply", expect=1)
     del fleet.inventory["hosts"]["atlas"]["data_dir"]
     fleet.run("apply", "--start-empty", "ops")
     fleet.agent("ops").store(PIANO)
-    assert KETTLE not in fleet.agent("ops").recall(KETTLE)
+    assert KETTLE not in held(fleet)
 
 
 @pytest.mark.long

@@ -13,6 +13,7 @@ from fleetmem.cli.settings import current_settings
 from fleetmem.controller import copies
 from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.link import NodeLink
+from fleetmem.controller.lost_roots import or_start_empty
 from fleetmem.controller.recovery import plan_recovery, reinstall
 from fleetmem.controller.replay import await_replay
 from fleetmem.controller.windows import run_window
@@ -113,11 +114,18 @@ def _copies_if_needed(
     fleet: Fleet, link: NodeLink, snapshot: str | None, *, root_is_lost: bool
 ) -> Path | None:
     """The backup policy's folder, if the host itself has no such snapshot."""
-    folder = copies.folder_of(fleet.inventory, link.host.name)
-    if folder is None or not any(folder.glob("*/")):
-        return None
+    host = link.host
     on_host = () if root_is_lost else link.call(GetSnapshots()).snapshots
-    return None if any(snapshot in (None, found.id) for found in on_host) else folder
+    if any(snapshot in (None, found.id) for found in on_host):
+        return None
+    if (copied := copies.listed(fleet.inventory, host.name)) and copied.snapshots:
+        return Path(copied.folder)
+    if host.spec and not on_host and not root_is_lost:
+        raise FleetmemError(
+            f"{host.name}: there is no snapshot, on the host or among the copies. If you have one elsewhere, "
+            f"add `--from FOLDER`. If the bank is lost, mount its disk. {or_start_empty(host.spec)}"
+        )
+    return None
 
 
 def _describe(host: str, plan: RestorePlan) -> str:
