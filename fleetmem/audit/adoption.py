@@ -90,6 +90,7 @@ def _adopt_host(adoption: Adoption, case: Case, survey: Survey, target: str | No
             f"After `fleetmem apply --prepare` and before `fleetmem apply`, stop {sidecar.keeper.name} there:"
         ]
         notes += [f"  {command}" for command in sidecar.keeper.stop]
+        notes += sidecar.keeper.notes_on_added_routes
         if not survey.has_systemd:
             host["supervisor"] = "process"
         if not is_alone:

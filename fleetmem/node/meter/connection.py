@@ -3,7 +3,7 @@
 import os
 import ssl
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -64,6 +64,16 @@ class Connection:
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             return self._failure(error)
 
+    def doubting_proxy(self, failure: Failure) -> Failure:
+        """For an error page that is no JSON. Without TLS, a proxy's own looks just like the gateway's."""
+        if not (self._spec.proxy and self._url.startswith("http:")):
+            return failure
+        return replace(failure, fix=f"This may be the proxy's answer. {self._check_proxy}")
+
+    @property
+    def _check_proxy(self) -> str:
+        return f"Check {self._key}.proxy, its credentials, and that it can reach {self._spec.base_url}."
+
     def _headers(self) -> dict[str, str]:
         """Secrets are read for each call, so a rotated one counts at once."""
         key = self._reveal(self._spec.api_key)
@@ -95,11 +105,9 @@ class Connection:
 
     def _failure(self, error: Exception) -> Failure:
         """An error's own text would show the request's headers, or the proxy's password."""
-        kind, check_proxy = type(error).__name__, f"Check {self._key}.proxy."
+        kind = type(error).__name__
         if isinstance(error, aiohttp.ClientHttpProxyError):
-            fix = f"Check the credentials in {self._key}.proxy." if error.status == 407 else None
-            fix = fix or f"Check that the proxy may reach {self._spec.base_url}, and can."
-            return Failure(Blame.OUTAGE, f"the proxy answered {error.status}", fix=fix)
+            return Failure(Blame.OUTAGE, f"the proxy answered {error.status}", fix=self._check_proxy)
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
             why = getattr(error.certificate_error, "verify_message", kind)
             fix = f"Correct the certificate, or name the authority that signed it in {self._key}.ca_file."
@@ -111,10 +119,10 @@ class Connection:
             known = error.errno and error.errno > 0
             cause = os.strerror(error.errno or 0) if known else "its name does not resolve"
             if self._spec.proxy:
-                return Failure(Blame.OUTAGE, f"the proxy cannot be reached ({cause})", fix=check_proxy)
+                return Failure(Blame.OUTAGE, f"the proxy cannot be reached ({cause})", fix=self._check_proxy)
             return Failure(Blame.OUTAGE, f"the gateway cannot be reached ({cause})")
         if isinstance(error, aiohttp.ConnectionTimeoutError):
-            peer, fix = ("proxy", check_proxy) if self._spec.proxy else ("gateway", None)
+            peer, fix = ("proxy", self._check_proxy) if self._spec.proxy else ("gateway", None)
             return Failure(Blame.OUTAGE, f"the {peer} cannot be reached (connecting timed out)", fix=fix)
         if isinstance(error, TimeoutError):
             fix = f"If the model is only slow, raise {self._key}.timeout, which is {self._timeout:g}s."

@@ -94,6 +94,7 @@ class Endpoint:
             if status == 200:
                 return Failure(Blame.UNCLEAR, "the gateway answered 200 with an error, or with no JSON")
             failure = refusal(status, reply, posted.headers, time.time())
+            failure = failure if reply else self._connection.doubting_proxy(failure)
             mended = (
                 learn(quirks, sent, posted.body.decode(errors="replace"))
                 if failure.blame is Blame.REJECTED
