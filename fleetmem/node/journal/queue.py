@@ -84,9 +84,9 @@ class Queue:
         return firsts[: barrier or 1]
 
     def body(self, entry: Entry) -> dict[str, Any]:
-        body: dict[str, Any] = json.loads(
-            self._db.value("SELECT body FROM texts WHERE write_id = ?", entry.id)
-        )
+        if (text := self._db.value("SELECT body FROM texts WHERE write_id = ?", entry.id)) is None:
+            raise JournalError(f"the text of write {entry.id} is no longer in the journal")
+        body: dict[str, Any] = json.loads(text)
         return body
 
     def begin(self, entry: Entry, attempt_id: str) -> None:
