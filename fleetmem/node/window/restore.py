@@ -23,13 +23,8 @@ def choose(parts: Parts, snapshot_id: str | None, until: float | None) -> Snapsh
 
 
 def fitting(parts: Parts, snapshot: Snapshot) -> Snapshot:
-    sidecar = parts.supervisor.applied.spec.sidecar
-    held = (snapshot.collection, snapshot.embedder.model, snapshot.embedder.dims)
-    if held != (sidecar.collection, sidecar.embedder.model, sidecar.embedder.dims):
-        raise FleetmemError(
-            "snapshot {} needs `collection: {}` and `embedder: {{model: {}, dims: {}}}`. "
-            "Restore it onto a host that has those.".format(snapshot.id, *held)
-        )
+    if misfit := snapshot.misfit(parts.supervisor.applied.spec.sidecar):
+        raise FleetmemError(f"{misfit}. Restore it onto a host that has those.")
     return snapshot
 
 
