@@ -85,9 +85,9 @@ def _url(text: str) -> str:
 
 
 def _not_azures_dated_api(text: str) -> str:
-    if re.search(r"(?i)[?&]api-version\b", text):
+    if re.search(r"(?i)[?&]api-version\b|\.azure\.com/openai/deployments\b", text):
         raise ValueError(
-            "Azure's URLs with an api-version cannot be used. Write https://RESOURCE.openai.azure.com/openai/v1, "
+            "Azure's URLs with a deployment or an api-version cannot be used. Write https://RESOURCE.openai.azure.com/openai/v1, "
             "and give the deployment's name as the model."
         )
     return text

@@ -114,7 +114,12 @@ def test_a_plan_shows_the_keys_as_typed_and_nothing_for_a_host_that_was_applied_
 
 
 @pytest.mark.parametrize(
-    "path", ["/openai/deployments/big/chat/completions?api-version=2024-10-21", "?api-version=1"]
+    "path",
+    [
+        "/openai/deployments/big/chat/completions?api-version=2024-10-21",
+        "?api-version=1",
+        "/openai/deployments/big",
+    ],
 )
 def test_azures_dated_url_is_refused_with_the_one_that_works(files, path):
     assert "/openai/v1" in files.problem(change=("gateway.example/v1", f"r.openai.azure.com{path}"))
