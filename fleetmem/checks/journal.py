@@ -8,6 +8,7 @@ from fleetmem.protocol.spec import namespace_name
 from fleetmem.wording import counted
 
 PARKED = "parked in the journal"
+NEVER_LOST = "a journal that was never lost or damaged"
 
 
 def misaddressed(journal: JournalFacts) -> str:

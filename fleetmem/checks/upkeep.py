@@ -1,6 +1,6 @@
 """Are writes getting through, are digests running, and is there room for both?"""
 
-from fleetmem.checks.journal import loss_in_words, misaddressed
+from fleetmem.checks.journal import NEVER_LOST, loss_in_words, misaddressed
 from fleetmem.checks.subject import Subject, mebibytes
 from fleetmem.checks.verdict import Check
 from fleetmem.protocol.spec import Mode
@@ -46,7 +46,7 @@ def check_journal(subject: Subject) -> Check:
 
 def _lost_journal(subject: Subject) -> Check:
     journal, host = subject.report.journal, subject.wanted.name
-    verdicts = subject.verdicts("journal", "every write delivered")
+    verdicts = subject.verdicts("journal", NEVER_LOST)
     fix = f"fleetmem backup --limit {host}, then fleetmem writes acknowledge {host}"
     if not journal.losses:  # the node that set it aside kept no record
         evidence = f"{', '.join(journal.set_aside)}; its undelivered writes may be lost"

@@ -20,6 +20,7 @@ from fleetmem.node.journal.losses import LossRecords
 
 FORMAT = schema.FORMAT
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_SIZE = ("page_count", "freelist_count", "page_size")
 _LOCK_TIMEOUT_MS = 250  # a lock that someone else holds must fail the write, not stall the gate
 _reader: ContextVar[sqlite3.Connection | None] = ContextVar("reader", default=None)
 logger = logging.getLogger(__name__)
@@ -113,8 +114,9 @@ class Database:
     @property
     def size(self) -> int:
         """Bytes in use: pruning frees pages, though the file keeps its length."""
-        pages = self.value("PRAGMA page_count") - self.value("PRAGMA freelist_count")
-        return int(pages * self.value("PRAGMA page_size"))
+        with self.transaction() as db:
+            pages, free, length = (db.execute(f"PRAGMA {name}").fetchone()[0] for name in _SIZE)
+        return int((pages - free) * length)
 
     def set_aside(self) -> list[Path]:
         return self.losses.damaged_files()
