@@ -15,11 +15,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from fleetmem.errors import FleetmemError
-from fleetmem.node.journal import recovery, schema, watermark
+from fleetmem.node.journal import recovery, salvage, schema, watermark
 from fleetmem.node.journal.losses import LossRecords
 
 FORMAT = schema.FORMAT
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_HIGHEST_FORMAT = 2**16  # a number beyond it is an overwritten header, and no later release
 _SIZE = ("page_count", "freelist_count", "page_size")
 _LOCK_TIMEOUT_MS = 250  # a lock that someone else holds must fail the write, not stall the gate
 _reader: ContextVar[sqlite3.Connection | None] = ContextVar("reader", default=None)
@@ -75,8 +76,8 @@ class Database:
                 if not _is_damage(error):
                     self._accept_growth()
                     raise
-                self._replace(f"was damaged ({error})")
-                raise JournalReplacedError(f"{self.path} was damaged, and has been set aside") from error
+                self._replace(f"was damaged ({salvage.without_text(error)})")
+                raise JournalReplacedError(f"{self.path} was damaged, and has been set aside") from None
             if db.total_changes != changes:
                 self._note_progress()
 
@@ -158,7 +159,7 @@ class Database:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            raise JournalError(f"{prefix}{self.path}: {error}") from error
+            raise JournalError(f"{prefix}{self.path}: {salvage.without_text(error)}") from None
 
     def _open(self, mark: watermark.Watermark | None = None) -> None:
         db = _connect(self.path, "rw")
@@ -245,15 +246,19 @@ def _fault_in(path: Path, mark: watermark.Watermark | None = None) -> str | None
         return "was cut to 0 bytes"
     try:
         with closing(_connect(path, "ro")) as db:
-            if (found := schema.format_of(db)) > FORMAT:
+            if not 0 < (found := schema.format_of(db)) < _HIGHEST_FORMAT:
+                return "was damaged (its header names no format)"
+            if found > FORMAT:
                 raise JournalError(f"{path} has format {found}, from a newer fleetmem. Upgrade this one.")
-            finding = db.execute("PRAGMA quick_check(1)").fetchone()[0] if found > 0 else "it has no format"
+            finding = db.execute("PRAGMA quick_check(1)").fetchone()[0]
+            if finding == "ok" and salvage.has_garbled_text(db):
+                finding = "the text of an undelivered write is garbled"
             if finding == "ok" and mark and mark.is_ahead_of(watermark.sequences(db)):
                 return "was set back"
     except sqlite3.Error as error:
         if not _is_damage(error):
             raise
-        finding = str(error)
+        finding = salvage.without_text(error)
     return None if finding == "ok" else f"was damaged ({finding.splitlines()[-1]})"
 
 
@@ -262,5 +267,5 @@ def _is_damage(error: sqlite3.Error) -> bool:
     return (
         code & 0xFF in _DAMAGE
         or code == sqlite3.SQLITE_IOERR_SHORT_READ
-        or str(error) == "unsupported file format"
+        or str(error).startswith(("unsupported file format", "Could not decode to UTF-8"))
     )

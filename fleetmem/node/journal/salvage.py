@@ -76,6 +76,17 @@ def drop_fragments(fresh: sqlite3.Connection) -> bool:
     return fresh.total_changes > before
 
 
+def has_garbled_text(db: sqlite3.Connection) -> bool:
+    """SQLite checks how its pages fit together, and not what a row holds."""
+    query = f"SELECT body FROM writes LEFT JOIN texts ON write_id = id WHERE {UNDELIVERED}"
+    return not all(_is_body(body) for (body,) in db.execute(query))
+
+
+def without_text(error: Exception) -> str:
+    """Python quotes a column that is not UTF-8, and that may be a user's words."""
+    return str(error).partition(" with text ")[0]
+
+
 def _has_tables(db: sqlite3.Connection) -> bool:
     try:
         return bool(db.execute("PRAGMA table_info(writes)").fetchall())
@@ -86,9 +97,18 @@ def _has_tables(db: sqlite3.Connection) -> bool:
 def _is_whole(row: sqlite3.Row) -> bool:
     try:
         Entry.from_row(row)
-        return isinstance(json.loads(row["body"]), dict)
+        whole = _is_body(row["body"])
     except (ValueError, TypeError):
+        whole = False
+    if not whole:
         logger.error("write %s of the damaged journal cannot be read", row["id"])
+    return whole
+
+
+def _is_body(text: Any) -> bool:
+    try:
+        return isinstance(json.loads(text), dict)
+    except (ValueError, TypeError):
         return False
 
 
@@ -116,4 +136,4 @@ def _rows(old: sqlite3.Connection, query: str, failures: list[str]) -> Iterator[
                 return
         except sqlite3.Error as error:
             skipped += bool(failures) + skipped // (100 if skipped < 5000 else 4)
-            failures.append(str(error))
+            failures.append(without_text(error))

@@ -115,6 +115,11 @@ def test_the_writes_in_a_log_that_has_lost_its_file_are_saved(journal, harm):
     assert queued(again) == TEXTS and losses(again) == [(3, 0, False)]
 
 
+def test_rubbish_in_the_format_number_is_not_taken_for_a_newer_release(journal):
+    overwrite(path := stopped(journal), 61, 3)
+    assert losses(Journal(path)) == [(3, 0, True)]
+
+
 def test_a_log_lost_after_a_kill_is_reported(journal):
     HARMS["log deleted"](path := killed(journal))
     assert losses(Journal(path)) == [(0, 3, False)]
@@ -158,6 +163,18 @@ def test_one_bad_page_costs_only_the_writes_on_it(journal):
     overwrite(path, start, 4096)
 
     assert losses(Journal(path)) == [(203 - on_it, on_it, False)]
+
+
+@pytest.mark.parametrize("rubbish", [b"\0\0", b"\xff\xff"])
+def test_a_garbled_text_on_a_sound_page_is_counted_and_never_quoted(journal, rubbish, caplog):
+    journal.queue.accept(add("a", "private words"), 3)
+    path = stopped(journal)
+    path.write_bytes(path.read_bytes().replace(b"private words", b"private wor" + rubbish))
+
+    again = Journal(path)
+
+    assert queued(again) == TEXTS and losses(again) == [(3, 1, False)]
+    assert "private" not in caplog.text + str(again.facts(None, None))
 
 
 def test_an_older_copy_is_noticed_and_delivers_nothing_twice(journal):
