@@ -83,7 +83,22 @@ def _open_json(path: Path) -> Iterator[_Utf8]:
             cause = (
                 str(error).removeprefix("b'").partition("\\n")[0].partition("\n")[0]
             )  # what follows quotes the file
-            raise BadInputError(f"{path} is not whole JSON in UTF-8 ({cause}). Export it again.") from None
+            raise BadInputError(
+                f"{path}:{_line_of_fault(path)} is not whole JSON in UTF-8 ({cause}). Correct it, or export it again."
+            ) from None
+
+
+def _line_of_fault(path: Path) -> int:
+    """ijson tells no position, so the file is given to it once more, a line at a time."""
+    number, events = 1, ijson.sendable_list()
+    parser = ijson.basic_parse_coro(events, use_float=True, multiple_values=True)
+    with open_text(path) as text, suppress(ijson.JSONError, UnicodeError):
+        while line := text.readline(2**16):
+            parser.send(line.encode(errors="surrogateescape"))
+            events.clear()
+            number += line.endswith("\n")
+        parser.close()
+    return number
 
 
 @contextmanager

@@ -1,9 +1,10 @@
 """Takes apart a fact as Hindsight words it: `What | When: … | Where: … | Involving: … | Why`. Pure."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, tzinfo
+from datetime import tzinfo
+
+from fleetmem.banks.sources.times import parse_time
 
 _SUFFIX = re.compile(r" \| (?=(?:When|Where|Involving): )")
 _LABELLED = re.compile(r"(?:(When|Where|Involving): )?(.*)")
@@ -14,8 +15,6 @@ _AROUND_A_DATE = re.compile(
     r"\b(?:on|in|the|of|(?:mon|tues|wednes|thurs|fri|satur|sun)day)\b|(?<=\d)(?:st|nd|rd|th)\b|[,.()年月日-]",
     re.IGNORECASE,
 )
-_DAYS = ("%Y %m %d", "%B %d %Y", "%b %d %Y", "%d %B %Y", "%d %b %Y")
-_PERIODS = ("%Y %m", "%B %Y", "%b %Y", "%Y")
 _DAY = 86400
 
 
@@ -50,14 +49,12 @@ def _words(text: str) -> set[str]:
 
 def _time_in(text: str, zone: tzinfo | None) -> _Time | None:
     """Only a date with which the text begins: "until June 8, 2024" is not when something was so."""
-    with suppress(ValueError, OverflowError, OSError):
-        moment = datetime.fromisoformat(text.strip())
-        return _Time(moment.replace(tzinfo=moment.tzinfo or zone).timestamp(), says_all=True)
+    if (at := parse_time(text, zone)) is not None:
+        return _Time(at, says_all=True)
     words = _AROUND_A_DATE.sub(" ", text).split()
-    for form in (*_DAYS, *_PERIODS):
-        length = form.count("%")
-        with suppress(ValueError, OverflowError, OSError):
-            at = datetime.strptime(" ".join(words[:length]), form).replace(tzinfo=zone).timestamp()
-            if form in _DAYS or len(words) == length:
-                return _Time(at, says_all=form in _DAYS and len(words) == length)
+    if (at := parse_time(" ".join(words[:3]), zone)) is not None:
+        return _Time(at, says_all=len(words) <= 3)
+    for first_day in (["1", *words], [*words, "1"], [*words, "1", "1"]):  # of a month, or of a year
+        if (at := parse_time(" ".join(first_day), zone)) is not None:
+            return _Time(at, says_all=False)
     return None

@@ -3,15 +3,17 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 from enum import StrEnum
 from typing import Any
 
+from fleetmem.banks.sources.times import parse_time
 from fleetmem.protocol.imports import FACT, Form, Version
 
 LONGEST_MEMORY = 100_000
 _CLOCK_SLACK = 86400.0  # what a wrong time zone or clock can explain
 _EARLIEST = 86400.0 * 366  # a smaller number is a year or a day count, not a time
+_EPOCH_DIGITS = (10, 13)
 
 
 class Kind(StrEnum):
@@ -152,7 +154,7 @@ class Fields:
 
     def fraction(self, key: str) -> float | None:
         value = self.record.get(key)
-        if value is None:
+        if value is None or value == "":
             return None
         try:
             if not isinstance(value, bool) and 0 <= (number := float(value)) <= 1:
@@ -162,18 +164,16 @@ class Fields:
         raise BadRowError(f"`{key}` is {self._shown(key)}, not a number from 0 to 1")
 
     def time(self, key: str, zone: tzinfo | None = None) -> float | None:
-        """ISO 8601, or seconds or milliseconds since the epoch. 01/02/2024 could be either of two days."""
+        """A written time, or seconds or milliseconds since the epoch."""
         value = self.record.get(key)
         if value is None or value == "":
             return None
-        try:
-            if isinstance(value, str):
-                moment = datetime.fromisoformat(value.strip().upper())
-                return moment.replace(tzinfo=moment.tzinfo or zone or self.reading.zone).timestamp()
-            if type(value) in (int, float) and _EARLIEST < value < 1e14:
-                return float(value / 1000 if value > 1e11 else value)
-        except (ValueError, OverflowError, OSError):
-            pass
+        if isinstance(value, str) and value.isdecimal() and len(value) in _EPOCH_DIGITS:
+            value = int(value)
+        if isinstance(value, str) and (at := parse_time(value, zone or self.reading.zone)) is not None:
+            return at
+        if type(value) in (int, float) and _EARLIEST < value < 1e14:
+            return float(value / 1000 if value > 1e11 else value)
         raise BadRowError(f"`{key}` is {self._shown(key)}, not a time such as 2026-03-01T09:00:00+01:00")
 
     def date(self, key: str, zone: tzinfo | None = None) -> float | None:

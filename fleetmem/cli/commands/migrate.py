@@ -13,7 +13,7 @@ from fleetmem.banks.migration import Migration, follow
 from fleetmem.banks.selection import Filter
 from fleetmem.banks.sources.rows import Kind, Reading, Row
 from fleetmem.banks.sources.source import read_source
-from fleetmem.banks.tags import TagCounts
+from fleetmem.banks.tags import UNTAGGED, TagCounts
 from fleetmem.cli.completion import complete_agents
 from fleetmem.cli.fleet import finish, load_fleet
 from fleetmem.cli.long_work import under_way
@@ -90,7 +90,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Import SOURCE, oldest first and behind the agent's own writes. It may be interrupted, and run again."""
-    _require_usable(sources, agents, draft_probes, api_key, dry_run)
+    _require_usable(sources, agents, tags, draft_probes, api_key, dry_run)
     fleet, warnings = load_fleet(), list[str]()
 
     def warn(sentence: str) -> None:
@@ -142,12 +142,19 @@ def command(
 
 
 def _require_usable(
-    sources: Sequence[str], agents: Sequence[str], draft: Path | None, api_key: str | None, dry_run: bool
+    sources: Sequence[str],
+    agents: Sequence[str],
+    tags: Sequence[str],
+    draft: Path | None,
+    api_key: str | None,
+    dry_run: bool,
 ) -> None:
     if len(agents) not in (1, len(sources)):
         raise BadInputError(
             f"Give one --agent, or one for each of the {len(sources)} sources, in their order."
         )
+    if len(set(agents)) > 1 and len(set(tags) - {UNTAGGED}) > 1:
+        raise BadInputError("Every --tag would go to every --agent. Run this once for each agent.")
     if draft and (dry_run or len(set(agents)) > 1):
         raise BadInputError(
             "--draft-probes needs one agent, and no --dry-run: it drafts from what was stored."

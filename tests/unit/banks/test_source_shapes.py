@@ -63,3 +63,24 @@ def test_an_empty_array_is_said_to_hold_nothing(imported):
 def test_an_array_that_is_cut_wrapped_or_another_stores_is_refused_by_name(imported, text, cause):
     with pytest.raises(BadInputError, match=cause):
         imported(text, Kind.JSONL)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "2025/03/01 09:30",
+        "2025/3/1 09:30",
+        "1.3.2025 09:30",
+        "1 Mar 2025 09:30",
+        "March 1, 2025 09:30",
+        "1740821400",
+    ],
+)
+def test_a_time_that_can_mean_only_one_thing_is_read_however_a_spreadsheet_wrote_it(imported, written):
+    found = imported([{"content": "Tea.", "created_at": written, "importance": ""}], Kind.JSONL)
+    assert [memory.at for memory in found.memories] == [1740821400]
+
+
+def test_a_slip_in_an_array_is_refused_with_its_line(imported):
+    with pytest.raises(BadInputError, match="source:3 is not whole JSON"):
+        imported('[\n{"content": "Tea."},\n{"content": "Oslo.",},\n{"content": "Rye."}\n]', Kind.JSONL)

@@ -1,7 +1,9 @@
 import pytest
+from click.testing import CliRunner
 
 from fleetmem.banks.sources.rows import Kind, Row
 from fleetmem.banks.tags import TagCounts
+from fleetmem.cli.main import main
 from fleetmem.errors import BadInputError
 
 
@@ -29,3 +31,9 @@ def test_memories_that_are_left_out_for_having_no_tag_are_counted():
 def test_a_tag_that_no_memory_has_is_refused_with_those_that_there_are():
     with pytest.raises(BadInputError, match=r"No memory has the tag Kim\. .*user:kim \(1\)"):
         counts(("Kim",), ("user:kim",)).require_chosen()
+
+
+def test_several_tags_with_several_agents_are_refused_rather_than_mixed():
+    words = "migrate bank bank --from hindsight --tag alex --agent one --tag kim --agent two"
+    done = CliRunner().invoke(main, words.split())
+    assert done.exit_code == 2 and "once for each agent" in done.stderr
