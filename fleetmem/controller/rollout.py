@@ -23,6 +23,7 @@ from fleetmem.protocol.preflight import Findings, Trial
 from fleetmem.protocol.report import NodeState
 from fleetmem.protocol.requests import Apply, Inject
 from fleetmem.protocol.spec import Applied
+from fleetmem.protocol.windows import BANK_IN_DOUBT
 
 _SECOND_LOOKS = (1.0, 3.0)  # pauses before a check that has just turned bad is believed
 
@@ -114,7 +115,10 @@ class _Rollout:
         found = Findings.model_validate(self.link.errand("preflight.try_out", timeout, **arguments))
         # An unchanged host is started even while its gateway is down: its gate must take writes.
         if found.problems and self.plan.is_edit:
-            raise FleetmemError(f"{'; '.join(found.problems)}. Nothing was changed.")
+            state = (
+                "An earlier change is still half made" if self.plan.seen.way_back else "Nothing was changed"
+            )
+            raise FleetmemError(f"{'; '.join(found.problems)}. {state}.")
         return found
 
     def _change(
@@ -176,7 +180,8 @@ class _Rollout:
             return BadChangeError(f"{cause}.\n  Putting the host back failed too: {error}")
         link.errand("rollout.end", root=link.host.root)
         still = regressions(way_back.sound, check_host(way_back.applied.spec, self._look()))
-        state = f"has its old settings again, but {described(still[0])}" if still else "is back as it was"
+        but = described(still[0]) if still else BANK_IN_DOUBT if BANK_IN_DOUBT in cause else None
+        state = f"has its old settings again, but {but}" if but else "is back as it was"
         return RolledBackError(f"rolled back: {cause}.\n  The host {state}.")
 
     def _look(self) -> Observation:

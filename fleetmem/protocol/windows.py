@@ -12,6 +12,7 @@ from fleetmem.protocol.spec import EmbedderSpec, SidecarSpec
 from fleetmem.protocol.wire import Wire
 
 WINDOW_ID = r"^[0-9A-Za-z][0-9A-Za-z-]{0,63}$"  # it names the snapshot's folder
+BANK_IN_DOUBT = "the bank may have changed"
 SPARE_SPACE = 64 * 2**20  # what a copy of the bank must leave free
 
 
@@ -87,7 +88,7 @@ class WindowRecord(Wire):
     @property
     def bank_afterwards(self) -> str:
         """Ends a clause that says that the window failed."""
-        return ", and the bank is as it was" if self.bank_unchanged else ", and the bank may have changed"
+        return ", and the bank is as it was" if self.bank_unchanged else f", and {BANK_IN_DOUBT}"
 
 
 class Snapshot(Wire):

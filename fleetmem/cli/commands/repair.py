@@ -126,7 +126,9 @@ def _repair(
 
 
 def _left_to_do(host: Host, plan: RepairPlan) -> str:
-    whole = "The node finishes a repair that it has begun, or else keeps the bank as it was."
+    whole = (
+        "The node finishes a repair that it has begun, or else takes it back. `fleetmem history` shows which."
+    )
     if plan.job.renamed:
         return f"{whole} Then give the agents their new ids: fleetmem apply --limit {host.name}"
     return f"{whole} If it makes the graph anew, schemas return with: fleetmem digest --limit {host.name}"

@@ -1,0 +1,18 @@
+from types import SimpleNamespace
+
+import pytest
+
+from fleetmem.cli import profile_plans
+from fleetmem.controller.exclusion import sole_apply
+from fleetmem.errors import FleetmemError
+
+
+def test_an_apply_that_is_overtaken_between_its_phases_does_not_say_that_nothing_was_changed(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(profile_plans, "current_settings", lambda: SimpleNamespace(state_folder=tmp_path))
+
+    with sole_apply(tmp_path), pytest.raises(FleetmemError, match="The sidecars are done") as refusal:
+        profile_plans.apply_phase(None, ["atlas"], ())
+
+    assert "Nothing was changed" not in str(refusal.value)
