@@ -8,6 +8,10 @@ from fleetmem.protocol.report import Sighting
 from fleetmem.protocol.spec import EmbedderSpec, LlmSpec, Mode
 
 _CAP_HIT_SHOWN = 86400.0
+_THINKING_FIX = (
+    "Set sidecar.llm.thinking.style to the switch that the server takes: reasoning_effort (Ollama), "
+    "chat_template (vLLM, llama.cpp) or reasoning (OpenRouter)."
+)
 _CAP_FIXES = {
     "fleetmem": "Raise llm.min_output_tokens and llm.max_output_tokens, or set llm.thinking.write to false.",
     "model": "The model allows no more: set llm.thinking.write to false, or choose another model.",
@@ -64,6 +68,11 @@ def _model(
     if seen.renamed:
         fix = f"Check the gateway's routing. To accept the change: {subject.apply}"
         return verdicts.failed(actual, f"{evidence}; until then it was answered by {seen.first_named}", fix)
+    if check == "llm" and (keys := subject.report.meter.thinks_anyway):
+        switches = " and ".join(f"thinking.{key}" for key in keys)
+        return verdicts.warned(
+            f"{actual}, which still reasons", f"{evidence}, with {switches} false", _THINKING_FIX
+        )
     return verdicts.passed(actual, evidence)
 
 

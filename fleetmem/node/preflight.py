@@ -42,7 +42,8 @@ async def try_out(trial: Trial) -> Findings:
             failure = await meter.models.try_usual_prompt()
         if failure:
             model = sidecar.embedder if stage == EMBED else sidecar.llm
-            problems.append(f"{model.model} at {model.base_url}: {failure.reason}")
+            advice = f". {failure.fix.removesuffix('.')}" if failure.fix else ""
+            problems.append(f"{model.model} at {model.base_url}: {failure.reason}{advice}")
     await meter.stop()
     return Findings(problems=tuple(problems), llm=seen.get("llm"), embedder=seen.get(EMBED))
 

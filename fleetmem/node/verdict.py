@@ -1,6 +1,7 @@
 """Judges one attempt, from the runner's result and from the model calls that the meter saw."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
@@ -13,9 +14,7 @@ from fleetmem.protocol.spec import Mode
 from fleetmem.protocol.wire import Wire
 from fleetmem.protocol.writes import OVERRULES_NEWER, WriteKind, WriteState
 
-MOST_ATTEMPTS = 3
-# How often a write may break a gateway that answers other calls, or kill the runner, before it is the suspect.
-MOST_STALLS = 20
+_FAULTY_ANSWER = re.compile(r"the model's (\w+) answer")  # as the runner words it
 
 
 class AttemptResult(Wire):
@@ -37,6 +36,7 @@ class Ruling(Enum):
     COMMIT = auto()
     WAIT = auto()  # an outage, which costs the write nothing
     STALL = auto()  # as WAIT, but the write may be the cause
+    CRASH = auto()  # the runner died, and the write may be the cause
     RETRY = auto()  # the write's own failure, which costs it an attempt
     PARK = auto()  # another attempt would end the same way
 
@@ -91,6 +91,11 @@ def _reported_error(result: AttemptResult) -> str | None:
         return None
     tag = re.match(r"\[[A-Z0-9_]{1,40}\]", str(reply.get("error_message")))
     return f"Hy-Memory reported error {reply.get('error_code') or result.status} {tag[0] if tag else ''}".rstrip()
+
+
+def faulty_stages(faults: Iterable[str]) -> set[str]:
+    """The stages whose answers the runner could not use."""
+    return {found[1] for fault in faults if (found := _FAULTY_ANSWER.match(fault))}
 
 
 def final_state(entry: Entry, result: AttemptResult, mode: Mode) -> WriteState:

@@ -19,7 +19,7 @@ CountTokens = Callable[[Messages], Awaitable[int | Failure]]
 
 FIX = (
     "Raise the model's context to 16384 tokens or more. For Ollama, set OLLAMA_CONTEXT_LENGTH "
-    "(or the model's num_ctx) and restart it. Waiting writes then go on."
+    "(or the model's num_ctx) and restart it."
 )
 # With the space before it, each is one token in every common tokenizer.
 _WORDS = "the and for are but not you all can had her was one our out day get has him his how new now old see"
@@ -70,11 +70,8 @@ class _Cut:
 
     @property
     def failure(self) -> Failure:
-        reason = (
-            f"the server cuts prompts, and read only {self.count} tokens of one: "
-            "raise its context (OLLAMA_CONTEXT_LENGTH for Ollama)"
-        )
-        return Failure(Blame.OUTAGE if self.count < _AMPLE_CONTEXT else Blame.ANSWER, reason)
+        reason = f"the server cut a prompt to {self.count} tokens, to fit its context (OLLAMA_CONTEXT_LENGTH)"
+        return Failure(Blame.OUTAGE if self.count < _AMPLE_CONTEXT else Blame.ANSWER, reason, fix=FIX)
 
     def is_due(self, now: float) -> bool:
         """A trial is paid for, so they become rarer as the cut lasts."""
@@ -98,10 +95,13 @@ class ContextCheck:
             return None
         return Outage(base_url=self._base_url, since=cut.since, reason=cut.failure.reason, fix=FIX)
 
+    def cuts(self, messages: Messages) -> bool:
+        return self._cut is not None and estimate(messages) >= self._cut.size
+
     async def before(self, messages: Messages, count_tokens: CountTokens) -> Failure | None:
         """Holds back a prompt that is as long as one that was cut, until a trial shows that it fits."""
         cut, now = self._cut, self._clock()
-        if cut is None or estimate(messages) < cut.size:
+        if cut is None or not self.cuts(messages):
             return None
         due = cut.is_due(now)
         self._cut = replace(cut, met_at=now, tried_at=now if due else cut.tried_at)

@@ -1,7 +1,6 @@
 """Calls the LLM and the embedder for the runner, and passes on only whole answers of the right width."""
 
 import asyncio
-import re
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -16,12 +15,13 @@ from fleetmem.node.meter.answers import (
     Tokens,
     embedding_widths,
     has_blank_vector,
+    has_reasoned,
     read_answer,
     tokens_of,
 )
 from fleetmem.node.meter.context import ContextCheck, Messages, usual_prompt
 from fleetmem.node.meter.endpoint import Endpoint, Reply
-from fleetmem.node.meter.fitting import send_fitted
+from fleetmem.node.meter.fitting import Limits, send_fitted
 from fleetmem.node.meter.quirks import with_thinking
 from fleetmem.node.meter.trace import Purpose, Trace
 from fleetmem.protocol.events import CapHit
@@ -31,14 +31,11 @@ from fleetmem.protocol.spec import SidecarSpec
 EMBED = "embed"
 DEEP_LOOK, DEEP_LOOK_EMBED = "deep_look", "deep_look_embed"
 _PROBED = ["probe"]
-_CHAT_TIMEOUT = 600.0
-_EMBED_TIMEOUT = 60.0
 # A failed write is simply tried again; a failed digest would wait for the next night.
 _DIGEST_PAUSES = (1.0, 3.0)
 _OUTAGE_PAUSES = (1.0, 3.0, 6.0)  # these outlast a rate limit that names no pause
+_RETRY_TAKES = 15.0  # from when a write is due until it has made its call
 _TRIAL_CAP = 16  # only the count of a trial's prompt is read
-_REASONING_FIELDS = ("reasoning", "reasoning_content")
-_THINKS_FIRST = re.compile(r"\s*<\w+>\s*[^\s<]")  # some templates leave an empty pair of tags
 _OWNERS = {
     "fleetmem": "fleetmem's max_output_tokens",
     "model": "the model's own limit",
@@ -60,14 +57,13 @@ class Models:
         secret: Callable[[str], str | None],
         observer: Observer,
     ) -> None:
-        llm, embedder = spec.llm, spec.embedder
         self.spec = spec
         self._observer = observer
-        self.llm = Endpoint(session, llm.base_url, "llm", lambda: secret(llm.api_key), _CHAT_TIMEOUT)
-        self.embedder = Endpoint(
-            session, embedder.base_url, "embedder", lambda: secret(embedder.api_key), _EMBED_TIMEOUT
-        )
-        self._context = ContextCheck(llm.base_url)
+        self.llm = Endpoint(session, spec, "llm", secret)
+        self.embedder = Endpoint(session, spec, "embedder", secret)
+        self._limits = Limits()
+        self._retried_by: dict[Endpoint, float] = {}
+        self._context = ContextCheck(spec.llm.base_url)
         self._thinks_anyway: dict[str, bool] = {}
 
     @property
@@ -92,10 +88,13 @@ class Models:
         if failure := await self._context.before(request["messages"], partial(self._prompt_tokens, trace)):
             return failure
         result = await self._whole_answer(
-            with_thinking(request, thinking), max(cap or 0, llm.min_output_tokens), stage, trace
+            with_thinking(request, thinking, llm.thinking.style),
+            max(cap or 0, llm.min_output_tokens),
+            stage,
+            trace,
         )
         if isinstance(result, Reply):
-            self._thinks_anyway[key] = thinking is False and has_reasoning(result.json)
+            self._thinks_anyway[key] = thinking is False and has_reasoned(result.json)
         return result
 
     async def check_prompt(
@@ -105,6 +104,9 @@ class Models:
         return await self._context.after(
             messages, tokens_of(reply).input, partial(self._prompt_tokens, trace)
         )
+
+    def cuts(self, messages: Messages) -> bool:
+        return self._context.cuts(messages)
 
     async def try_usual_prompt(self) -> Failure | None:
         """Whether the model's context holds a prompt as long as an extraction's."""
@@ -116,7 +118,9 @@ class Models:
 
     async def embed(self, request: Mapping[str, Any], trace: Trace | None) -> Reply | Failure:
         before = self.embedder.outage
-        result = await send_fitted(lambda part: self._send(self.embedder, part, None, trace), request)
+        result = await send_fitted(
+            lambda part: self._send(self.embedder, part, None, trace), request, self._limits
+        )
         if isinstance(result, Failure):
             return result
         self._book(EMBED, result, trace)
@@ -160,16 +164,25 @@ class Models:
             endpoint.note_outage(result)
         return result
 
+    def expect_retry(self, stage: str, at: float) -> None:
+        """A write will make this call again. A probe before it would take the one call that a rate limit admits."""
+        endpoint = self.embedder if stage == EMBED else self.llm
+        self._retried_by[endpoint] = max(at, time.monotonic() + endpoint.pause) + _RETRY_TAKES
+
     async def recheck(self) -> bool | None:
-        """Whether what was failing works again; None if nothing was."""
+        """Whether what was failing works again; None if nothing was, or if a write will find out."""
         failing = [
-            stage for stage, endpoint in ((EMBED, self.embedder), ("llm", self.llm)) if endpoint.outage
+            stage
+            for stage, endpoint in ((EMBED, self.embedder), ("llm", self.llm))
+            if endpoint.outage and time.monotonic() > self._retried_by.get(endpoint, 0.0)
         ]
         return not any([await self.probe(stage) for stage in failing]) if failing else None
 
     def _own_request(self, messages: Messages) -> dict[str, Any]:
         llm = self.spec.llm
-        return with_thinking({"model": llm.model, "messages": messages}, llm.thinking.write)
+        return with_thinking(
+            {"model": llm.model, "messages": messages}, llm.thinking.write, llm.thinking.style
+        )
 
     async def _prompt_tokens(self, trace: Trace, messages: Messages) -> int | Failure:
         request, started = self._own_request(messages), time.monotonic()
@@ -237,13 +250,6 @@ class Models:
         if trace and trace.purpose is Purpose.DEEP_LOOK:
             stage = DEEP_LOOK_EMBED if stage == EMBED else DEEP_LOOK
         self._observer.counted(trace.agent if trace else None, stage, tokens_of(reply.json), cut=cut)
-
-
-def has_reasoning(reply: Mapping[str, Any]) -> bool:
-    """Of a whole answer. Ollama counts no reasoning tokens, but returns their text."""
-    message = reply["choices"][0]["message"]
-    beside = any(str(message.get(field) or "").strip() for field in _REASONING_FIELDS)
-    return bool(tokens_of(reply).reasoning or beside or _THINKS_FIRST.match(str(message.get("content"))))
 
 
 def _cap_hit(reply: Reply, wanted: int, stage: str, agent: str | None) -> CapHit:

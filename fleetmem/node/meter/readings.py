@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.journal import Journal
+from fleetmem.node.limits import day_of
 from fleetmem.node.meter.answers import Tokens
 from fleetmem.node.meter.models import DEEP_LOOK, DEEP_LOOK_EMBED, EMBED
 from fleetmem.protocol.events import CapHit, EventBody, Usage
 from fleetmem.protocol.report import MeterFacts, Sighting
-from fleetmem.protocol.spec import Price
+from fleetmem.protocol.spec import HostSpec, Price, SidecarSpec
 
 _NOTE = "sightings"
 logger = logging.getLogger(__name__)
@@ -21,20 +22,37 @@ def sighted(before: Sighting | None, asked: str, named: str | None, width: int |
     return Sighting(asked=asked, first_named=first or named, named=named, at=time.time(), width=width)
 
 
+def cost_of(tokens: Tokens, sidecar: SidecarSpec, *, embeds: bool) -> float | None:
+    if embeds:
+        return tokens.input * sidecar.embedder.price.input / 1e6 if sidecar.embedder.price else None
+    price = sidecar.llm.price
+    return (tokens.input * price.input + tokens.output * price.output) / 1e6 if price else None
+
+
 class Readings:
-    def __init__(self, journal: Journal, price: Callable[[], Price | None]) -> None:
+    def __init__(self, journal: Journal, spec: Callable[[], HostSpec | Price | None]) -> None:
         self._journal = journal
         self._usage: list[Usage] = []
         self._hits: list[EventBody] = []
         self._saved = MeterFacts.model_validate_json(journal.database.note(_NOTE) or "{}")
         self.llm, self.embedder = self._saved.llm, self._saved.embedder
-        self._price = price
+        self._spec = spec
 
     def counted(self, agent: str | None, stage: str, tokens: Tokens, *, cut: bool = False) -> None:
-        price = None if stage in (EMBED, DEEP_LOOK_EMBED) else self._price()  # the price is the LLM's
+        spec, now, embeds = self._spec(), time.time(), stage in (EMBED, DEEP_LOOK_EMBED)
+        if isinstance(spec, HostSpec):
+            cost, timezone = cost_of(tokens, spec.sidecar, embeds=embeds), spec.timezone
+        else:
+            cost = (
+                (tokens.input * spec.input + tokens.output * spec.output) / 1e6
+                if spec and not embeds
+                else None
+            )
+            timezone = None
         self._usage.append(
             Usage(
-                hour=time.time() // 3600 * 3600,
+                # Where a day begins within an hour, as in India, that hour is booked in two parts.
+                hour=max(now // 3600 * 3600, day_of(now, timezone)[0]),
                 agent=agent,
                 stage=DEEP_LOOK if stage == DEEP_LOOK_EMBED else stage,
                 calls=1,
@@ -42,9 +60,11 @@ class Readings:
                 output_tokens=tokens.output,
                 reasoning_tokens=tokens.reasoning,
                 cap_hits=int(cut),
-                cost=(tokens.input * price.input + tokens.output * price.output) / 1e6 if price else None,
+                cost=cost,
             )
         )
+        if agent and (cost or not embeds):  # spend limits read the journal, and a crash must not lift them
+            self.save()
 
     def cap_hit(self, hit: CapHit) -> None:
         logger.warning(

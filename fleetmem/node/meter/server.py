@@ -1,20 +1,24 @@
 """The meter's loopback port, which looks to the runner like a model gateway."""
 
+import asyncio
 import hmac
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 
 import aiohttp
 from aiohttp import web
 
 from fleetmem.node.meter.answers import Failure, Tokens
+from fleetmem.node.meter.calls import answer_call
 from fleetmem.node.meter.models import EMBED, Models, Observer
+from fleetmem.node.meter.reuse import Reuse
 from fleetmem.node.meter.trace import Purpose, Trace
 from fleetmem.protocol.events import CapHit
 from fleetmem.protocol.spec import SidecarSpec
 
 _LARGEST_PROMPT = 64 * 2**20
+_ABANDONED_CALL_TIMEOUT = 15.0
 
 
 class _CountsOnly:
@@ -39,12 +43,13 @@ class Meter:
         self.url = ""
         self._secret = secret
         self._observer = observer
-        self._traces: dict[str, Trace] = {}
+        self._attempts: dict[str, tuple[Trace, Reuse | None]] = {}
+        self._abandoned: dict[asyncio.Task[bytes | Failure], str] = {}  # write id by call
         self._session = aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())
         self.models = Models(self._session, spec, secret, observer)
         app = web.Application(client_max_size=_LARGEST_PROMPT)
         app.router.add_post("/v1/{route:chat/completions|embeddings}", self._serve)
-        # A call whose runner has died is cancelled: nobody would read its answer.
+        # The handler of a call whose runner has died is cancelled.
         self._server = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=1)
 
     async def start(self) -> None:
@@ -54,6 +59,8 @@ class Meter:
 
     async def stop(self) -> None:
         await self._server.cleanup()
+        for call in self._abandoned:
+            call.cancel()
         await self._session.close()
 
     def configure(self, spec: SidecarSpec) -> None:
@@ -65,35 +72,54 @@ class Meter:
         return Meter(spec, self._secret, _CountsOnly(self._observer))
 
     @contextmanager
-    def tracing(self, attempt_id: str, purpose: Purpose, agent: str | None) -> Iterator[Trace]:
-        self._traces[attempt_id] = Trace(purpose, agent)
+    def tracing(
+        self, attempt_id: str, purpose: Purpose, agent: str | None, reuse: Reuse | None = None
+    ) -> Iterator[Trace]:
+        trace = Trace(purpose, agent)
+        self._attempts[attempt_id] = trace, reuse
         try:
-            yield self._traces[attempt_id]
+            yield trace
         finally:
-            del self._traces[attempt_id]
+            del self._attempts[attempt_id]
 
     async def _serve(self, request: web.Request) -> web.Response:
         presented = request.headers.get("Authorization", "").encode(errors="replace")
         if not hmac.compare_digest(presented, f"Bearer {self.token}".encode()):
             return _error(401, "the meter serves only its runner")
-        trace = self._traces.get(request.headers.get("X-Fleetmem-Attempt", ""))
+        trace, reuse = self._attempts.get(request.headers.get("X-Fleetmem-Attempt", ""), (None, None))
         if trace and trace.failure and trace.purpose is not Purpose.DIGEST:
             return _error(400, "this attempt has already failed")  # it will be undone, so spend no more on it
         body = await request.json()
-        if request.match_info["route"] == "embeddings":
-            stage, result = EMBED, await self.models.embed(body, trace)
-        else:
-            stage = request.headers.get("X-Fleetmem-Stage", "other")
-            result = await self.models.chat(body, stage, trace)
-            if trace and not isinstance(result, Failure):
-                result = await self.models.check_prompt(body["messages"], result.json, trace) or result
+        embeds = request.match_info["route"] == "embeddings"
+        stage = EMBED if embeds else request.headers.get("X-Fleetmem-Stage", "other")
+        call = answer_call(self.models, stage, body, trace, reuse)
+        write_id = reuse and reuse.owner.write_id
+        result = await (self._outliving_runner(call, write_id) if write_id else call)
         if isinstance(result, Failure):
             if trace:
                 trace.fail(stage, result)
             return _error(400, result.reason)  # the one status that no client retries
         if trace:
             trace.stages.add(stage)
-        return web.Response(body=result.raw, content_type="application/json")
+        return web.Response(body=result, content_type="application/json")
+
+    async def _outliving_runner(
+        self, call: Coroutine[None, None, bytes | Failure], write_id: str
+    ) -> bytes | Failure:
+        """The model goes on when a runner dies, and is paid. So its answer is awaited a while, to be kept."""
+        task = asyncio.create_task(call)
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            self._abandoned[task] = write_id
+            task.add_done_callback(self._abandoned.pop)
+            asyncio.get_running_loop().call_later(_ABANDONED_CALL_TIMEOUT, task.cancel)
+            raise
+
+    async def finish_calls(self, write_id: str) -> None:
+        """Wait for the calls that a dead runner made for this write."""
+        if calls := [task for task, owner in self._abandoned.items() if owner == write_id]:
+            await asyncio.wait(calls)
 
 
 def _error(status: int, message: str) -> web.Response:

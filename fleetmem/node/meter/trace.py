@@ -1,5 +1,6 @@
 """What the meter saw of one attempt or one digest."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -20,6 +21,8 @@ class Trace:
     failure: Failure | None = None  # the first call that the meter gave up on
     failed_stage: str | None = None
     retry_seconds: float = 0.0  # spent on answers that were thrown away, and on trials
+    # Asked before each paid chat call: why none may be made.
+    held_back: Callable[[], Failure | None] = lambda: None
 
     def fail(self, stage: str, failure: Failure) -> None:
         if self.failure is None:

@@ -5,12 +5,17 @@ import uuid
 from collections.abc import Sequence
 
 from fleetmem.errors import FleetmemError
+from fleetmem.node.journal.answers import Owner
+from fleetmem.node.limits import waiting_reason
+from fleetmem.node.meter.answers import Blame, Failure
 from fleetmem.node.meter.models import EMBED
+from fleetmem.node.meter.reuse import Reuse
 from fleetmem.node.meter.trace import Purpose
 from fleetmem.node.parts import Parts
 from fleetmem.node.runner_process import RunnerProcess
+from fleetmem.node.verdict import faulty_stages
 from fleetmem.node.window.steps import Window
-from fleetmem.protocol.spec import AgentSpec, Mode
+from fleetmem.protocol.spec import AgentSpec, Mode, namespace_name
 from fleetmem.protocol.windows import AgentDigest, Outcome, Step
 
 
@@ -28,15 +33,21 @@ async def digest(window: Window, timeout: float) -> None:
         await window.verify()
         window.note(outcome=Outcome.SKIPPED, reason=f"mode {spec.sidecar.mode} has no digest")
         return
-    due = await _agents_with_news(parts)
-    results: dict[str, AgentDigest] = {}
+    due, results = [], {}
+    for agent in await _agents_with_news(parts):
+        if limit := parts.courier.limits.holding(agent.name):
+            results[agent.name] = AgentDigest(
+                agent=agent.name, outcome=Outcome.SKIPPED, reason=waiting_reason(limit)
+            )
+        else:
+            due.append(agent)
     if due:
         # Verified first: on a graph or an embedder of the wrong shape, a digest is paid for and stores nothing.
         await window.verify()
         if failure := await parts.meter.models.probe(EMBED):
             raise FleetmemError(failure.reason)
         window.step(Step.WORK)
-        results = await _digest_all(window, due, timeout)
+        results |= await _digest_all(window, due, timeout)
         # The digest's runner has grown by gigabytes, which only its end gives back.
         await window.prepare()
         window.step(Step.START)
@@ -50,8 +61,10 @@ async def digest(window: Window, timeout: float) -> None:
     }
     agents = tuple((idle | results).values())
     for agent in due:
-        if results[agent.name].outcome is not Outcome.FAILED:
+        if results[agent.name].outcome not in (Outcome.FAILED, Outcome.SKIPPED):
             parts.journal.database.set_note(_mark(agent), _news(parts, agent))
+            # Only now: until the window's work was final, a roll-back could have asked for them again.
+            parts.journal.answers.discard(_owner(agent))
     outcome, reason = summarise(agents)
     window.note(agents=agents, outcome=outcome, reason=reason, ok=outcome is not Outcome.FAILED)
 
@@ -59,9 +72,10 @@ async def digest(window: Window, timeout: float) -> None:
 def summarise(agents: Sequence[AgentDigest]) -> tuple[Outcome, str | None]:
     if failed := [f"{agent.agent}: {agent.reason}" for agent in agents if agent.outcome is Outcome.FAILED]:
         return Outcome.FAILED, "; ".join(failed)
-    return Outcome.DIGESTED if any(
-        a.outcome is Outcome.DIGESTED for a in agents
-    ) else Outcome.NOTHING_TO_DO, None
+    waiting = "; ".join(dict.fromkeys(str(a.reason) for a in agents if a.outcome is Outcome.SKIPPED)) or None
+    if any(agent.outcome is Outcome.DIGESTED for agent in agents):
+        return Outcome.DIGESTED, waiting
+    return Outcome.SKIPPED if waiting else Outcome.NOTHING_TO_DO, waiting
 
 
 async def _take_snapshot(window: Window) -> None:
@@ -100,6 +114,10 @@ def _mark(agent: AgentSpec) -> str:
     return f"digested {agent.name}"
 
 
+def _owner(agent: AgentSpec) -> Owner:
+    return Owner(f"digest of {namespace_name(agent.user_id, agent.agent_id)}", agent.user_id)
+
+
 def _news(parts: Parts, agent: AgentSpec) -> str:
     """Differs from one digest to the next if the agent's memories or the host's settings do."""
     return f"{parts.journal.timeline.last_change(agent.user_id)} {parts.supervisor.applied.applied_at}"
@@ -119,10 +137,23 @@ async def _digest_all(window: Window, agents: Sequence[AgentSpec], timeout: floa
 
 async def _digest_one(parts: Parts, runner: RunnerProcess, agent: AgentSpec) -> AgentDigest:
     request = {"attempt_id": uuid.uuid4().hex, "user_id": agent.user_id, "agent_id": agent.agent_id}
-    with parts.meter.tracing(request["attempt_id"], Purpose.DIGEST, agent.name) as trace:
+    reuse = Reuse(parts.journal.answers, _owner(agent), parts.supervisor.applied.spec.sidecar)
+    refusals: list[Failure] = []
+
+    def over_limit() -> Failure | None:
+        if limit := parts.courier.limits.holding(agent.name):
+            refusals.append(Failure(Blame.OUTAGE, waiting_reason(limit)))
+        return refusals[0] if refusals else None
+
+    with parts.meter.tracing(request["attempt_id"], Purpose.DIGEST, agent.name, reuse) as trace:
+        trace.held_back = over_limit  # embeddings go on, or a schema that is paid for would get no vector
         reply = await runner.call("POST", "digest", request, timeout=None)
-    if trace.failure:
-        reply |= {"outcome": Outcome.FAILED, "reason": trace.failure.reason}
+    faulty = faulty_stages([reply["reason"] or ""])
+    if reply["outcome"] == Outcome.FAILED and (faulty or not trace.failure):
+        reuse.discard()
+    if trace.failure and not faulty:
+        waits = trace.failure in refusals
+        reply |= {"outcome": Outcome.SKIPPED if waits else Outcome.FAILED, "reason": trace.failure.reason}
     if reply["damaged"]:
         raise FleetmemError(
             f"{agent.name}: the digest left schemas that no search would find ({reply['reason']})"
