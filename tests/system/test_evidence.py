@@ -38,7 +38,7 @@ def test_a_lost_index_fails_its_check_and_is_rebuilt(make_fleet, tmp_path, versi
     fleet = make_fleet(version=version, mode="pro", hosts={"atlas": ["ops"]})
     fleet.run("apply")
     source = tmp_path / "facts.jsonl"
-    source.write_text("".join(json.dumps({"content": fact}) + "\n" for fact in FACTS))
+    source.write_text("".join(json.dumps({"content": fact, "layer": "l2_fact"}) + "\n" for fact in FACTS))
     fleet.run("migrate", source, "--from", "jsonl", "--agent", "ops")
     fleet.drain()
     assert recalled(fleet) == 10 and fleet.checks(expect=0)["index"]["status"] == "pass"
