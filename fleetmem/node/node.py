@@ -43,7 +43,7 @@ class Node:
         self._stopping = asyncio.Event()
         journal = Journal(layout.journal)
         self._keyring = Keyring(runtime_file(layout.root))
-        self._readings = Readings(journal, lambda: supervisor.applied.spec.sidecar.llm.price)
+        self._readings = Readings(journal, lambda: supervisor.applied.spec)
         meter = Meter(applied.spec.sidecar, self._keyring.get, self._readings)
         supervisor: Supervisor = Supervisor(layout, applied, journal, self._keyring, meter)
         courier = Courier(journal, supervisor, meter)

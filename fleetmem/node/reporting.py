@@ -97,6 +97,7 @@ class Reporter:
             llm=self._readings.llm,
             embedder=self._readings.embedder,
             outage=models.outage,
+            limits_reached=self._parts.courier.limits.reached(),
             thinks_anyway=models.thinks_anyway,
             last_cap_hit=self._parts.journal.history.last_cap_hit(),
         )

@@ -54,7 +54,7 @@ class Trials:
     async def run_when_due(self, is_free: Callable[[], bool]) -> None:
         while True:
             await asyncio.sleep(_LOOK_EVERY)
-            if not is_free() or self._parts.meter.models.outage:
+            if not is_free() or self._parts.meter.models.outage or self._parts.courier.limits.holding(None):
                 continue
             try:
                 await self._run_due()
