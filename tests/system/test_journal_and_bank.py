@@ -117,7 +117,7 @@ def test_what_was_imported_before_is_about_this_bank(fleet, tmp_path):
     assert migrate() == (0, {"already_stored": 1, "imported_before": 1})
 
     fleet.inventory["hosts"]["atlas"]["data_dir"] = str(tmp_path / "fresh")
-    fleet.run("apply", "--start-empty", "atlas")
+    fleet.run("apply", "--start-empty", "ops", "--start-empty", "main")
     fleet.run("backup")
     assert migrate() == (2, {}) and main.facts() == facts
 
