@@ -12,7 +12,6 @@ from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.entries import Entry
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.limits import Limits, limit_on, waiting_reason
-from fleetmem.node.meter.models import EMBED
 from fleetmem.node.meter.server import Meter
 from fleetmem.node.runner_process import RunnerError, RunnerProcess
 from fleetmem.node.setbacks import Setbacks
@@ -196,8 +195,11 @@ class Courier:
         setbacks = self._setbacks.setdefault(entry.id, Setbacks())
         try:
             try:
-                step = delivery.settle if entry.state is WriteState.DELIVERING else delivery.attempt
-                self._act_on(entry, await step(), delivery)
+                if entry.state is WriteState.DELIVERING:
+                    delivered = await delivery.settle()
+                else:
+                    delivered = await delivery.attempt(lambda: setbacks.stalled_long(time.monotonic()))
+                self._act_on(entry, delivered, delivery)
             except (RunnerError, JournalError):
                 raise
             except Exception as error:  # whatever it was, it is this write's alone
@@ -214,6 +216,7 @@ class Courier:
                 "cannot record write %s: %s", entry.id, error, exc_info=not isinstance(error, JournalError)
             )
             setbacks.due = time.monotonic() + _JOURNAL_RETRY
+            setbacks.alone = False  # it is settled as after a crash, but killed no runner
         finally:
             del self._in_flight[entry.lane]
             self.wake()
@@ -226,7 +229,7 @@ class Courier:
             setbacks.note_answers(len(delivery.reuse.used), delivery.reuse.paid)
         setbacks.note(ruling, now)
         spent, failed = ruling in (Ruling.RETRY, Ruling.PARK), ruling is not Ruling.COMMIT
-        if failed and not setbacks.exhausted(ruling, entry.attempts, now, at_embedder=failed_stage == EMBED):
+        if failed and not setbacks.exhausted(ruling, entry.attempts):
             logger.warning("write %s will be tried again: %s", entry.id, reason)
             self._queue.put_back(entry, reason, spent=spent)
             if failed_stage:

@@ -3,6 +3,7 @@
 import logging
 import time
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from fleetmem.node.journal.answers import Owner
@@ -11,6 +12,7 @@ from fleetmem.node.journal.entries import Entry
 from fleetmem.node.journal.imports import Portion
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.meter.answers import Blame
+from fleetmem.node.meter.models import EMBED
 from fleetmem.node.meter.reuse import Reuse
 from fleetmem.node.meter.server import Meter
 from fleetmem.node.meter.trace import Purpose, Trace
@@ -50,7 +52,7 @@ class Delivery:
         agent = spec.agent_in(entry.user_id, entry.agent_id)
         self.agent = agent.name if agent else None
 
-    async def attempt(self) -> Delivered:
+    async def attempt(self, stalled_long: Callable[[], bool]) -> Delivered:
         entry, sidecar, attempt_id = self._entry, self._spec.sidecar, uuid.uuid4().hex
         body = self._queue.body(entry)
         request = {
@@ -77,6 +79,8 @@ class Delivery:
         verdict = judge(
             entry, result, trace, deletions, sidecar.mode, gateway_works=await self._gateway_works(trace)
         )
+        if verdict.ruling is Ruling.STALL and stalled_long() and await self._text_is_at_fault(trace):
+            verdict = Verdict(Ruling.GIVE_UP, verdict.reason)
         if verdict.ruling is not Ruling.COMMIT:
             # If nothing else explains the failure, any of the answers may.
             for stage in faulty_stages(result.faults) or (() if trace.failure else (None,)):
@@ -122,6 +126,12 @@ class Delivery:
         if trace.failure is None or trace.failure.blame not in (Blame.UNCLEAR, Blame.REJECTED):
             return True
         return await self._meter.models.probe(str(trace.failed_stage)) is None
+
+    async def _text_is_at_fault(self, trace: Trace) -> bool:
+        if trace.failed_stage == EMBED:  # the probe was a text like any other
+            return True
+        prompt = trace.failed_prompt
+        return prompt is not None and await self._meter.models.takes_similar(prompt, trace)
 
     async def _conclude(self, attempt_id: str, how: str) -> None:
         await self._runner.call("POST", f"attempts/{attempt_id}/{how}", {}, timeout=_SETTLE_TIMEOUT)

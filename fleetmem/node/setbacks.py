@@ -8,8 +8,7 @@ from fleetmem.node.verdict import Ruling
 MOST_ATTEMPTS = 3
 MOST_STALLS = 20  # how often a write may break a gateway that answers other calls
 MOST_CRASHES = 8  # how often the runner may die with no other write in it
-# An embedder that takes other texts has no slow or busy days for one of them, so this comes sooner.
-_MOST_EMBEDDER_STALLS, _LONGEST_EMBEDDER_STALL = 3, 25.0
+_FEWEST_STALLS, _LONGEST_STALL = 2, 25.0  # so that the agent's next write waits less than a minute
 
 
 @dataclass
@@ -28,7 +27,8 @@ class Setbacks:
         """A write that gets further each time, as under a rate limit, starts afresh."""
         self.paid |= paid
         if answers > self.most_answers:
-            self.most_answers, self.count, self.stalls, self.stalled_since = answers, 0, 0, None
+            self.most_answers, self.stalled_since = answers, None
+            self.count = self.stalls = self.crashes = 0
 
     def note(self, ruling: Ruling, now: float) -> None:
         self.count += 1
@@ -41,17 +41,16 @@ class Setbacks:
             self.stalled_since = None
         self.due = now + backoff.delay(self.stalls if ruling is Ruling.STALL else self.count)
 
-    def exhausted(self, ruling: Ruling, attempts: int, now: float, *, at_embedder: bool) -> bool:
+    def stalled_long(self, now: float) -> bool:
+        """Whether one more stall is the last, if the write's own text is shown to be its cause."""
+        since = self.stalled_since
+        return since is not None and self.stalls >= _FEWEST_STALLS and now - since >= _LONGEST_STALL
+
+    def exhausted(self, ruling: Ruling, attempts: int) -> bool:
         """`attempts` counts those spent before this one."""
-        stalled_for = 0.0 if self.stalled_since is None else now - self.stalled_since
         return (
-            ruling is Ruling.PARK
+            ruling in (Ruling.PARK, Ruling.GIVE_UP)
             or (ruling is Ruling.RETRY and attempts + 1 >= MOST_ATTEMPTS)
             or self.crashes >= MOST_CRASHES
             or self.stalls >= MOST_STALLS
-            or (
-                at_embedder
-                and self.stalls >= _MOST_EMBEDDER_STALLS
-                and stalled_for >= _LONGEST_EMBEDDER_STALL
-            )
         )

@@ -36,6 +36,7 @@ class Ruling(Enum):
     COMMIT = auto()
     WAIT = auto()  # an outage, which costs the write nothing
     STALL = auto()  # as WAIT, but the write may be the cause
+    GIVE_UP = auto()  # a stall of which the write is the cause
     CRASH = auto()  # the runner died, and the write may be the cause
     RETRY = auto()  # the write's own failure, which costs it an attempt
     PARK = auto()  # another attempt would end the same way

@@ -181,9 +181,10 @@ def test_a_cut_prompt_waits_and_is_stored_once_the_context_is_raised(fleet, agen
 
 
 @pytest.mark.long
-def test_a_text_that_breaks_the_embedder_is_parked_after_a_few_tries(fleet, agent):
-    fleet.gateway.inject(faults.HttpStatus(500), "embed", when="zebra")
-    bad, good = agent.say("The zebra name is Stripes."), agent.say(NEW)
+@pytest.mark.parametrize("stage", ["embed", "extract"])
+def test_a_text_that_breaks_the_gateway_is_parked_after_a_few_tries(fleet, agent, stage):
+    fleet.gateway.inject(faults.HttpStatus(500), stage, when=f"zebra {stage}")
+    bad, good = agent.say(f"The zebra {stage} name is Stripes."), agent.say(NEW)
     assert (fleet.ended(bad).state, fleet.ended(good).state) == ("parked", "stored")
     assert sum(call.status == 500 for call in fleet.gateway.calls) <= 7
 

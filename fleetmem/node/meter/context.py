@@ -24,6 +24,7 @@ FIX = (
 # With the space before it, each is one token in every common tokenizer.
 _WORDS = "the and for are but not you all can had her was one our out day get has him his how new now old see"
 _USUAL_PROMPT = 5500  # tokens of an extraction, once an agent has a history
+_OPENING = 200  # characters
 _FRESH_WORDS = 48
 _SAME_COUNT = 8  # counts that differ by no more than this are the same
 _SMALLEST_CONTEXT = 256  # a lower count is no sign of a cut, but of a server that does not count
@@ -49,6 +50,14 @@ def is_round(count: int) -> bool:
 
 def usual_prompt() -> Messages:
     return [{"role": "user", "content": f"{_random_words(_USUAL_PROMPT)}\n\nSay ok."}]
+
+
+def without_memories(messages: Messages) -> Messages:
+    """A prompt of the same kind and size: the opening of its instructions, and random words for the rest."""
+    opening = str(messages[0].get("content"))[:_OPENING]
+    return [
+        {"role": "user", "content": f"{opening}\n\n{_random_words(min(estimate(messages), _USUAL_PROMPT))}"}
+    ]
 
 
 def _random_words(count: int) -> str:

@@ -19,7 +19,7 @@ from fleetmem.node.meter.answers import (
     read_answer,
     tokens_of,
 )
-from fleetmem.node.meter.context import ContextCheck, Messages, usual_prompt
+from fleetmem.node.meter.context import ContextCheck, Messages, usual_prompt, without_memories
 from fleetmem.node.meter.endpoint import Endpoint, Reply
 from fleetmem.node.meter.fitting import Limits, send_fitted
 from fleetmem.node.meter.quirks import with_thinking
@@ -164,6 +164,10 @@ class Models:
             endpoint.note_outage(result)
         return result
 
+    async def takes_similar(self, messages: Messages, trace: Trace) -> bool:
+        """Whether the gateway answers a prompt like this one. A busy one may take only short prompts."""
+        return not isinstance(await self._prompt_tokens(trace, without_memories(messages)), Failure)
+
     def expect_retry(self, stage: str, at: float) -> None:
         """A write will make this call again. A probe before it would take the one call that a rate limit admits."""
         endpoint = self.embedder if stage == EMBED else self.llm
@@ -203,6 +207,7 @@ class Models:
                 started = time.monotonic()
                 result = await self._send(self.llm, request, cap, trace)
                 if isinstance(result, Failure):
+                    trace.failed_prompt = None if result.fix else request["messages"]
                     return result
                 answer = read_answer(result.json, stage)
                 self._count(request, result, stage, trace, cut=answer is Answer.CUT)

@@ -11,7 +11,7 @@ from fleetmem.node.meter.answers import Tokens
 from fleetmem.node.meter.models import DEEP_LOOK, DEEP_LOOK_EMBED, EMBED
 from fleetmem.protocol.events import CapHit, EventBody, Usage
 from fleetmem.protocol.report import MeterFacts, Sighting
-from fleetmem.protocol.spec import HostSpec, Price, SidecarSpec
+from fleetmem.protocol.spec import HostSpec, SidecarSpec
 
 _NOTE = "sightings"
 logger = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ def cost_of(tokens: Tokens, sidecar: SidecarSpec, *, embeds: bool) -> float | No
 
 
 class Readings:
-    def __init__(self, journal: Journal, spec: Callable[[], HostSpec | Price | None]) -> None:
+    def __init__(self, journal: Journal, spec: Callable[[], HostSpec]) -> None:
         self._journal = journal
         self._usage: list[Usage] = []
         self._hits: list[EventBody] = []
@@ -40,19 +40,11 @@ class Readings:
 
     def counted(self, agent: str | None, stage: str, tokens: Tokens, *, cut: bool = False) -> None:
         spec, now, embeds = self._spec(), time.time(), stage in (EMBED, DEEP_LOOK_EMBED)
-        if isinstance(spec, HostSpec):
-            cost, timezone = cost_of(tokens, spec.sidecar, embeds=embeds), spec.timezone
-        else:
-            cost = (
-                (tokens.input * spec.input + tokens.output * spec.output) / 1e6
-                if spec and not embeds
-                else None
-            )
-            timezone = None
+        cost = cost_of(tokens, spec.sidecar, embeds=embeds)
         self._usage.append(
             Usage(
                 # Where a day begins within an hour, as in India, that hour is booked in two parts.
-                hour=max(now // 3600 * 3600, day_of(now, timezone)[0]),
+                hour=max(now // 3600 * 3600, day_of(now, spec.timezone)[0]),
                 agent=agent,
                 stage=DEEP_LOOK if stage == DEEP_LOOK_EMBED else stage,
                 calls=1,

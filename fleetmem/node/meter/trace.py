@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from fleetmem.node.meter.answers import Failure
+from fleetmem.node.meter.context import Messages
 
 
 class Purpose(Enum):
@@ -20,6 +21,8 @@ class Trace:
     stages: set[str] = field(default_factory=set)  # those that got a whole answer
     failure: Failure | None = None  # the first call that the meter gave up on
     failed_stage: str | None = None
+    # The prompt of that call, if the gateway broke on it for no known cause.
+    failed_prompt: Messages | None = field(default=None, repr=False)
     retry_seconds: float = 0.0  # spent on answers that were thrown away, and on trials
     # Asked before each paid chat call: why none may be made.
     held_back: Callable[[], Failure | None] = lambda: None

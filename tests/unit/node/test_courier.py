@@ -108,13 +108,13 @@ async def test_a_write_whose_text_cannot_be_read_is_parked(tmp_path):
         assert [await host.state(broken), await host.state(host.say("ops"))] == ["parked", "stored"]
 
 
-def test_a_text_that_breaks_the_embedder_is_given_up_within_a_minute_even_after_an_outage():
+def test_a_text_that_breaks_the_gateway_is_given_up_within_a_minute_even_after_an_outage():
     for seconds_per_attempt in (0.1, 9):
         setbacks, now = Setbacks(count=30), 0.0
         while True:
-            setbacks.note(Ruling.STALL, now := now + seconds_per_attempt)
-            if setbacks.exhausted(Ruling.STALL, 0, now, at_embedder=True):
+            if setbacks.stalled_long(now := now + seconds_per_attempt):
                 break
+            setbacks.note(Ruling.STALL, now)
             now = setbacks.due
         assert 25 < now < 50
 

@@ -16,7 +16,7 @@ from fleetmem.node.journal.journal import Journal
 from fleetmem.node.meter.readings import Readings
 from fleetmem.node.meter.reuse import Reuse
 from fleetmem.node.meter.server import Meter
-from fleetmem.node.meter.trace import Purpose
+from fleetmem.node.meter.trace import Purpose, Trace
 from fleetmem.protocol.writes import WriteKind
 from tests.support.reports import host_spec, observation
 
@@ -90,3 +90,12 @@ async def test_llm_warns_when_the_model_reasons_with_thinking_off(meter, gateway
     await meter.attempt()
     check = llm_check(meter.models)
     assert check.status == "warn" and "thinking.style" in check.fix
+
+
+@pytest.mark.parametrize(("breaks_on", "texts_fault"), [("zebra", True), ("Extract the facts.", False)])
+async def test_a_text_is_blamed_only_if_the_gateway_takes_a_prompt_like_it(
+    meter, gateway, breaks_on, texts_fault
+):
+    gateway.inject(faults.HttpStatus(500), when=breaks_on)
+    messages = [{"role": "user", "content": "Extract the facts. " * 100 + "The zebra is striped."}]
+    assert await meter.models.takes_similar(messages, Trace(Purpose.WRITE, "ops")) is texts_fault
