@@ -60,6 +60,8 @@ class Past(Wire):
     exits: tuple[tuple[float, str], ...] = ()
     searches_degraded: tuple[float, int] | None = None  # when the node started, and its count since
     failed_recalls: tuple[float, ...] = ()
+    last_refusal_at: float | None = None  # when the gate last turned a write away
+    refused_since_last_look: bool = False
     left_alone: bool = False  # when last reached, it was stopped by `down` or had never been applied
     troubled: bool = False  # at the last look, no runner served or the gateway was out
     troubled_at: float | None = None  # when writes last had to wait, for that or for a spend limit
@@ -88,7 +90,7 @@ def with_report(past: Past, report: NodeReport | None, limits: Thresholds, now: 
     troubled = report.state is not NodeState.SERVING or report.meter.outage is not None
     starting = is_starting(report)
     times = past.times.under(report.spec.sidecar.models_key)
-    hits = past.cap_hits
+    hits, refusals = past.cap_hits, report.journal.refusals
     # Searches that failed around an outage belong to that outage's alert.
     failed = 0 if troubled or past.troubled else _newly_degraded(past, report)
     recalls = (*past.failed_recalls, *[now] * min(failed, _MOST_REMEMBERED))
@@ -108,6 +110,8 @@ def with_report(past: Past, report: NodeReport | None, limits: Thresholds, now: 
                 for at in recalls[-_MOST_REMEMBERED:]
                 if abs(now - at) < limits.recall.within.total_seconds()
             ),
+            "last_refusal_at": refusals.last_at if refusals else past.last_refusal_at,
+            "refused_since_last_look": refusals is not None and refusals.last_at != past.last_refusal_at,
             "troubled": troubled,
             "troubled_at": now if troubled or report.meter.limits_reached else past.troubled_at,
             "starting_since": min(past.starting_since or now, now) if starting else None,

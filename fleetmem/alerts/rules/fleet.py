@@ -75,7 +75,7 @@ def controller_failing(reason: str) -> Finding:
     return Finding(
         name=Name.CONTROLLER_FAILING,
         severity=Severity.CRITICAL,
-        summary="The controller cannot work, so no alert is sent, no secret supplied and no digest started.",
+        summary="The controller cannot work, so alerts, secrets and digests cannot be relied on.",
         evidence=reason,
         fix="Mend what the evidence names, such as a full disk, then restart `fleetmem run`.",
     )

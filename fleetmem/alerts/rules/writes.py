@@ -121,6 +121,13 @@ def _backlog(sight: Sight, report: NodeReport) -> Iterator[Verdict]:
     if journal.refusing:
         summary = "The gate turns writes away, so they are being lost."
         yield sight.finding(Name.WRITES_BACKLOG, CRITICAL, summary, journal.refusing, fix, subject=REFUSED)
+    elif journal.refusals and past.refused_since_last_look:
+        summary = "The gate turned writes away, so they were lost. It has room again."
+        last = ago(journal.refusals.last_at, report.at)
+        evidence = f"{journal.refusals.count} since the node started, the last {last}."
+        yield sight.finding(
+            Name.WRITES_BACKLOG, CRITICAL, summary, evidence, fix, subject=REFUSED, certain=True
+        )
     if journal.oldest_queued_at is None or report.at - journal.oldest_queued_at < age:
         return
     if report.meter.limits_reached:  # they wait by design, and spend_limit_reached says so

@@ -1,5 +1,6 @@
 """An alert names the very thing that is wrong, and the way out of it."""
 
+from fleetmem.protocol.journal import Refusals
 from fleetmem.protocol.observation import LostRoot
 from fleetmem.protocol.writes import WriteSummary
 
@@ -23,3 +24,12 @@ def test_a_lost_root_is_told_with_the_way_back_also_by_a_controller_that_never_s
     assert sim.passes() == ["firing: sidecar_down on atlas"]
     assert sim.alert("sidecar_down").finding.fix == node.lost.fix
     assert sim.watcher.board.hosts[0].standing == "lost"
+
+
+def test_writes_that_were_turned_away_between_two_looks_are_told_once(simulate):
+    sim = simulate()
+    sim.nodes["atlas"].change("journal", refusals=Refusals(count=3, last_at=sim.now))
+    assert sim.passes(1) == ["firing: writes_backlog on atlas"]
+    assert sim.alert("writes_backlog").finding.evidence.startswith("3 since")
+    sim.restart()
+    assert sim.passes(3) == ["resolved: writes_backlog on atlas"]
