@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from fleetmem.checks.host import check_host
+from fleetmem.checks.journal import NEVER_LOST
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.protocol.observation import Observation, WayBack
 from fleetmem.protocol.report import NodeState
@@ -41,7 +42,8 @@ def faults(checks: Iterable[Check]) -> list[Check]:
 
 def regressions(sound: Collection[str], checks: Iterable[Check]) -> list[Check]:
     """The checks that were sound, and now fail or are unknown; those that fail come first."""
-    worse = [check for check in faults(checks) if _name(check) in sound]
+    # A lost journal is no change's doing, and going back to a node that cannot see the loss would hide it.
+    worse = [check for check in faults(checks) if _name(check) in sound and check.expected != NEVER_LOST]
     return sorted(worse, key=lambda check: check.status is not Status.FAIL)
 
 

@@ -144,9 +144,6 @@ class Supervisor:
     async def intruder(self) -> Obstacle | None:
         return await asyncio.to_thread(self.bank.intruder, self._own_pid)
 
-    def expect_memories(self, expected: bool) -> None:
-        """The holdings arm themselves."""
-
     def note_write(self) -> None:
         self.holdings.note_write(self.bank, self.applied.spec.sidecar)
 
