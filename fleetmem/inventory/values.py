@@ -87,8 +87,8 @@ def _url(text: str) -> str:
 def _not_azures_dated_api(text: str) -> str:
     if re.search(r"(?i)[?&]api-version\b|\.azure\.com/openai/deployments\b", text):
         raise ValueError(
-            "Azure's URLs with a deployment or an api-version cannot be used. Write https://RESOURCE.openai.azure.com/openai/v1, "
-            "and give the deployment's name as the model."
+            "Azure's URLs with a deployment or an api-version cannot be used. "
+            "Write https://RESOURCE.openai.azure.com/openai/v1, and give the deployment's name as the model."
         )
     return text
 

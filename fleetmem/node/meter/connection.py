@@ -103,6 +103,11 @@ class Connection:
             raise _UnusableSecretError(reference, "is missing, or holds a control character")
         return value
 
+    def _unreachable(self, cause: str) -> Failure:
+        if self._spec.proxy:
+            return Failure(Blame.OUTAGE, f"the proxy cannot be reached ({cause})", fix=self._check_proxy)
+        return Failure(Blame.OUTAGE, f"the gateway cannot be reached ({cause})")
+
     def _failure(self, error: Exception) -> Failure:
         """An error's own text would show the request's headers, or the proxy's password."""
         kind = type(error).__name__
@@ -117,13 +122,9 @@ class Connection:
             return Failure(Blame.OUTAGE, f"the gateway's TLS was refused ({kind})", fix=fix)
         if isinstance(error, aiohttp.ClientConnectorError):
             known = error.errno and error.errno > 0
-            cause = os.strerror(error.errno or 0) if known else "its name does not resolve"
-            if self._spec.proxy:
-                return Failure(Blame.OUTAGE, f"the proxy cannot be reached ({cause})", fix=self._check_proxy)
-            return Failure(Blame.OUTAGE, f"the gateway cannot be reached ({cause})")
+            return self._unreachable(os.strerror(error.errno or 0) if known else "its name does not resolve")
         if isinstance(error, aiohttp.ConnectionTimeoutError):
-            peer, fix = ("proxy", self._check_proxy) if self._spec.proxy else ("gateway", None)
-            return Failure(Blame.OUTAGE, f"the {peer} cannot be reached (connecting timed out)", fix=fix)
+            return self._unreachable("connecting timed out")
         if isinstance(error, TimeoutError):
             fix = f"If the model is only slow, raise {self._key}.timeout, which is {self._timeout:g}s."
             return Failure(Blame.UNCLEAR, "the gateway did not answer in time", fix=fix)

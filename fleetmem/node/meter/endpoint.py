@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -29,17 +29,10 @@ class Endpoint:
     def __init__(
         self,
         session: aiohttp.ClientSession,
-        sidecar: Any,
+        sidecar: SidecarSpec,
         kind: ModelKind,
-        secret: Any,
-        timeout: float | None = None,
+        secret: Callable[[str], str | None],
     ) -> None:
-        if isinstance(sidecar, str):  # until Models passes its spec
-            model = {"model": "", "base_url": sidecar, "api_key": "env:KEY", "timeout": timeout, "dims": 0}
-            sidecar = SidecarSpec.model_validate(
-                {"version": "", "mode": "pro", "llm": model, "embedder": model}
-            )
-            secret = (lambda key: lambda _: key())(secret)
         self._connection = Connection(session, sidecar, kind, secret)
         self._base_url = sidecar.model(kind).base_url
         self._kind = kind

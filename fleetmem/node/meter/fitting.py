@@ -50,11 +50,9 @@ class Limits:
         return limit.taken if limit.rules_out(len(text)) else len(text)
 
 
-async def send_fitted(
-    send: Send, request: Mapping[str, Any], limits: Limits | None = None
-) -> Reply | Failure:
+async def send_fitted(send: Send, request: Mapping[str, Any], limits: Limits) -> Reply | Failure:
     """A batch is split, and one text is shortened. Only its vector is: the bank gets the whole text."""
-    texts, limits = request.get("input"), limits or Limits()
+    texts = request.get("input")
     if not isinstance(texts, list) or not texts or not all(isinstance(text, str) for text in texts):
         return await send(request)
     if len(texts) == 1:

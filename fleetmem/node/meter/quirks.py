@@ -59,9 +59,7 @@ def learn(quirks: Quirks, sent: Mapping[str, Any], complaint: str) -> Quirks | N
 _SYNONYMS = {"dimensions": "|matryoshka"}
 
 
-def with_thinking(
-    request: Mapping[str, Any], thinking: bool | None, style: ThinkingStyle = ThinkingStyle.THINKING
-) -> dict[str, Any]:
+def with_thinking(request: Mapping[str, Any], thinking: bool | None, style: ThinkingStyle) -> dict[str, Any]:
     if thinking is None:
         return dict(request)
     switched = dict(request)

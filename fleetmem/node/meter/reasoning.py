@@ -31,7 +31,8 @@ def split_reasoning(text: str) -> Parts:
     """A tag inside a JSON value, or one that a sentence merely speaks of, belongs to the answer."""
     if not _ANY_TAG.search(text):
         return Parts(text)
-    answer, thoughts, kept_from, position = "", [], 0, 0
+    thoughts: list[str] = []
+    answer, kept_from, position = "", 0, 0
     while token := _TOKEN.search(text, position):
         before, position = answer + text[kept_from : token.start()], token.end()
         starts_line = not before.rpartition("\n")[2].strip()

@@ -2,11 +2,13 @@ from xml.etree import ElementTree
 
 import pytest
 
+from fleetmem.banks.bench_calls import run_calls
 from fleetmem.banks.bench_chart import draw_chart
 from fleetmem.banks.bench_configurations import from_file, from_flags
 from fleetmem.banks.bench_conversations import read_conversations
 from fleetmem.banks.bench_scores import score
 from fleetmem.banks.bench_trial import FailedCall, read_trial
+from fleetmem.demo.gateway import ScriptedGateway
 from fleetmem.errors import BadInputError
 from fleetmem.node.meter.answers import clean_content
 from fleetmem.protocol.spec import SidecarSpec
@@ -62,6 +64,23 @@ def test_the_hosts_headers_go_to_the_hosts_gateway_and_to_no_other(tmp_path):
     (tmp_path / "m.yaml").write_text(f"configurations: {{own: {{model: small}}, other: {other}}}")
     sent = [(one.sidecar.llm.headers, one.sidecar.env) for one in from_file(tmp_path / "m.yaml", HOST)]
     assert sent == [(HOST.llm.headers, HOST.env), ({}, {})]
+
+
+def test_calls_carry_the_hosts_headers_and_thinking_style_and_a_refused_key_is_given_up():
+    prompts = [{"messages": [{"role": "user", "content": "Say ok."}]}] * 4
+    with ScriptedGateway(keys=["good"]) as gateway:
+        llm = MODEL | {"base_url": gateway.url, "thinking": {"style": "reasoning_effort"}}
+        quick = from_flags([], [False], SidecarSpec.model_validate(HOST.model_dump() | {"llm": llm}))
+        made = [
+            run_calls(quick, {"env:K": key, "env:VK": "vk"}, prompts, 1, lambda _: None)[quick[0]]
+            for key in ("good", "bad")
+        ]
+    assert [[isinstance(one, FailedCall) for one in calls] for calls in made] == [[False] * 4, [True] * 3]
+    sent = {
+        (call.headers["x-vk"], call.headers["x-team"], call.body["reasoning_effort"])
+        for call in gateway.calls
+    }
+    assert sent == {("vk", "a", "none")}
 
 
 def test_a_cost_that_is_not_known_is_never_zero_nor_another_models():
