@@ -7,14 +7,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
 import urllib.request
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 from uv import find_uv_bin
 
 from tests.support.hermes import offline
+from tests.support.other_stores import serving_http
 from tests.support.tools import built_once, conda_environment, run_installer
 from tests.support.waiting import free_port, is_listening, wait_until
 
@@ -143,12 +143,5 @@ def _chat_model(facts):
             self.end_headers()
             self.wfile.write(json.dumps({"choices": [choice]}).encode())
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/v1"
-        finally:
-            server.shutdown()
+    with serving_http(Handler) as url:
+        yield f"{url}/v1"

@@ -106,12 +106,17 @@ def hindsight_server(items, key):
                 json.dumps({"items": items[offset : offset + 3], "total": len(items)}).encode()
             )
 
-        def log_message(self, *_):
-            pass
+    with serving_http(Handler) as url:
+        yield f"{url}/v1/default/banks/hermes"
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+
+@contextlib.contextmanager
+def serving_http(handler):
+    """Yields its URL, on loopback."""
+    quiet = type("Quiet", (handler,), {"log_message": lambda *_: None})
+    with ThreadingHTTPServer(("127.0.0.1", 0), quiet) as server:
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}/v1/default/banks/hermes"
+            yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
