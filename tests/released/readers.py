@@ -165,8 +165,8 @@ def probe_suite(release):
 
 
 def bench_config(release):
-    llm = load_inventory(release / "typed/inventory.yaml").hosts["atlas"].spec.sidecar.llm
-    return bench_configurations.from_file(release / "typed/bench.yaml", llm)
+    sidecar = load_inventory(release / "typed/inventory.yaml").hosts["atlas"].spec.sidecar
+    return bench_configurations.from_file(release / "typed/bench.yaml", sidecar)
 
 
 READERS = {
