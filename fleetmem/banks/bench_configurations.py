@@ -48,6 +48,7 @@ class Configuration:
     name: str
     model: str
     base_url: str
+    api_key: str  # a reference, never the key
     thinking: bool | None  # None leaves it to the model
     max_tokens: int
     price: Price | None
@@ -91,8 +92,7 @@ def _completed(name: str, keys: _Keys, host: SidecarSpec) -> Configuration:
     reached = llm.model_copy(update=own) if same_gateway else LlmSpec.model_validate(own)
     return Configuration(
         name=name,
-        model=model,
-        base_url=base_url,
+        **own,
         thinking=keys.thinking,
         max_tokens=keys.max_tokens or llm.min_output_tokens,
         price=Price(input=keys.price.input, output=keys.price.output) if keys.price else usual_price,

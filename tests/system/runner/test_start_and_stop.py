@@ -75,7 +75,7 @@ def test_it_connects_to_nothing_but_the_meter(new_runner, gateway, tmp_path):
 @pytest.mark.parametrize("mode", ["lite", "pro"])
 def test_the_other_modes_store_and_have_no_graph(new_runner, mode):
     runner = new_runner(mode=mode).start()
-    assert runner.store("The gate is green.")["changed"] == (mode == "pro")
+    assert runner.store("The gate is green.")["changed"]  # in lite mode, the raw text is the memory
     assert "The gate is green." in str(runner.search("What colour is the gate? Green?"))
     assert not any(runner.search("gate", agent="neighbour").values())
     facts = runner.call("GET", "/fleetmem/facts")
