@@ -170,9 +170,10 @@ def test_a_cut_prompt_waits_and_is_stored_once_the_context_is_raised(fleet, agen
     fleet.wait_for(lambda report: report.meter.outage, "the cut to be noticed")
     check = fleet.checks()["llm"]
     assert check["status"] == "fail" and "OLLAMA_CONTEXT_LENGTH" in check["fix"]
-    fleet.inventory["sidecar"]["intentions"] = 2
-    assert "OLLAMA_CONTEXT_LENGTH" in fleet.run("apply", "--yes", expect=1).text
-    del fleet.inventory["sidecar"]["intentions"]
+    fleet.inventory["sidecar"]["llm"]["max_output_tokens"] = 48000
+    assert "OLLAMA_CONTEXT_LENGTH" in fleet.run("apply", expect=1).text
+    del fleet.inventory["sidecar"]["llm"]["max_output_tokens"]
+    fleet.save()
     assert fleet.write(acknowledged).attempts == 0 and len(paid(fleet, "extract")) == 1
 
     fleet.gateway.heal()

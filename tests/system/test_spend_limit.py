@@ -34,7 +34,7 @@ def test_beyond_its_limit_an_agents_writes_and_digest_wait_and_nothing_else_does
     assert digests["ops"].outcome == "skipped" and not fleet.gateway.calls_to("digest")
 
     fleet.inventory["agents"]["ops"]["spend_limit"] = 5
-    fleet.run("apply", "--yes")
+    fleet.run("apply")
     assert fleet.ended(waiting).state == "stored"
 
 
@@ -48,13 +48,13 @@ def test_a_digest_stops_at_the_limit_and_goes_on_later_without_paying_again(make
         fleet.agent("ops").store(" ".join(topic_facts(topic, 5)))
     spent = sum(row.cost for row in fleet.link().call(GetUsage()).rows)
     fleet.inventory["hosts"]["atlas"]["spend_limit"] = spent + 0.0001
-    fleet.run("apply", "--yes")
+    fleet.run("apply")
     fleet.run("digest")
     last = fleet.report().last_digest
     assert last.ok and "spend limit" in last.reason and len(fleet.gateway.calls_to("digest")) == 1
 
     fleet.inventory["hosts"]["atlas"]["spend_limit"] = 100
-    fleet.run("apply", "--yes")
+    fleet.run("apply")
     fleet.run("digest")
     assert sum(count.schemas for count in fleet.report().runner.graph.schemas) >= 3
     assert len(fleet.gateway.calls_to("digest")) == (1 if version == "1.2.21" else 3)
