@@ -11,16 +11,16 @@ from dataclasses import asdict
 
 from benchmarks.figures import Figure, table
 
-PATIENCE = 20 * 60
+TIMEOUT = 20 * 60
 
 
-def run_all(modules, patience=PATIENCE):
+def run_all(modules, timeout=TIMEOUT):
     """Prints the table, and returns the names of those that did not finish."""
     rows, broken, started = [], [], time.monotonic()
     for module in modules:
         name, began = module.rpartition(".")[2], time.monotonic()
         print(f"\n== {name}", flush=True)
-        figures, trouble = _in_own_process(module, patience)
+        figures, trouble = _in_own_process(module, timeout)
         print(f"({time.monotonic() - began:.0f} s)", flush=True)
         rows += [(name, figure) for figure in figures]
         if trouble:
@@ -33,14 +33,14 @@ def run_all(modules, patience=PATIENCE):
     return broken
 
 
-def _in_own_process(module, patience):
+def _in_own_process(module, timeout):
     """The figures that it gave, and why it did not finish, if it did not."""
     with tempfile.NamedTemporaryFile("r") as file:
         with subprocess.Popen([sys.executable, "-m", "benchmarks.suite", module, file.name]) as process:
             try:
-                trouble = process.wait(patience) and f"it ended with status {process.returncode}"
+                trouble = process.wait(timeout) and f"it ended with status {process.returncode}"
             except subprocess.TimeoutExpired:
-                trouble = f"it was stopped after {patience:g} s"
+                trouble = f"it was stopped after {timeout:g} s"
                 _stop(process)
         figures = [Figure(**json.loads(line)) for line in file]
     return figures, trouble or (None if figures else "it gave no figure")

@@ -12,9 +12,9 @@ from pathlib import Path
 from benchmarks.figures import Figure
 from fleetmem.alerts import notifiers
 from fleetmem.alerts.messages import trial
+from fleetmem.daemon.loop import Loop
 from fleetmem.protocol.events import CapHit
 from fleetmem.protocol.report import GraphFacts, NodeState
-from fleetmem.watch.loop import Loop
 from tests.support.ntfy import Ntfy
 from tests.support.simulation import KEY, Simulation
 from tests.support.waiting import wait_until
@@ -72,11 +72,11 @@ def _time_to_message(folder, ntfy, alert, cause):
     folder.mkdir()
     policies = {"alerts": {"interval": f"{INTERVAL}s"}, "digest": {"schedule": "0 0 29 2 *"}}
     sim = Simulation(folder, notify=[ntfy.url(folder.name)], clock=time.time, **policies)
-    loop = Loop(sim.watcher)
+    loop = Loop(sim.daemon)
     watching = threading.Thread(target=loop.run)
     watching.start()
     try:
-        wait_until(lambda: sim.watcher.board.at, "the first pass")
+        wait_until(lambda: sim.daemon.fleet_view.at, "the first pass")
         started = time.monotonic()
         cause(sim.nodes["atlas"])
         wait_until(

@@ -14,7 +14,7 @@ from datetime import date
 from pathlib import Path
 
 from benchmarks.figures import Figure
-from fleetmem.controller.transport import LocalTransport
+from fleetmem.controller.transport.base import LocalTransport
 from fleetmem.wiki.check import check_vault, read_vault
 from fleetmem.wiki.record import RawRecord
 

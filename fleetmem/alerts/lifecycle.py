@@ -45,7 +45,7 @@ class Notice:
 
 
 @dataclass(frozen=True)
-class Manners:
+class NotificationPolicy:
     debounce: float
     remind: float
 
@@ -55,7 +55,7 @@ def advance(
     findings: Iterable[Finding],
     blind_spots: Sequence[BlindSpot],
     silences: Sequence[Silence],
-    manners: Manners,
+    notification: NotificationPolicy,
     now: float,
 ) -> tuple[list[Alert], list[Notice]]:
     """The alerts after one pass, and what to tell the user."""
@@ -66,25 +66,25 @@ def advance(
     for alert in alerts:
         alert = _not_after(alert, now)
         if finding := found.pop(alert.finding.key, None):
-            live.append(_confirmed(alert, finding, manners, now))
+            live.append(_confirmed(alert, finding, notification, now))
         elif any(spot.covers(alert.finding) for spot in blind_spots):
             live.append(alert)
             unseen.add(alert.finding.key)
         elif alert.firing:
             clear_since = now if alert.clear_since is None else alert.clear_since
-            if now - clear_since < manners.debounce:
+            if now - clear_since < notification.debounce:
                 live.append(alert.model_copy(update={"clear_since": clear_since}))
             elif alert.announced:  # whatever mutes it now: the user was told, and is waiting
                 notices.append(Notice(NoticeKind.RESOLVED, alert))
     for finding in found.values():
         since = now if finding.began is None else min(finding.began, now)
-        live.append(_confirmed(Alert(finding=finding, since=since), finding, manners, now))
+        live.append(_confirmed(Alert(finding=finding, since=since), finding, notification, now))
 
     causes = [alert.finding for alert in live if alert.finding.name in EFFECTS]
     after = []
     for alert in sorted(live, key=lambda alert: alert.finding.rank):
         alert = alert.model_copy(update={"muted_by": _muted_by(alert.finding, causes, silences, now)})
-        if alert.finding.key not in unseen and (kind := _owed(alert, manners, now)):
+        if alert.finding.key not in unseen and (kind := _owed(alert, notification, now)):
             told = Severity.CRITICAL if alert.announced is Severity.CRITICAL else alert.finding.severity
             alert = alert.model_copy(update={"announced": told, "announced_at": now})
             notices.append(Notice(kind, alert))
@@ -92,10 +92,10 @@ def advance(
     return after, notices
 
 
-def second_look_at(alerts: Iterable[Alert], manners: Manners, now: float) -> float | None:
+def second_look_at(alerts: Iterable[Alert], notification: NotificationPolicy, now: float) -> float | None:
     """When the first alert that waits could fire or resolve, so that it need not wait a whole interval."""
     waiting = (alert.clear_since if alert.firing else alert.since for alert in alerts)
-    moments = (start + manners.debounce for start in waiting if start is not None)
+    moments = (start + notification.debounce for start in waiting if start is not None)
     return min((moment for moment in moments if moment > now), default=None)
 
 
@@ -106,8 +106,8 @@ def _not_after(alert: Alert, now: float) -> Alert:
     return alert.model_copy(update=ahead) if ahead else alert
 
 
-def _confirmed(alert: Alert, finding: Finding, manners: Manners, now: float) -> Alert:
-    firing = alert.firing or finding.certain or now - alert.since >= manners.debounce
+def _confirmed(alert: Alert, finding: Finding, notification: NotificationPolicy, now: float) -> Alert:
+    firing = alert.firing or finding.certain or now - alert.since >= notification.debounce
     return alert.model_copy(update={"finding": finding, "firing": firing, "clear_since": None})
 
 
@@ -127,10 +127,10 @@ def _muted_by(
     return finding.excuse if silence is None else f"silence {silence.id}"
 
 
-def _owed(alert: Alert, manners: Manners, now: float) -> NoticeKind | None:
+def _owed(alert: Alert, notification: NotificationPolicy, now: float) -> NoticeKind | None:
     if not alert.firing or alert.muted_by or alert.clear_since is not None:
         return None
     worsened = alert.announced is Severity.WARNING and alert.finding.severity is Severity.CRITICAL
     if alert.announced is None or worsened:
         return NoticeKind.FIRING
-    return NoticeKind.REMINDER if now - alert.announced_at >= manners.remind else None
+    return NoticeKind.REMINDER if now - alert.announced_at >= notification.remind else None

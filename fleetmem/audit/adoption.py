@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from ruamel.yaml import YAML
 
-from fleetmem.audit.case import Case
+from fleetmem.audit.sidecar import AuditedSidecar
 from fleetmem.audit.sidecar_entry import sidecar_entry
 from fleetmem.audit.survey import DEFAULT_AGENT, HermesProfile, Survey
 from fleetmem.audit.verdicts import check_case
@@ -66,7 +66,7 @@ def adopt(survey: Survey, target: str | None, whole_host: bool) -> Adoption:
     sidecars = [sidecar for sidecar in survey.sidecars if sidecar.address]
     for sidecar in sidecars:
         name = _unused(f"{machine}-{sidecar.port}" if len(sidecars) > 1 else machine, adoption.hosts)
-        case = Case(name, survey.now, sidecar, survey.profiles_of(sidecar))
+        case = AuditedSidecar(name, survey.now, sidecar, survey.profiles_of(sidecar))
         _adopt_host(adoption, case, survey, target, is_alone=len(sidecars) == 1)
         _adopt_agents(adoption, case)
     adoption.notes += [f"Left out, {each}: {each.obstacle}." for each in survey.unseen]
@@ -79,7 +79,9 @@ def adopt(survey: Survey, target: str | None, whole_host: bool) -> Adoption:
     return adoption
 
 
-def _adopt_host(adoption: Adoption, case: Case, survey: Survey, target: str | None, is_alone: bool) -> None:
+def _adopt_host(
+    adoption: Adoption, case: AuditedSidecar, survey: Survey, target: str | None, is_alone: bool
+) -> None:
     name, sidecar = case.host, case.sidecar
     host: dict[str, Any] = {"ssh": target} if target else {}
     if obstacle := _why_unmanaged(case, survey.login):
@@ -107,7 +109,7 @@ def _adopt_host(adoption: Adoption, case: Case, survey: Survey, target: str | No
     adoption.notes += [note if note.startswith("  ") else f"{name}: {note}" for note in notes]
 
 
-def _why_unmanaged(case: Case, login: str) -> str | None:
+def _why_unmanaged(case: AuditedSidecar, login: str) -> str | None:
     settings, sidecar = case.settings, case.sidecar
     cache = sidecar.variables.values.get("MEMORY_CACHE_BACKEND", "sqlite")
     graph = settings.graph_store if settings.mode.value == "ultra" else "kuzu"
@@ -123,7 +125,7 @@ def _why_unmanaged(case: Case, login: str) -> str | None:
     return None
 
 
-def _adopt_agents(adoption: Adoption, case: Case) -> None:
+def _adopt_agents(adoption: Adoption, case: AuditedSidecar) -> None:
     taken: list[tuple[str, str]] = []
 
     def add(name: str, user_id: str, agent_id: str, profile: HermesProfile | None = None) -> None:

@@ -20,7 +20,7 @@ class Origin(StrEnum):
 
 
 @dataclass(frozen=True)
-class Setting:
+class FoundSetting:
     """`value` is None only if it is hidden."""
 
     value: str | None
@@ -37,17 +37,17 @@ class Setting:
 
 
 @dataclass(frozen=True)
-class Endpoint:
-    model: Setting
-    url: Setting
+class ModelSettings:
+    model: FoundSetting
+    url: FoundSetting
     key: int | None  # Equal for equal keys; 0 for none, and None if that is not known.
 
 
 @dataclass(frozen=True)
-class Effective:
-    mode: Setting
-    llm: Endpoint
-    embedder: Endpoint
+class SidecarSettings:
+    mode: FoundSetting
+    llm: ModelSettings
+    embedder: ModelSettings
     dims: int | None
     collection: str | None  # Without the width that Hy-Memory appends.
     vector_store: str
@@ -58,19 +58,19 @@ class Effective:
         return None if None in (self.collection, self.dims) else f"{self.collection}_{self.dims}"
 
 
-def effective_settings(sidecar: Sidecar) -> Effective:
+def effective_settings(sidecar: Sidecar) -> SidecarSettings:
     variables, log = sidecar.variables, sidecar.log
     sees_all = sidecar.is_stock_server and not sidecar.dotenv_changed
 
-    def setting(names: tuple[str, ...], default: str, logged: str | None = None) -> Setting:
+    def setting(names: tuple[str, ...], default: str, logged: str | None = None) -> FoundSetting:
         name = next((name for name in names if name in variables.values | variables.withheld), None)
         if logged and (name or logged != default):
-            return Setting(logged, Origin.LOG, names[0])
+            return FoundSetting(logged, Origin.LOG, names[0])
         if name and name in variables.values:
-            return Setting(variables.values[name], Origin.VARIABLE, name)
+            return FoundSetting(variables.values[name], Origin.VARIABLE, name)
         if name is None and (sees_all or logged):
-            return Setting(default, Origin.DEFAULT, names[0])
-        return Setting(None, Origin.HIDDEN, name or names[0])
+            return FoundSetting(default, Origin.DEFAULT, names[0])
+        return FoundSetting(None, Origin.HIDDEN, name or names[0])
 
     def key(names: tuple[str, ...]) -> int | None:
         return next(
@@ -80,12 +80,12 @@ def effective_settings(sidecar: Sidecar) -> Effective:
 
     logged_name, _, logged_dims = (log.collection or "").rpartition("_")
     dims = setting(("MEMORY_EMBEDDING_DIMS",), "1536", logged_dims).value
-    return Effective(
+    return SidecarSettings(
         mode=setting(("MEMORY_MODE",), "pro", log.mode),
-        llm=Endpoint(
+        llm=ModelSettings(
             setting(("MEMORY_LLM_MODEL",), "gpt-4.1-nano"), setting(LLM_URLS, OPENAI_URL), key(LLM_KEYS)
         ),
-        embedder=Endpoint(
+        embedder=ModelSettings(
             setting(("MEMORY_EMBEDDER_MODEL",), "text-embedding-3-small", log.embedder),
             setting(EMBEDDER_URLS, OPENAI_URL),
             key(EMBEDDER_KEYS),

@@ -2,16 +2,16 @@
 
 import ipaddress
 
-from fleetmem.audit.case import TAKE_OVER, Case
-from fleetmem.audit.effective import Endpoint, Origin
-from fleetmem.audit.survey import KeeperKind
+from fleetmem.audit.effective import ModelSettings, Origin
+from fleetmem.audit.sidecar import TAKE_OVER, AuditedSidecar
+from fleetmem.audit.survey import OwnerKind
 from fleetmem.checks.verdict import Check
 from fleetmem.protocol.spec import EmbedderSpec, LlmSpec
 
 TESTED_VERSIONS = ("1.2.21", "2.0.6")
 
 
-def check_sidecar(case: Case) -> Check:
+def check_sidecar(case: AuditedSidecar) -> Check:
     sidecar = case.sidecar
     it = case.about("sidecar", f"answering on port {sidecar.port}")
     if sidecar.silence:
@@ -23,7 +23,7 @@ def check_sidecar(case: Case) -> Check:
     )
 
 
-def check_version(case: Case) -> Check:
+def check_version(case: AuditedSidecar) -> Check:
     version, wanted = case.sidecar.version, case.wanted and case.wanted.version
     it = case.about("version", wanted or " or ".join(TESTED_VERSIONS))
     if version is None:
@@ -35,7 +35,7 @@ def check_version(case: Case) -> Check:
     return it.passed(version, "/info")
 
 
-def check_secrets(case: Case) -> Check:
+def check_secrets(case: AuditedSidecar) -> Check:
     settings = case.settings
     keys = {"MEMORY_EMBEDDER_API_KEY": settings.embedder.key}
     if settings.mode.value != "lite":
@@ -50,7 +50,7 @@ def check_secrets(case: Case) -> Check:
     return it.passed("the keys are set", evidence)
 
 
-def check_mode(case: Case) -> Check:
+def check_mode(case: AuditedSidecar) -> Check:
     mode = case.settings.mode
     asked = {f"the profile {profile.name}": profile.mode for profile in case.profiles if profile.mode}
     if own := case.sidecar.variables.values.get("HY_MEMORY_MODE"):
@@ -72,19 +72,21 @@ def check_mode(case: Case) -> Check:
     return case.about("mode", mode.value).passed(mode.value, mode.evidence)
 
 
-def check_llm(case: Case) -> Check:
+def check_llm(case: AuditedSidecar) -> Check:
     if case.settings.mode.value == "lite":
         return case.about("llm", "none in lite mode").passed("not used", case.settings.mode.evidence)
     return _check_endpoint(case, "llm", case.settings.llm, case.wanted.llm if case.wanted else None)
 
 
-def check_embedder(case: Case) -> Check:
+def check_embedder(case: AuditedSidecar) -> Check:
     return _check_endpoint(
         case, "embedder", case.settings.embedder, case.wanted.embedder if case.wanted else None
     )
 
 
-def _check_endpoint(case: Case, name: str, seen: Endpoint, wanted: LlmSpec | EmbedderSpec | None) -> Check:
+def _check_endpoint(
+    case: AuditedSidecar, name: str, seen: ModelSettings, wanted: LlmSpec | EmbedderSpec | None
+) -> Check:
     model, url = seen.model, seen.url
     it = case.about(name, f"{wanted.model} at {wanted.base_url}" if wanted else "a model that was chosen")
     if model.value is None or (wanted and url.value is None):
@@ -103,7 +105,7 @@ def _check_endpoint(case: Case, name: str, seen: Endpoint, wanted: LlmSpec | Emb
     return it.passed(actual, evidence)
 
 
-def check_listener(case: Case) -> Check:
+def check_listener(case: AuditedSidecar) -> Check:
     address, it = case.sidecar.address, case.about("listener", "loopback only")
     if address is None:
         return it.unknown("it does not listen")
@@ -113,9 +115,9 @@ def check_listener(case: Case) -> Check:
     return it.warned(actual, "/proc/net/tcp; the API has no login", "Restart it with --host 127.0.0.1.")
 
 
-def check_service(case: Case) -> Check:
+def check_service(case: AuditedSidecar) -> Check:
     keeper, it = case.sidecar.keeper, case.about("service", "started again after a crash or a reboot")
     evidence = "its cgroup, cron's tables and systemd's timers"
-    if keeper.kind is KeeperKind.PROCESS:
+    if keeper.kind is OwnerKind.PROCESS:
         return it.warned("no unit or cron line starts it", evidence, f"Give it a unit, or {TAKE_OVER}.")
     return it.passed(f"started by {keeper.name}", evidence)

@@ -1,6 +1,6 @@
 """A stock sidecar answers a failed search with an empty list, so the verdict on its searches rests on its log."""
 
-from fleetmem.audit.case import Case
+from fleetmem.audit.sidecar import AuditedSidecar
 from fleetmem.checks.verdict import Check
 from fleetmem.wording import counted
 
@@ -9,7 +9,7 @@ _LOG = "hy_memory.log"
 _READ_THE_LOG = f"Look for `failed` in {_LOG}: the line names the cause, in the store or the embedder."
 
 
-def check_index(case: Case) -> Check:
+def check_index(case: AuditedSidecar) -> Check:
     sidecar, searches = case.sidecar, case.sidecar.log.searches
     it = case.about("index", "searches find what is stored")
     cannot_search = case.settings.vector_store == "faiss" and sidecar.version == "1.2.21"

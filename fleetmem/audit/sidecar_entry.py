@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from fleetmem.audit import effective
-from fleetmem.audit.case import Case
+from fleetmem.audit.sidecar import AuditedSidecar
 from fleetmem.audit.survey import Variables
 from fleetmem.inventory.gateway_values import header_problem
 from fleetmem.inventory.sidecar_env import EnvName, EnvValue, env_problem
@@ -28,7 +28,7 @@ _HEADERS = {"llm": "MEMORY_LLM_EXTRA_HEADERS", "embedder": "MEMORY_EMBEDDER_EXTR
 _THINKING_MODELS = re.compile("kimi|deepseek|qwen|hy3|hunyuan", re.IGNORECASE)
 
 
-def sidecar_entry(case: Case, key_prefix: str) -> tuple[dict[str, Any], list[str]]:
+def sidecar_entry(case: AuditedSidecar, key_prefix: str) -> tuple[dict[str, Any], list[str]]:
     """The keys, and notes on what they leave out. Secret references start with `env:` and the prefix."""
     settings, variables = case.settings, case.sidecar.variables
     llm, embedder = settings.llm, settings.embedder
@@ -111,7 +111,7 @@ def _longer_timeouts(values: dict[str, str]) -> dict[str, str]:
     }
 
 
-def _caps(case: Case) -> dict[str, int]:
+def _caps(case: AuditedSidecar) -> dict[str, int]:
     """fleetmem must not lower a cap that the user has raised."""
     own, defaults = case.sidecar.variables.values.get("MEMORY_AGENT_MAX_TOKENS", ""), LlmKeys()
     cap = max(int(own) if own.isdecimal() else 0, case.sidecar.cap_override or 0)
@@ -120,7 +120,7 @@ def _caps(case: Case) -> dict[str, int]:
     return {"min_output_tokens": cap, "max_output_tokens": max(cap, defaults.max_output_tokens)}
 
 
-def _thinking(case: Case) -> dict[str, Any]:
+def _thinking(case: AuditedSidecar) -> dict[str, Any]:
     mode = case.sidecar.variables.values.get("HY_MEMORY_THINKING_MODE")
     if not mode or not _THINKING_MODELS.search(case.settings.llm.model.value or ""):
         return {}  # The stock server ignores the variable for other models.

@@ -2,15 +2,15 @@
 
 from collections import Counter, defaultdict
 
-from fleetmem.audit.case import TAKE_OVER, Case
-from fleetmem.audit.survey import DEFAULT_AGENT, Collection
+from fleetmem.audit.sidecar import TAKE_OVER, AuditedSidecar
+from fleetmem.audit.survey import DEFAULT_AGENT, FoundCollection
 from fleetmem.checks.verdict import Check
 from fleetmem.wording import counted
 
 _CENSUS = "chroma.sqlite3"
 
 
-def check_collection(case: Case) -> Check:
+def check_collection(case: AuditedSidecar) -> Check:
     name, wanted = case.settings.chroma_collection, case.wanted and case.wanted.chroma_collection
     it = case.about("collection", wanted or "every memory in the collection in use")
     restart = "Restart it with the MEMORY_COLLECTION_NAME, MEMORY_EMBEDDING_DIMS and embedder that made"
@@ -31,7 +31,7 @@ def check_collection(case: Case) -> Check:
     return it.warned(actual, _CENSUS, f"Nothing, if those were copied over. Else: {fix}")
 
 
-def check_dims(case: Case) -> Check:
+def check_dims(case: AuditedSidecar) -> Check:
     sidecar, pipeline = case.sidecar, case.sidecar.pipeline
     embedded_since_start = (pipeline.embedded_at or 0) >= sidecar.started_at
     configured = {
@@ -67,7 +67,7 @@ def check_dims(case: Case) -> Check:
     return it.passed(str(case.settings.dims), "they agree: " + ", ".join(widths))
 
 
-def check_graph(case: Case) -> Check:
+def check_graph(case: AuditedSidecar) -> Check:
     sidecar, settings = case.sidecar, case.settings
     it = case.about("graph", "open, and fit for this version")
     if settings.mode.value != "ultra" and not sidecar.graph_open:
@@ -88,7 +88,7 @@ def check_graph(case: Case) -> Check:
     return it.passed("open in the sidecar", "its open files and its log")
 
 
-def check_namespace(case: Case) -> Check:
+def check_namespace(case: AuditedSidecar) -> Check:
     it = case.about("namespace", "every memory where an agent looks")
     if case.blindness:
         return it.unknown(case.blindness)
@@ -106,7 +106,7 @@ def check_namespace(case: Case) -> Check:
     return it.passed(sizes or "no memories yet", _CENSUS)
 
 
-def check_isolation(case: Case) -> Check:
+def check_isolation(case: AuditedSidecar) -> Check:
     it = case.about("isolation", "each agent has a user id of its own")
     claims = Counter((profile.user_id, profile.agent_id) for profile in case.profiles if profile.user_id)
     if twins := [
@@ -134,5 +134,5 @@ def check_isolation(case: Case) -> Check:
     return it.unknown(case.blindness) if case.blindness else it.passed("no user id is shared", _CENSUS)
 
 
-def _size(collection: Collection) -> int:
+def _size(collection: FoundCollection) -> int:
     return sum(namespace.memories for namespace in collection.namespaces)

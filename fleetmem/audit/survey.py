@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from fleetmem.controller.transport import LocalTransport, Transport
+from fleetmem.controller.transport.base import LocalTransport, Transport
 from fleetmem.protocol.observation import Process
 from fleetmem.protocol.wire import Wire
 
@@ -10,13 +10,13 @@ DEFAULT_AGENT = "default_agent"
 _TIMEOUT = 120
 
 
-class KeeperKind(StrEnum):
+class OwnerKind(StrEnum):
     SYSTEMD = "systemd"
     CRON = "cron"
     PROCESS = "process"
 
 
-class Job(Wire):
+class ScheduledJob(Wire):
     """A cron line, a timer or a job of Hermes's."""
 
     name: str
@@ -25,13 +25,13 @@ class Job(Wire):
     calls_added_route: bool = False  # one that was patched into the stock server
 
 
-class Keeper(Process):
+class ProcessOwner(Process):
     """What keeps a process running. `stop` holds the commands that end it for good, in order."""
 
-    kind: KeeperKind
+    kind: OwnerKind
     name: str
     stop: tuple[str, ...]
-    jobs: tuple[Job, ...] = ()
+    jobs: tuple[ScheduledJob, ...] = ()
 
     @property
     def notes_on_added_routes(self) -> list[str]:
@@ -94,14 +94,14 @@ class Namespace(Ids):
     raw: int = 0
 
 
-class Collection(Wire):
+class FoundCollection(Wire):
     name: str
     dims: int | None
     namespaces: tuple[Namespace, ...] = ()
 
 
 class Census(Wire):
-    collections: tuple[Collection, ...] = ()
+    collections: tuple[FoundCollection, ...] = ()
     error: str | None = None
 
 
@@ -151,7 +151,7 @@ class Sidecar(Process):
     graph_open: bool = False
     graph_dims: int | None = None
     pipeline: Pipeline
-    keeper: Keeper
+    keeper: ProcessOwner
 
 
 class Unseen(Process):
@@ -194,11 +194,11 @@ class Survey(Wire):
 def transport_to(target: str | None) -> Transport:
     if target is None:
         return LocalTransport()
-    from fleetmem.controller.ssh import SshTransport
+    from fleetmem.controller.transport.ssh import SshTransport
 
     return SshTransport(target)
 
 
 def take_survey(transport: Transport, port: int | None, data_dir: str | None = None) -> Survey:
     arguments = {"port": port, "data_dir": data_dir}
-    return Survey.model_validate(transport.errand("audit_survey.survey", arguments, _TIMEOUT))
+    return Survey.model_validate(transport.run("audit.survey.survey", arguments, _TIMEOUT))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from fleetmem.audit.survey import take_survey
 from fleetmem.audit.verdicts import check_survey
 from fleetmem.checks.verdict import Check
-from fleetmem.controller.transport import Transport
+from fleetmem.controller.transport.base import Transport
 from fleetmem.inventory.model import Agent, Host
 
 

@@ -1,7 +1,7 @@
 """Every check of a survey."""
 
 from fleetmem.audit import process_checks, search_checks, store_checks, write_checks
-from fleetmem.audit.case import TAKE_OVER, Case
+from fleetmem.audit.sidecar import TAKE_OVER, AuditedSidecar
 from fleetmem.audit.survey import Survey
 from fleetmem.checks.subject import Verdicts
 from fleetmem.checks.verdict import Check
@@ -28,7 +28,7 @@ _CHECKS = (
 )
 
 
-def check_case(case: Case) -> list[Check]:
+def check_case(case: AuditedSidecar) -> list[Check]:
     # One that has not got as far as listening has no stores open, and nothing can be said of them.
     if case.sidecar.address is None:
         return [process_checks.check_sidecar(case)]
@@ -51,7 +51,9 @@ def check_survey(
     checks = []
     for sidecar in survey.sidecars:
         checks += check_case(
-            Case(name(sidecar.port), survey.now, sidecar, survey.profiles_of(sidecar), wanted, agents)
+            AuditedSidecar(
+                name(sidecar.port), survey.now, sidecar, survey.profiles_of(sidecar), wanted, agents
+            )
         )
     for unseen in survey.unseen:
         it = Verdicts(name(unseen.port), "sidecar", f"answering on port {unseen.port}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fleetmem.audit.case import TAKE_OVER, Case
+from fleetmem.audit.sidecar import TAKE_OVER, AuditedSidecar
 from fleetmem.audit.survey import DEFAULT_AGENT, LossKind, Namespace
 from fleetmem.checks.subject import Verdicts
 from fleetmem.checks.verdict import Check
@@ -11,7 +11,7 @@ from fleetmem.wording import counted
 _SMALLEST_CLUSTER = 4
 
 
-def check_token_cap(case: Case) -> Check:
+def check_token_cap(case: AuditedSidecar) -> Check:
     it = case.about("token_cap", "no write lost to a token cap")
     if case.sidecar.pipeline.error:
         return it.unknown(case.sidecar.pipeline.error)
@@ -22,7 +22,7 @@ def check_token_cap(case: Case) -> Check:
     return lost or it.passed(f"none in {counted(case.sidecar.pipeline.writes, 'write')}", _pipeline_log(case))
 
 
-def check_journal(case: Case) -> Check:
+def check_journal(case: AuditedSidecar) -> Check:
     pipeline, it = case.sidecar.pipeline, case.about("journal", "every write is stored or kept for later")
     if pipeline.error:
         return it.unknown(pipeline.error)
@@ -38,7 +38,7 @@ def check_journal(case: Case) -> Check:
     return it.passed(f"no failure in {counted(pipeline.writes, 'write')}", _pipeline_log(case))
 
 
-def _losses(case: Case, it: Verdicts, kind: LossKind, what: str, fix: str) -> Check | None:
+def _losses(case: AuditedSidecar, it: Verdicts, kind: LossKind, what: str, fix: str) -> Check | None:
     pipeline = case.sidecar.pipeline
     losses = [loss for loss in pipeline.losses if loss.kind is kind]
     if not losses:
@@ -49,7 +49,7 @@ def _losses(case: Case, it: Verdicts, kind: LossKind, what: str, fix: str) -> Ch
     return (it.failed if case.is_recent(last) else it.warned)(actual, evidence, fix)
 
 
-def check_digest(case: Case) -> Check:
+def check_digest(case: AuditedSidecar) -> Check:
     sidecar, mode = case.sidecar, case.settings.mode
     it = case.about("digest", "facts are digested at least every other day")
     fix = f"Hy-Memory never digests by itself: {TAKE_OVER}, and `fleetmem run` does so each night."
@@ -88,7 +88,7 @@ def check_digest(case: Case) -> Check:
     return it.passed(f"the last was {case.ago(last)}" if last else "too few facts wait for one", evidence)
 
 
-def _overdue(case: Case, namespace: Namespace) -> str | None:
+def _overdue(case: AuditedSidecar, namespace: Namespace) -> str | None:
     waiting = f"{namespace.undigested} facts wait in {namespace.label}"
     digest = next((each for each in case.sidecar.pipeline.digests if each.ids == namespace.ids), None)
     if digest is None:
@@ -99,7 +99,7 @@ def _overdue(case: Case, namespace: Namespace) -> str | None:
     return None if case.is_recent(digest.at) else f"{waiting}, and the last digest was {case.ago(digest.at)}"
 
 
-def check_profiles(case: Case) -> Iterator[Check]:
+def check_profiles(case: AuditedSidecar) -> Iterator[Check]:
     for profile in case.profiles:
         it, home = case.about("profile", "saves every turn, and recalls", profile.name), profile.home
         if not profile.has_plugin:
@@ -123,6 +123,6 @@ def check_profiles(case: Case) -> Iterator[Check]:
             yield it.passed(f"writes as {profile.user_id}/{profile.agent_id}", f"{home}/.env")
 
 
-def _pipeline_log(case: Case) -> str:
+def _pipeline_log(case: AuditedSidecar) -> str:
     since = case.sidecar.pipeline.since
     return "the pipeline log in cache.db" + (f", from {case.ago(since)} on" if since else "")

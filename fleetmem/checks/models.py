@@ -4,7 +4,7 @@ from fleetmem.checks.bank import embedder_fix
 from fleetmem.checks.subject import Subject, listed
 from fleetmem.checks.verdict import Check
 from fleetmem.protocol.events import CapHit
-from fleetmem.protocol.report import Sighting
+from fleetmem.protocol.report import ModelSeen
 from fleetmem.protocol.spec import EmbedderSpec, LlmSpec, Mode
 
 _CAP_HIT_SHOWN = 86400.0
@@ -42,7 +42,7 @@ def check_embedder(subject: Subject) -> Check:
 
 
 def _model(
-    subject: Subject, check: str, wanted: LlmSpec | EmbedderSpec, running: str | None, seen: Sighting | None
+    subject: Subject, check: str, wanted: LlmSpec | EmbedderSpec, running: str | None, seen: ModelSeen | None
 ) -> Check:
     verdicts, outage = subject.verdicts(check, wanted.model), subject.report.meter.outage
     if running is None:

@@ -29,6 +29,6 @@ def check_service(host: str, seen: Observation) -> Check:
     else:
         kind = f"a unit of {service.user}, with linger" if service.user else "a system unit"
         sound = verdicts.passed("enabled and active", f"{service.unit}, {kind}")
-    if seen.way_back:
+    if seen.rollback_point:
         return verdicts.warned("an apply is under way, or was interrupted", "the host's rollout.json", apply)
     return sound

@@ -6,7 +6,7 @@ from typing import Any
 
 from fleetmem.alerts.lifecycle import Alert
 from fleetmem.cli.output import iso_time, say
-from fleetmem.watch.state import LastPass
+from fleetmem.daemon.state.state import LastPass
 from fleetmem.wording import ago, span
 
 

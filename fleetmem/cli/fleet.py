@@ -8,14 +8,14 @@ import click
 from fleetmem.cli.output import progress
 from fleetmem.cli.settings import current_settings
 from fleetmem.controller.fleet import Fleet
+from fleetmem.daemon.state.history import StoredHistory
 from fleetmem.errors import ExitCode, FleetmemError, worst
 from fleetmem.inventory.load import load_inventory
-from fleetmem.watch.logbook import StateLogbook
 
 
 def load_fleet() -> Fleet:
     settings = current_settings()
-    return Fleet(load_inventory(settings.inventory_file), StateLogbook(settings.state_folder))
+    return Fleet(load_inventory(settings.inventory_file), StoredHistory(settings.state_folder))
 
 
 def errors_in(results: Mapping[str, object]) -> dict[str, FleetmemError]:

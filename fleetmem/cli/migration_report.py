@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
-from fleetmem.banks.estimate import Estimate
-from fleetmem.banks.migration import Migration
-from fleetmem.banks.sources.rows import Reason
-from fleetmem.banks.spool import Remark, Result
 from fleetmem.cli.output import say
+from fleetmem.migrate.estimate import Estimate
+from fleetmem.migrate.migration import Migration
+from fleetmem.migrate.sources.rows import Reason
+from fleetmem.migrate.spool import Remark, Result
 from fleetmem.protocol.writes import OVERRULES_NEWER
 from fleetmem.wording import span
 

@@ -8,10 +8,10 @@ import click
 
 from fleetmem.cli.output import progress
 from fleetmem.controller.fleet import Fleet, has_node
+from fleetmem.daemon.observe.host_state import HostState, standing_of
 from fleetmem.errors import ExitCode
 from fleetmem.inventory.model import Host, Inventory
 from fleetmem.protocol.requests import ReplyT, Request
-from fleetmem.watch.standing import Standing, standing_of
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def ask_nodes(inventory: Inventory, hosts: Sequence[Host], request: Request[Repl
         standing = standing_of(inventory.hosts[name], seen)
         if replies is not None:
             answers.replies[name] = replies[0]
-        elif standing is not Standing.NOT_APPLIED:
+        elif standing is not HostState.NOT_APPLIED:
             answers.unanswered[name] = (
                 seen.unreachable or f"its node, which keeps the records, is {standing}."
             )

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from fleetmem.cli.output import say
-from fleetmem.controller.plan import HostPlan
+from fleetmem.controller.rollout.plan import HostPlan
 
 
 def plan_json(plan: HostPlan) -> dict[str, Any]:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from fleetmem.cli.output import progress, say
 from fleetmem.cli.settings import current_settings
 from fleetmem.controller.fleet import Fleet, caught, has_node
-from fleetmem.controller.profiled_hosts import ProfiledHosts
+from fleetmem.controller.state.profiled_hosts import ProfiledHosts
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.model import Host
 
 if TYPE_CHECKING:
-    from fleetmem.controller.profiles import HostProfiles
+    from fleetmem.controller.profiles.apply import HostProfiles
 
 Results = Mapping[str, "HostProfiles | FleetmemError"]
 _RELEASED = "take back its keys and its gateway's drop-in; the profile and its memories stay"
@@ -44,7 +44,7 @@ def unready(fleet: Fleet, hosts: Sequence[Host]) -> dict[str, FleetmemError]:
 def plan_phase(fleet: Fleet, hosts: Sequence[Host]) -> Results:
     if not hosts:
         return {}
-    from fleetmem.controller.profiles import plan_profiles
+    from fleetmem.controller.profiles.apply import plan_profiles
 
     return fleet.each(hosts, caught(lambda host: plan_profiles(fleet, host)))
 
@@ -52,8 +52,8 @@ def plan_phase(fleet: Fleet, hosts: Sequence[Host]) -> Results:
 def apply_phase(fleet: Fleet, hosts: Sequence[Host], start_empty: Collection[str]) -> Results:
     if not hosts:
         return {}
-    from fleetmem.controller.exclusion import sole_apply
-    from fleetmem.controller.profiles import apply_profiles
+    from fleetmem.controller.profiles.apply import apply_profiles
+    from fleetmem.controller.rollout.locks import sole_apply
 
     known = ProfiledHosts(current_settings().state_folder)
 

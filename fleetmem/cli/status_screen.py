@@ -7,18 +7,18 @@ from typing import Any
 
 from fleetmem.cli.alert_list import alert_json, staleness
 from fleetmem.cli.output import iso_time, plain, print_table, say
-from fleetmem.watch.glance import Glance, HostGlance, memories_by_agent
-from fleetmem.watch.standing import Standing
+from fleetmem.daemon.observe.host_state import HostState
+from fleetmem.daemon.status import FleetStatus, HostStatus, memories_by_agent
 from fleetmem.wording import ago, counted, span
 
 _WIDTH = 79
 _NEXT_STEPS = {
-    Standing.DOWN: "no node runs. See `fleetmem logs {host}`; `fleetmem apply` starts it.",
-    Standing.NOT_APPLIED: "never applied. `fleetmem apply` sets it up.",
+    HostState.DOWN: "no node runs. See `fleetmem logs {host}`; `fleetmem apply` starts it.",
+    HostState.NOT_APPLIED: "never applied. `fleetmem apply` sets it up.",
 }
 
 
-def glance_json(glance: Glance) -> dict[str, Any]:
+def glance_json(glance: FleetStatus) -> dict[str, Any]:
     last_pass = iso_time(glance.last_pass.at if glance.last_pass else None)
     return {
         "hosts": [_host_json(host) for host in glance.hosts],
@@ -27,7 +27,7 @@ def glance_json(glance: Glance) -> dict[str, Any]:
     }
 
 
-def print_glance(glance: Glance) -> None:
+def print_glance(glance: FleetStatus) -> None:
     print_table(("HOST", "STATE", "QUEUED", "PARKED", "MEMORIES", "LAST DIGEST"), map(_row, glance.hosts))
     if files := [row for host in glance.hosts for row in _memory_file_rows(host)]:
         say("")
@@ -53,7 +53,7 @@ def print_glance(glance: Glance) -> None:
             )
 
 
-def _host_json(host: HostGlance) -> dict[str, Any]:
+def _host_json(host: HostStatus) -> dict[str, Any]:
     report, pause = host.seen.report, host.pause
     return {
         "host": host.seen.host,
@@ -71,7 +71,7 @@ def _host_json(host: HostGlance) -> dict[str, Any]:
     }
 
 
-def _row(host: HostGlance) -> tuple[object, ...]:
+def _row(host: HostStatus) -> tuple[object, ...]:
     report = host.seen.report
     if report is None:
         return host.seen.host, host.standing, None, None, None, None
@@ -82,13 +82,13 @@ def _row(host: HostGlance) -> tuple[object, ...]:
     return host.seen.host, host.standing, report.journal.queued, report.journal.parked, total, digest
 
 
-def _memory_file_rows(host: HostGlance) -> Iterator[tuple[str, ...]]:
+def _memory_file_rows(host: HostStatus) -> Iterator[tuple[str, ...]]:
     fullness = {(budget.agent, budget.file): budget.fullness for budget in host.budgets}
     for agent in dict.fromkeys(budget.agent for budget in host.budgets):
         yield agent, *(fullness.get((agent, file), "off") for file in ("MEMORY.md", "USER.md"))
 
 
-def _problem(host: HostGlance) -> str | None:
+def _problem(host: HostStatus) -> str | None:
     unseen = host.budgets_unseen and f"its memory files cannot be looked at: {host.budgets_unseen}"
     report = host.seen.report
     if report is None:
@@ -99,7 +99,7 @@ def _problem(host: HostGlance) -> str | None:
     return obstacle or report.runner_error or report.journal.refusing or outage or unseen
 
 
-def _notes(host: HostGlance, now: float) -> Iterator[str]:
+def _notes(host: HostStatus, now: float) -> Iterator[str]:
     if problem := _problem(host):
         yield problem
     if host.standing in _NEXT_STEPS:
@@ -112,7 +112,7 @@ def _notes(host: HostGlance, now: float) -> Iterator[str]:
         yield f"{counted(len(host.pending), 'edit')} pending. See `fleetmem plan`."
 
 
-def _controller(glance: Glance) -> str:
+def _controller(glance: FleetStatus) -> str:
     last = glance.last_pass
     line = staleness(last, glance.controller_running, glance.at) or (
         f"The controller's last pass was {ago(last.at if last else None, glance.at)}: "

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from fleetmem.controller.link import NodeLink
-from fleetmem.controller.ssh import SshTransport
-from fleetmem.controller.transport import LocalTransport
+from fleetmem.controller.transport.base import LocalTransport
+from fleetmem.controller.transport.link import NodeLink
+from fleetmem.controller.transport.ssh import SshTransport
 from fleetmem.errors import BadInputError, FleetmemError
 from fleetmem.inventory.model import Host, Inventory
 from fleetmem.protocol.observation import LostRoot
@@ -34,7 +34,7 @@ def caught(function: Callable[[Host], T]) -> Callable[[Host], T | FleetmemError]
     return attempt
 
 
-class Logbook(Protocol):
+class ControllerHistory(Protocol):
     """What commands need of the long-running controller's state, which lies in a layer above this one."""
 
     @property
@@ -48,7 +48,7 @@ class Logbook(Protocol):
 
 
 class Fleet:
-    def __init__(self, inventory: Inventory, logbook: Logbook | None = None) -> None:
+    def __init__(self, inventory: Inventory, logbook: ControllerHistory | None = None) -> None:
         self.logbook = logbook
         self.inventory = inventory
         self.secrets = SecretResolver(inventory.vault, inventory.path.parent)
@@ -57,7 +57,7 @@ class Fleet:
         return NodeLink(host, SshTransport(host.ssh) if host.ssh else LocalTransport(), self._loss)
 
     def _loss(self, link: NodeLink) -> LostRoot | None:
-        from fleetmem.controller.lost_roots import loss_of  # late, since few looks find no node
+        from fleetmem.controller.state.lost_roots import loss_of  # late, since few looks find no node
 
         return loss_of(link, self.inventory, self.logbook)
 

@@ -8,7 +8,7 @@ from fleetmem.checks.secrets import against_source
 from fleetmem.checks.subject import Verdicts
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.controller.fleet import Fleet
-from fleetmem.controller.profiled_hosts import declares_profiles
+from fleetmem.controller.state.profiled_hosts import declares_profiles
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.model import Host
 from fleetmem.protocol.requests import CanaryResult, Inject, RunCanary
@@ -23,7 +23,7 @@ def verify_host(fleet: Fleet, host: Host, *, deep: bool = False) -> list[Check]:
     checks = _verify_sidecar(fleet, host, deep)
     if not declares_profiles(fleet.inventory, host):
         return checks
-    from fleetmem.controller.profile_survey import verify_profiles
+    from fleetmem.controller.profiles.survey import verify_profiles
 
     return checks + verify_profiles(fleet, host, deep=deep)
 

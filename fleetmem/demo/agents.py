@@ -12,7 +12,7 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @dataclass(frozen=True)
-class Agent:
+class DemoAgent:
     name: str
     port: int
 
@@ -42,16 +42,16 @@ class Agent:
 
 
 @dataclass
-class Tally:
+class RequestCounts:
     writes: int = 0
     searches: int = 0
     failed: int = 0
 
 
 @contextmanager
-def traffic(agents: Sequence[Agent], query: str) -> Iterator[Tally]:
+def traffic(agents: Sequence[DemoAgent], query: str) -> Iterator[RequestCounts]:
     """One write and one search a second, by each agent in turn."""
-    tally, over = Tally(), threading.Event()
+    tally, over = RequestCounts(), threading.Event()
 
     def keep_talking() -> None:
         while not over.wait(1):

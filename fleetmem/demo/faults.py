@@ -5,23 +5,23 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-from fleetmem.demo.model import Stage, count_tokens
+from fleetmem.demo.model import CallStage, count_tokens
 from fleetmem.demo.replies import Call, Draft, Refusal
 
 
 class Fault(ABC):
-    stages: ClassVar[frozenset[Stage]] = frozenset(Stage)
+    stages: ClassVar[frozenset[CallStage]] = frozenset(CallStage)
 
     @abstractmethod
     def spoil(self, call: Call, draft: Draft) -> Draft: ...
 
 
 class ChatFault(Fault):
-    stages = frozenset(Stage) - {Stage.EMBED}
+    stages = frozenset(CallStage) - {CallStage.EMBED}
 
 
 class EmbeddingFault(Fault):
-    stages = frozenset({Stage.EMBED})
+    stages = frozenset({CallStage.EMBED})
 
 
 @dataclass(frozen=True)

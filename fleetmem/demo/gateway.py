@@ -13,11 +13,11 @@ from typing import Any, Self, TypeVar
 from fleetmem.demo import model, replies
 from fleetmem.demo.faults import Fault, Hangs
 from fleetmem.demo.listener import Listener
-from fleetmem.demo.model import Stage
+from fleetmem.demo.model import CallStage
 from fleetmem.demo.replies import Call, Draft, Refusal
 from fleetmem.demo.sentences import topic_facts
 
-__all__ = ["Call", "ScriptedGateway", "Stage", "topic_facts"]
+__all__ = ["Call", "CallStage", "ScriptedGateway", "topic_facts"]
 
 SomeFault = TypeVar("SomeFault", bound=Fault)
 
@@ -25,7 +25,7 @@ SomeFault = TypeVar("SomeFault", bound=Fault)
 @dataclass
 class _Injection:
     fault: Fault
-    stages: frozenset[Stage]
+    stages: frozenset[CallStage]
     times: int | None
     when: str
 
@@ -93,7 +93,7 @@ class ScriptedGateway:
             return list(self._calls)
 
     def calls_to(self, stage: str) -> list[Call]:
-        wanted = Stage(stage)
+        wanted = CallStage(stage)
         return [call for call in self.calls if call.stage is wanted]
 
     def forget_calls(self) -> None:
@@ -107,9 +107,9 @@ class ScriptedGateway:
 
         A later write's prompt may quote an earlier write, as history or as a known fact.
         """
-        if stage is not None and Stage(stage) not in fault.stages:
+        if stage is not None and CallStage(stage) not in fault.stages:
             raise ValueError(f"{fault} cannot happen at the stage {stage}")
-        stages = fault.stages if stage is None else frozenset({Stage(stage)})
+        stages = fault.stages if stage is None else frozenset({CallStage(stage)})
         with self._lock:
             self._injections.append(_Injection(fault, stages, times, when or ""))
         return fault
@@ -140,7 +140,7 @@ class ScriptedGateway:
     def _answer(self, call: Call) -> dict[str, Any] | Refusal:
         if self.keys is not None and call.key not in self.keys:
             return Refusal(401, "Incorrect API key provided.", "invalid_api_key")
-        embedding = call.stage is Stage.EMBED
+        embedding = call.stage is CallStage.EMBED
         content = "" if embedding else model.answer(call.prompt)
         draft = Draft(call.model, content, call.body.get("dimensions") or self.width, call.cap)
         for fault in self._faults_for(call):
@@ -160,7 +160,7 @@ class ScriptedGateway:
 def _read_call(route: str, headers: Message, body: dict[str, Any]) -> Call:
     if route.endswith("/embeddings"):
         texts = [body["input"]] if isinstance(body["input"], str) else [str(text) for text in body["input"]]
-        stage = Stage.EMBED
+        stage = CallStage.EMBED
     else:
         texts = [_text_of(message.get("content")) for message in body["messages"]]
         stage = model.stage_of("\n".join(texts))

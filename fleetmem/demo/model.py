@@ -13,7 +13,7 @@ from typing import Any
 from fleetmem.demo.sentences import Fact, parse_fact, split_sentences
 
 
-class Stage(StrEnum):
+class CallStage(StrEnum):
     """What a call to the gateway is for."""
 
     EXTRACT = "extract"
@@ -25,14 +25,14 @@ class Stage(StrEnum):
 
 
 _OPENINGS = {
-    "You are a Memory Extractor": Stage.EXTRACT,
-    "You are a memory management system": Stage.RECONCILE,
-    "You are a cognitive processing Agent": Stage.DIGEST,
-    "You are a behavioral psychologist": Stage.SWEEP,
+    "You are a Memory Extractor": CallStage.EXTRACT,
+    "You are a memory management system": CallStage.RECONCILE,
+    "You are a cognitive processing Agent": CallStage.DIGEST,
+    "You are a behavioral psychologist": CallStage.SWEEP,
     # Hy-Memory has other prompts for text that it takes for Chinese.
-    "你是一个记忆提取系统": Stage.EXTRACT,
-    "你是一个记忆整合系统": Stage.RECONCILE,
-    "你是一个认知加工": Stage.DIGEST,
+    "你是一个记忆提取系统": CallStage.EXTRACT,
+    "你是一个记忆整合系统": CallStage.RECONCILE,
+    "你是一个认知加工": CallStage.DIGEST,
 }
 _NAME = re.compile(r"my name is (.+)\.", re.IGNORECASE)
 _NEW_MESSAGES = re.compile(
@@ -43,24 +43,24 @@ _CLUSTERED_FACT = re.compile(r"^  - \[\w+\] (.*)  \(id=([^,)]+)", re.MULTILINE)
 _SWEPT_SCHEMA = re.compile(r"^Input schema:\n(.*)", re.MULTILINE)
 
 
-def stage_of(prompt: str) -> Stage:
+def stage_of(prompt: str) -> CallStage:
     """Tell a chat call's stage by its opening words: a stock sidecar sends no other sign."""
     opening = prompt[:80]
-    return next((stage for words, stage in _OPENINGS.items() if words in opening), Stage.OTHER)
+    return next((stage for words, stage in _OPENINGS.items() if words in opening), CallStage.OTHER)
 
 
 def answer(prompt: str) -> str:
     """What the model says to a prompt, which is the text of all a call's messages."""
     match stage_of(prompt):
-        case Stage.EXTRACT:
+        case CallStage.EXTRACT:
             return _fenced(extract(_users_new_words(prompt)))
-        case Stage.RECONCILE:
+        case CallStage.RECONCILE:
             known = {item["memory_id"]: item["content"] for item in _list_under("Existing memories", prompt)}
             new = [item["content"] for item in _list_under("New memories", prompt)]
             return _fenced(reconcile(known, new))
-        case Stage.DIGEST:
+        case CallStage.DIGEST:
             return _fenced([_schema(_CLUSTERED_FACT.findall(lines)) for lines in _CLUSTER.findall(prompt)])
-        case Stage.SWEEP:
+        case CallStage.SWEEP:
             schema = " ".join(_SWEPT_SCHEMA.findall(prompt))
             return json.dumps({"abstraction_for_embedding": f"Attends to detail: {schema}"})
         case _:

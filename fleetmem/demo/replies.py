@@ -7,14 +7,14 @@ from email.message import Message
 from typing import Any
 
 from fleetmem.demo.embedding import embed
-from fleetmem.demo.model import Stage, count_tokens, first_tokens
+from fleetmem.demo.model import CallStage, count_tokens, first_tokens
 
 
 @dataclass
 class Call:
     """One request. `status` is None until it is answered, and 0 if the connection was dropped."""
 
-    stage: Stage
+    stage: CallStage
     model: str
     key: str | None = field(repr=False)
     headers: Message = field(repr=False)

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import click
 
-from fleetmem.demo.agents import Agent, traffic
+from fleetmem.demo.agents import DemoAgent, traffic
 from fleetmem.demo.faults import Thinks
+from fleetmem.demo.fleet import VERSION, DemoFleet
 from fleetmem.demo.sentences import topic_facts
-from fleetmem.demo.stage import VERSION, Stage
 from fleetmem.errors import FleetmemError
 
 _TOPICS = {"ops": "boiler", "scout": "kayak", "clerk": "archive", "cook": "pantry", "tutor": "piano"}
@@ -17,7 +17,7 @@ _QUESTION = "Who is the boiler supplier?"
 _SECONDS_A_CALL = 1.5
 
 
-def tour(stage: Stage) -> None:
+def tour(stage: DemoFleet) -> None:
     click.echo(
         f"The sidecars are real Hy-Memory {VERSION}. The model is scripted, and nothing leaves this machine."
     )
@@ -34,11 +34,11 @@ def tour(stage: Stage) -> None:
     _break_the_model(stage)
 
 
-def _store_and_recall(stage: Stage) -> None:
+def _store_and_recall(stage: DemoFleet) -> None:
     _heading(f"Store five facts for each agent, with a model that takes {_SECONDS_A_CALL} s a call")
     stage.gateway.latency.update(extract=_SECONDS_A_CALL, reconcile=_SECONDS_A_CALL)
 
-    def learn(agent: Agent) -> None:
+    def learn(agent: DemoAgent) -> None:
         for fact in topic_facts(_TOPICS[agent.name], 5):
             agent.say(fact, wait=True)
 
@@ -51,7 +51,7 @@ def _store_and_recall(stage: Stage) -> None:
     )
 
 
-def _digest_under_traffic(stage: Stage) -> None:
+def _digest_under_traffic(stage: DemoFleet) -> None:
     _heading("Run the digest windows, one host at a time, while the agents keep talking")
     with traffic(list(stage.agents.values()), _QUESTION) as tally:
         stage.fleetmem("digest")
@@ -61,7 +61,7 @@ def _digest_under_traffic(stage: Stage) -> None:
     _require(not tally.failed, "no write or search should fail during a window")
 
 
-def _break_the_model(stage: Stage) -> None:
+def _break_the_model(stage: DemoFleet) -> None:
     _heading("Now the model answers at once, as a wrong one would, and then thinks past its token cap")
     for agent in stage.agents.values():
         agent.say("That was all.", wait=True)  # behind what the windows held back

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 from fleetmem.checks.subject import Verdicts
 from fleetmem.checks.verdict import Check
 from fleetmem.errors import CouldNotTellError, FleetmemError
+from fleetmem.hermes.comparison import Mismatch, ProfileComparison
 from fleetmem.hermes.formats import ABSENT
-from fleetmem.hermes.situation import Mismatch, Situation
 from fleetmem.hermes.spec import CONFIG, ENV
 from fleetmem.hermes.wanted import NAME_IN_HERMES
 from fleetmem.inventory.profile import Provider
@@ -27,21 +27,21 @@ class Loaded(Wire):
 
 
 @dataclass(frozen=True)
-class Fault:
+class ProfileFault:
     what: str
     evidence: str
     fix: str
     warning: bool = False
 
 
-def check_profile(seen: Situation, loaded: Loaded | None = None) -> Check:
+def check_profile(seen: ProfileComparison, loaded: Loaded | None = None) -> Check:
     verdicts = Verdicts(seen.host, "profile", str(seen.spec.provider), seen.spec.agent)
     evidence = f"the files in {seen.facts.home}" + (", loaded by Hermes's own interpreter" if loaded else "")
     faults = [*_wiring(seen), *_surroundings(seen), *_wiki(seen), *_loading(seen, loaded)]
     return _verdict(verdicts, faults, str(seen.spec.provider), evidence)
 
 
-def check_isolation(seen: Situation) -> Check:
+def check_isolation(seen: ProfileComparison) -> Check:
     verdicts = Verdicts(seen.host, "isolation", "a memory of its own", seen.spec.agent)
     if seen.unusable:
         return verdicts.unknown(seen.unusable[0])
@@ -51,19 +51,19 @@ def check_isolation(seen: Situation) -> Check:
     )
 
 
-def check_secrets(seen: Situation, trouble: FleetmemError | None = None) -> Check:
+def check_secrets(seen: ProfileComparison, trouble: FleetmemError | None = None) -> Check:
     """`trouble` is why the controller could not read the keys, to compare them."""
     verdicts = Verdicts(seen.host, "secrets", "its keys in memory, and in no file", seen.spec.agent)
     faults = [*_keys_on_disk(seen), *_keys_in_memory(seen)]
     if trouble and not isinstance(trouble, CouldNotTellError):
-        faults.append(Fault("a key cannot be read at its source", str(trouble), "Restore the secret."))
+        faults.append(ProfileFault("a key cannot be read at its source", str(trouble), "Restore the secret."))
     elif (trouble or seen.unusable) and all(fault.warning for fault in faults):
         return verdicts.unknown(str(trouble or seen.unusable[0]))
     actual = "in memory" if seen.spec.secrets else "it has none"
     return _verdict(verdicts, faults, actual, "the runtime folder, the drop-in and the profile's files")
 
 
-def _verdict(verdicts: Verdicts, found: Iterable[Fault], actual: str, evidence: str) -> Check:
+def _verdict(verdicts: Verdicts, found: Iterable[ProfileFault], actual: str, evidence: str) -> Check:
     faults = sorted(found, key=lambda fault: fault.warning)
     if not faults:
         return verdicts.passed(actual, evidence)
@@ -73,37 +73,39 @@ def _verdict(verdicts: Verdicts, found: Iterable[Fault], actual: str, evidence: 
     return (verdicts.warned if faults[0].warning else verdicts.failed)(*parts)
 
 
-def _wiring(seen: Situation) -> Iterator[Fault]:
+def _wiring(seen: ProfileComparison) -> Iterator[ProfileFault]:
     facts = seen.facts
     if problem := facts.installation.problem:
-        yield Fault(
+        yield ProfileFault(
             "no Hermes", problem, "Install Hermes on the host, or give its path as the profile's `hermes`."
         )
         return
     if seen.effective.home.files[CONFIG].text is None and not seen.unusable:
-        yield Fault("no profile", f"{facts.home} has no {CONFIG}", seen.apply)
+        yield ProfileFault("no profile", f"{facts.home} has no {CONFIG}", seen.apply)
         return
     for why in seen.unusable:
-        yield Fault("a file that Hermes cannot use, so it runs on defaults", why, "Mend the file by hand.")
+        yield ProfileFault(
+            "a file that Hermes cannot use, so it runs on defaults", why, "Mend the file by hand."
+        )
     for mismatch, folder, fix in () if seen.unusable else _mismatches(seen):
         if not mismatch.is_secret:
-            yield Fault(str(mismatch), f"the files in {folder}", fix)
+            yield ProfileFault(str(mismatch), f"the files in {folder}", fix)
     for name in seen.changed_files:
         state = "is missing" if facts.files[name].text is None else "differs"
-        yield Fault(f"{name} {state}", f"the files in {facts.home}", seen.apply)
+        yield ProfileFault(f"{name} {state}", f"the files in {facts.home}", seen.apply)
     for name in seen.wrong_links:
         link = facts.links[name]
         state = "is not Hermes's own copy" if link.loads else "dangles" if link.exists else "is missing"
-        yield Fault(f"the link {name} {state}", f"it leads to {link.target or 'nothing'}", seen.apply)
+        yield ProfileFault(f"the link {name} {state}", f"it leads to {link.target or 'nothing'}", seen.apply)
     for package in seen.missing_packages:
-        yield Fault(
+        yield ProfileFault(
             f"{package.needed_by} needs {package.requirement[-1]}",
             f"{facts.installation.python} cannot import {package.module}",
             seen.apply if package.installs else seen.install_command(package),
         )
 
 
-def _mismatches(seen: Situation) -> Iterator[tuple[Mismatch, str, str]]:
+def _mismatches(seen: ProfileComparison) -> Iterator[tuple[Mismatch, str, str]]:
     """Those that take effect, each with its folder and its fix."""
     managed = seen.effective.home.managed_folder
     for mismatch in seen.overridden():
@@ -116,31 +118,31 @@ def _mismatches(seen: Situation) -> Iterator[tuple[Mismatch, str, str]]:
             yield mismatch, seen.facts.home, seen.apply
 
 
-def _surroundings(seen: Situation) -> Iterator[Fault]:
+def _surroundings(seen: ProfileComparison) -> Iterator[ProfileFault]:
     facts, gateway = seen.facts, seen.effective.home.gateway
     for folder in facts.missing_folders:
         fix = "Create it, or take it out of the profile's skills."
-        yield Fault(f"the skill folder {folder} is missing", "Hermes skips it without a word", fix)
+        yield ProfileFault(f"the skill folder {folder} is missing", "Hermes skips it without a word", fix)
     for why in facts.unreadable_memories:
         fix = "Make it UTF-8 that the profile's owner can read, before the agent next saves a memory."
-        yield Fault("a memory file that Hermes would take for empty, and overwrite", why, fix)
+        yield ProfileFault("a memory file that Hermes would take for empty, and overwrite", why, fix)
     if facts.server_problem:
         evidence = f"{seen.spec.server}, from the host: {facts.server_problem}"
-        yield Fault("Honcho cannot be reached", evidence, "Start it, or correct honcho.base_url.")
+        yield ProfileFault("Honcho cannot be reached", evidence, "Start it, or correct honcho.base_url.")
     if seen.spec.provider is Provider.HY_MEMORY and _gate_is_proxied(seen):
         evidence = "its .env sets http_proxy, and no_proxy does not name 127.0.0.1"
         fix = f"Add 127.0.0.1 to no_proxy in {facts.home}/.env."
-        yield Fault("its conversations go to a proxy, and not to the gate", evidence, fix)
+        yield ProfileFault("its conversations go to a proxy, and not to the gate", evidence, fix)
     if facts.home == facts.top and facts.active_profile not in ("", "default"):
         what = f"`hermes` without -p runs the profile {facts.active_profile}"
-        yield Fault(what, f"{facts.top}/active_profile", "hermes profile use default", warning=True)
+        yield ProfileFault(what, f"{facts.top}/active_profile", "hermes profile use default", warning=True)
     changed_at = max(seen.applied.changed_at if seen.applied else 0, facts.keys.written_at or 0)
     if gateway and gateway.started_at and gateway.started_at < changed_at:
         evidence = f"pid {gateway.pid} holds gateway.lock, and started before the last change"
-        yield Fault("its gateway needs a restart", evidence, seen.restart, warning=True)
+        yield ProfileFault("its gateway needs a restart", evidence, seen.restart, warning=True)
 
 
-def _gate_is_proxied(seen: Situation) -> bool:
+def _gate_is_proxied(seen: ProfileComparison) -> bool:
     """As urllib decides it, which the plugin uses: loopback is no exception, and lower case wins."""
     proxy, spared = (
         seen.effective.text(ENV, name) or seen.effective.text(ENV, name.upper())
@@ -150,49 +152,53 @@ def _gate_is_proxied(seen: Situation) -> bool:
     return bool(proxy) and spared != "*" and not names & {"127.0.0.1", f"127.0.0.1:{seen.spec.port}"}
 
 
-def _wiki(seen: Situation) -> Iterator[Fault]:
+def _wiki(seen: ProfileComparison) -> Iterator[ProfileFault]:
     wiki, found, jobs = seen.spec.wiki, seen.facts.wiki, f"{seen.facts.home}/cron/jobs.json"
     for surplus in seen.surplus_jobs:
-        yield Fault(f"the cron job {surplus.name} is left over", jobs, seen.apply)
+        yield ProfileFault(f"the cron job {surplus.name} is left over", jobs, seen.apply)
     if wiki is None or found.jobs_error:
         return
     for path in found.missing:
-        yield Fault(f"{path} is missing", "the wiki's skeleton", seen.apply)
+        yield ProfileFault(f"{path} is missing", "the wiki's skeleton", seen.apply)
     for job in seen.wrong_jobs:
-        yield Fault(f"the cron job {job.name} is missing or differs", jobs, seen.apply)
+        yield ProfileFault(f"the cron job {job.name} is missing or differs", jobs, seen.apply)
     if not found.server_found:
         # A gateway's PATH may have what this login's has not.
         fix = "Install it (npx comes with Node.js), or give its whole path as wiki.server."
         what = f"the wiki's server, {wiki.server}, cannot be found"
-        yield Fault(what, "Hermes goes on without its tools", fix, warning="/" not in wiki.server)
+        yield ProfileFault(what, "Hermes goes on without its tools", fix, warning="/" not in wiki.server)
     for idle in (job for job in found.jobs if job.paused or job.failed):
         what = f"the cron job {idle.name} {'is paused' if idle.paused else 'failed when it last ran'}"
-        yield Fault(what, jobs, f"fleetmem exec {seen.spec.agent} -- hermes cron list --all", warning=True)
+        yield ProfileFault(
+            what, jobs, f"fleetmem exec {seen.spec.agent} -- hermes cron list --all", warning=True
+        )
     if wiki.jobs and seen.effective.home.gateway is None:
         fix = f"fleetmem exec {seen.spec.agent} -- hermes gateway install"
-        yield Fault("the wiki's cron jobs do not run", "no gateway holds gateway.lock", fix, warning=True)
+        yield ProfileFault(
+            "the wiki's cron jobs do not run", "no gateway holds gateway.lock", fix, warning=True
+        )
 
 
-def _loading(seen: Situation, loaded: Loaded | None) -> Iterator[Fault]:
+def _loading(seen: ProfileComparison, loaded: Loaded | None) -> Iterator[ProfileFault]:
     wanted, fix = (
         NAME_IN_HERMES[seen.spec.provider],
         f"fleetmem exec {seen.spec.agent} -- hermes memory status",
     )
     if loaded and (loaded.error or loaded.provider != wanted or (wanted and not loaded.available)):
         evidence = loaded.error or f"Hermes chose {loaded.provider or 'no provider'}, and it is not available"
-        yield Fault("the provider does not load in Hermes", evidence, fix)
+        yield ProfileFault("the provider does not load in Hermes", evidence, fix)
 
 
-def _sharing(seen: Situation) -> Iterator[Fault]:
+def _sharing(seen: ProfileComparison) -> Iterator[ProfileFault]:
     facts, namespace = seen.facts, seen.effective.namespace
     for other in seen.home_sharers:
-        yield Fault(
+        yield ProfileFault(
             f"{other} has the same home", f"both lead to {facts.home}", "Give each agent its own home."
         )
     homes_of_agents = {profile.home for profile in seen.survey.profiles.values()}
     for path in seen.namespace_sharers():
         fix = seen.apply if path in homes_of_agents else f"Give {path} ids of its own, or make it an agent."
-        yield Fault(
+        yield ProfileFault(
             f"{path} has the same memory", f"both use {namespace}, as a clone and its original do", fix
         )
     if seen.spec.provider is Provider.NONE:
@@ -200,7 +206,7 @@ def _sharing(seen: Situation) -> Iterator[Fault]:
     for home in (seen.homes[path] for path in dict.fromkeys((facts.top, facts.home)) if path in seen.homes):
         gateway = home.home.gateway
         if home.multiplexes or (gateway and len(gateway.served_profiles) > 1):
-            yield Fault(
+            yield ProfileFault(
                 f"the gateway of {home.path} multiplexes profiles",
                 "with gateway.multiplex_profiles one process serves them all, and the first profile to speak "
                 "fixes the ids under which every other one searches and writes",
@@ -208,7 +214,7 @@ def _sharing(seen: Situation) -> Iterator[Fault]:
             )
 
 
-def _keys_on_disk(seen: Situation) -> Iterator[Fault]:
+def _keys_on_disk(seen: ProfileComparison) -> Iterator[ProfileFault]:
     for mismatch, folder, fix in () if seen.unusable else _mismatches(seen):
         if not mismatch.is_secret:
             continue
@@ -218,7 +224,7 @@ def _keys_on_disk(seen: Situation) -> Iterator[Fault]:
             what = "does not name the injected key"
         else:
             what = "holds a literal key"
-        yield Fault(f"{mismatch.setting.name} {what}", f"the files in {folder}", fix)
+        yield ProfileFault(f"{mismatch.setting.name} {what}", f"the files in {folder}", fix)
     given = {
         *seen.spec.secrets,
         *seen.effective.own[ENV],
@@ -228,30 +234,30 @@ def _keys_on_disk(seen: Situation) -> Iterator[Fault]:
     }
     for name in sorted(_variables_in([setting.value for setting in seen.spec.settings]) - given):
         fix = "Name it under the profile's secrets."
-        yield Fault(
+        yield ProfileFault(
             f"nothing supplies ${{{name}}}", "Hermes would send that text as it is", fix, warning=True
         )
     if "HONCHO_API_KEY" in seen.spec.secrets and _is_private(seen.spec.server or ""):
         evidence = "to a loopback or private address, Hermes sends only a key that is written in honcho.json"
         fix = "Give Honcho's base_url as a host name, or use `api_key: none`."
-        yield Fault("Honcho is not sent its key", evidence, fix, warning=True)
+        yield ProfileFault("Honcho is not sent its key", evidence, fix, warning=True)
 
 
-def _keys_in_memory(seen: Situation) -> Iterator[Fault]:
+def _keys_in_memory(seen: ProfileComparison) -> Iterator[ProfileFault]:
     keys, unit = seen.facts.keys, seen.facts.unit
     if missing := sorted({*seen.spec.secrets} - {*keys.held}):
-        yield Fault(f"it waits for {', '.join(missing)}", "the runtime folder lacks it", seen.apply)
+        yield ProfileFault(f"it waits for {', '.join(missing)}", "the runtime folder lacks it", seen.apply)
     if keys.stale:
-        yield Fault(
+        yield ProfileFault(
             f"{', '.join(keys.stale)} has changed at its source", "the runtime folder differs", seen.apply
         )
     for path in keys.unreadable:
-        yield Fault(
+        yield ProfileFault(
             f"host-file:{path} cannot be read", "it is missing, empty or not this user's", "Restore it."
         )
     if unit and seen.facts.drop_in.text != seen.drop_in:
         state = "is missing" if seen.facts.drop_in.text is None else "is not as fleetmem writes it"
-        yield Fault(f"the gateway's drop-in {state}", unit.drop_in, seen.apply)
+        yield ProfileFault(f"the gateway's drop-in {state}", unit.drop_in, seen.apply)
 
 
 def _variables_in(values: list[Any]) -> set[str]:

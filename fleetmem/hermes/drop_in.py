@@ -3,7 +3,7 @@
 from fleetmem.hermes.spec import ProfileSpec, on_host
 from fleetmem.hermes.survey import ProfileFacts
 from fleetmem.hermes.wanted import AWAIT_KEYS
-from fleetmem.host import systemd
+from fleetmem.host.system import systemd
 from fleetmem.packaged import packaged_folder
 
 

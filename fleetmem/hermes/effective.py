@@ -22,7 +22,7 @@ _MULTIPLEX = (
 
 
 @dataclass(frozen=True)
-class Effective:
+class HermesSettings:
     path: str
     user_home: str
     home: Home
@@ -31,7 +31,7 @@ class Effective:
     unusable: dict[str, str]  # why, by file
 
     @classmethod
-    def of(cls, path: str, home: Home, user_home: str) -> "Effective":
+    def of(cls, path: str, home: Home, user_home: str) -> "HermesSettings":
         own, unusable = _parsed(home.files, path)
         managed, _ = _parsed(home.managed_files, home.managed_folder)  # Hermes ignores a broken overlay
         variables: dict[str, str | None] = {"HOME": user_home}

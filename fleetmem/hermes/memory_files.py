@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from fleetmem.checks.subject import Verdicts
 from fleetmem.checks.verdict import Check
+from fleetmem.hermes.comparison import ProfileComparison
 from fleetmem.hermes.formats import ABSENT
-from fleetmem.hermes.situation import Situation
 from fleetmem.hermes.spec import CONFIG
-from fleetmem.host.archive_rules import State
+from fleetmem.host.archive.rules import EntryState
 from fleetmem.inventory.profile import ArchivePolicy
 
 # For each file: the key that turns it off, the key of its limit, and Hermes's default.
@@ -37,7 +37,7 @@ class Budget:
         return f"{self.file} {self.fullness}"
 
 
-def budgets(seen: Situation) -> list[Budget]:
+def budgets(seen: ProfileComparison) -> list[Budget]:
     """Of the files that Hermes puts in the prompt."""
     found = []
     for file, (switch, key, default) in _KEYS.items():
@@ -49,7 +49,7 @@ def budgets(seen: Situation) -> list[Budget]:
     return found
 
 
-def check_budget(seen: Situation, percent: int) -> Check:
+def check_budget(seen: ProfileComparison, percent: int) -> Check:
     verdicts = Verdicts(seen.host, "budget", f"under {percent}%", seen.spec.agent)
     found, evidence = budgets(seen), f"the characters in {seen.facts.home}/memories, as Hermes counts them"
     if full := [budget for budget in found if (budget.percent or 0) >= percent]:
@@ -64,7 +64,7 @@ def check_budget(seen: Situation, percent: int) -> Check:
     return verdicts.passed(", ".join(map(str, found)) or "both files are turned off", evidence)
 
 
-def check_archive(seen: Situation, trouble: str | None = None) -> Check:
+def check_archive(seen: ProfileComparison, trouble: str | None = None) -> Check:
     """`trouble` is why the controller has just failed to tend it."""
     verdicts = Verdicts(seen.host, "archive", "evicted entries are kept", seen.spec.agent)
     archive, look = seen.facts.archive, f"fleetmem archive list --agent {seen.spec.agent}"
@@ -73,10 +73,10 @@ def check_archive(seen: Situation, trouble: str | None = None) -> Check:
     if archive.hook_blocked_by:
         fix = "Make it a folder that the profile's owner can write in."
         return verdicts.failed("the hook cannot write its notes", archive.hook_blocked_by, fix)
-    waiting, total = archive.counts.get(State.WAITING, 0), sum(archive.counts.values())
-    total -= archive.counts.get(State.FORGOTTEN, 0)
+    waiting, total = archive.counts.get(EntryState.WAITING, 0), sum(archive.counts.values())
+    total -= archive.counts.get(EntryState.FORGOTTEN, 0)
     actual = f"{total} archived, {waiting} waiting for you"
     if seen.survey.at - (archive.oldest_promoted_at or seen.survey.at) > _GRADUATION_TAKES:
-        evidence = f"{archive.counts[State.PROMOTED]} promoted, one of them over an hour ago"
+        evidence = f"{archive.counts[EntryState.PROMOTED]} promoted, one of them over an hour ago"
         return verdicts.warned("an entry has yet to reach long-term memory", evidence, look)
     return verdicts.passed(actual, f"the host's archive; the policy is {seen.spec.archive}")

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from fleetmem.hermes.comparison import ProfileComparison
 from fleetmem.hermes.effective import wanted_namespace
 from fleetmem.hermes.formats import ABSENT, UnusableFileError, edited, same, value_at
-from fleetmem.hermes.situation import Situation
 from fleetmem.hermes.spec import CONFIG, AppliedProfile, CronJob, Keys, Package, Setting, on_host
 from fleetmem.hermes.wanted import NAME_IN_HERMES
 from fleetmem.inventory.profile import Provider
@@ -25,7 +25,7 @@ class FileEdit:
 
 @dataclass
 class ProfilePlan:
-    situation: Situation = field(repr=False)
+    situation: ProfileComparison = field(repr=False)
     record: AppliedProfile
     changes: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
@@ -45,7 +45,7 @@ class ProfilePlan:
         return self.situation.spec.agent
 
 
-def plan_profile(seen: Situation, *, start_empty: bool = False) -> ProfilePlan:
+def plan_profile(seen: ProfileComparison, *, start_empty: bool = False) -> ProfilePlan:
     plan = ProfilePlan(seen, _record(seen))
     plan.refusals += _obstacles(seen)
     if not plan.refusals and not start_empty:
@@ -63,7 +63,7 @@ def plan_profile(seen: Situation, *, start_empty: bool = False) -> ProfilePlan:
     return plan
 
 
-def _record(seen: Situation) -> AppliedProfile:
+def _record(seen: ProfileComparison) -> AppliedProfile:
     last, spec = seen.applied, seen.spec
     if last and all(
         getattr(last.spec, k) == getattr(spec, k) for k in ("home", "provider", "user_id", "agent_id")
@@ -72,7 +72,7 @@ def _record(seen: Situation) -> AppliedProfile:
     return AppliedProfile(spec=spec, wired_at=seen.survey.at, last_message=seen.facts.talk.last_message)
 
 
-def _obstacles(seen: Situation) -> Iterator[str]:
+def _obstacles(seen: ProfileComparison) -> Iterator[str]:
     facts = seen.facts
     if problem := facts.installation.problem:
         yield f"{problem}. Install Hermes on the host, or give its path as the profile's `hermes`."
@@ -85,7 +85,7 @@ def _obstacles(seen: Situation) -> Iterator[str]:
         yield f"{seen.effective.home.managed_folder}/{mismatch}, and Hermes lets that win. Remove it there."
 
 
-def _orphaned(seen: Situation) -> Iterator[str]:
+def _orphaned(seen: ProfileComparison) -> Iterator[str]:
     """An agent that has talked has memories where it was wired, unless that place is another profile's."""
     spec, last = seen.spec, seen.applied
     if last is None:
@@ -105,7 +105,7 @@ def _orphaned(seen: Situation) -> Iterator[str]:
     )
 
 
-def _packages(plan: ProfilePlan, seen: Situation) -> None:
+def _packages(plan: ProfilePlan, seen: ProfileComparison) -> None:
     plan.installs = [package for package in seen.missing_packages if package.installs]
     plan.changes += (
         f"install {package.requirement[-1]} in Hermes's environment" for package in plan.installs
@@ -114,7 +114,7 @@ def _packages(plan: ProfilePlan, seen: Situation) -> None:
     plan.changes += (f"link {name} to {to or 'the plugin'}" for name, to in seen.wrong_links.items())
 
 
-def _settings(plan: ProfilePlan, seen: Situation) -> None:
+def _settings(plan: ProfilePlan, seen: ProfileComparison) -> None:
     edits: dict[str, dict[Keys, Any]] = {}
     for setting, left in _given_up(seen):
         edits.setdefault(setting.file, {})[setting.keys] = left
@@ -138,7 +138,7 @@ def _settings(plan: ProfilePlan, seen: Situation) -> None:
             plan.refusals.append(f"{path}: {error}. Mend the file by hand.")
 
 
-def _given_up(seen: Situation) -> Iterator[tuple[Setting, Any]]:
+def _given_up(seen: ProfileComparison) -> Iterator[tuple[Setting, Any]]:
     """The settings last applied that are no longer wanted and still stand, each with what is left of its key."""
     wanted = {(setting.file, setting.keys): setting for setting in seen.spec.settings}
     for last in seen.applied.spec.settings if seen.applied else ():
@@ -154,14 +154,14 @@ def _given_up(seen: Situation) -> Iterator[tuple[Setting, Any]]:
                 yield last, [now.value]
 
 
-def _files(plan: ProfilePlan, seen: Situation) -> None:
+def _files(plan: ProfilePlan, seen: ProfileComparison) -> None:
     for name in seen.changed_files:
         before = seen.facts.files[name].text
         plan.edits.append(FileEdit(f"{seen.facts.home}/{name}", before, seen.spec.files[name]))
         plan.changes.append(f"{'write' if before is None else 'replace'} {name}")
 
 
-def _wiki(plan: ProfilePlan, seen: Situation) -> None:
+def _wiki(plan: ProfilePlan, seen: ProfileComparison) -> None:
     if wiki := seen.spec.wiki:
         plan.creates = {path: wiki.skeleton[path] for path in seen.facts.wiki.missing}
     plan.jobs, plan.removes_jobs = seen.wrong_jobs, [job.id for job in seen.surplus_jobs]
@@ -170,13 +170,13 @@ def _wiki(plan: ProfilePlan, seen: Situation) -> None:
     plan.changes += (f"remove the cron job {job.name} ({job.id})" for job in seen.surplus_jobs)
 
 
-def _keys(plan: ProfilePlan, seen: Situation) -> None:
+def _keys(plan: ProfilePlan, seen: ProfileComparison) -> None:
     keys = seen.facts.keys
     if differing := sorted({*keys.stale} | ({*keys.held} ^ {*seen.spec.secrets})):
         plan.changes.append(f"update its keys in the runtime folder: {', '.join(differing)}")
 
 
-def _drop_in(plan: ProfilePlan, seen: Situation) -> None:
+def _drop_in(plan: ProfilePlan, seen: ProfileComparison) -> None:
     unit, before = seen.facts.unit, seen.facts.drop_in.text
     if unit is None or before == seen.drop_in:
         return
@@ -190,7 +190,7 @@ def _drop_in(plan: ProfilePlan, seen: Situation) -> None:
     plan.reloads = unit.installed
 
 
-def _notes(seen: Situation) -> Iterator[str]:
+def _notes(seen: ProfileComparison) -> Iterator[str]:
     spec = seen.spec
     if any(mismatch.setting.keys == ("HY_MEMORY_WRITE_TURN_WINDOW",) for mismatch in seen.own_mismatches()):
         yield (

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from fleetmem.checks.subject import Verdicts
 from fleetmem.checks.verdict import Check
+from fleetmem.hermes.comparison import ProfileComparison
 from fleetmem.hermes.plan import BUILT_IN_ONLY
-from fleetmem.hermes.situation import Situation
 from fleetmem.hermes.spec import ENV, AppliedProfile
 from fleetmem.hermes.survey import Turn
 from fleetmem.inventory.alert_policy import NothingSaved
@@ -64,7 +64,7 @@ def still_held(turns: Sequence[Turn], window: int) -> set[str]:
     return {key for keys in sessions.values() for key in keys[: window - 1]}
 
 
-def check_saved(seen: Situation, journal: Arrivals | str | None, patience: NothingSaved) -> Check:
+def check_saved(seen: ProfileComparison, journal: Arrivals | str | None, timeout: NothingSaved) -> Check:
     """`journal` is what reached it, or why it could not be asked; None for other providers."""
     spec, talk = seen.spec, seen.facts.talk
     verdicts = Verdicts(seen.host, "saved", "what it is told reaches its memory", spec.agent)
@@ -85,14 +85,14 @@ def check_saved(seen: Situation, journal: Arrivals | str | None, patience: Nothi
             "not compared", evidence, f"fleetmem exec {spec.agent} -- hermes honcho status"
         )
     if spec.provider is Provider.RUNTIME_MEMORY:
-        return _in_store(seen, turns, verdicts, patience)
+        return _in_store(seen, turns, verdicts, timeout)
     if not isinstance(journal, Arrivals):
         return verdicts.unknown(f"the journal could not be asked: {journal}")
-    return _in_journal(seen, turns, journal, verdicts, patience)
+    return _in_journal(seen, turns, journal, verdicts, timeout)
 
 
 def _in_journal(
-    seen: Situation, turns: list[Turn], journal: Arrivals, verdicts: Verdicts, patience: NothingSaved
+    seen: ProfileComparison, turns: list[Turn], journal: Arrivals, verdicts: Verdicts, timeout: NothingSaved
 ) -> Check:
     talk, window = seen.facts.talk.turns, seen.spec.write_turn_window
     held = still_held(talk, window) if seen.effective.home.gateway else set()
@@ -105,15 +105,15 @@ def _in_journal(
     replay = f"fleetmem writes replay {seen.spec.agent}"
     last_saved = max((turn.ended_at for turn in turns if turn.key not in lost), default=0.0)
     latest = [turn for turn in missing if turn.ended_at > last_saved]
-    if len(latest) >= patience.turns or (
-        latest and seen.survey.at - min(turn.ended_at for turn in latest) >= patience.after.total_seconds()
+    if len(latest) >= timeout.turns or (
+        latest and seen.survey.at - min(turn.ended_at for turn in latest) >= timeout.after.total_seconds()
     ):
         fix = f"Mend what `fleetmem verify --limit {seen.host}` finds, restart its gateway, then: {replay}"
         return verdicts.failed(f"nothing saved from its last {len(latest)} turns", evidence, fix)
     return verdicts.warned(f"{len(missing)} turns never arrived", evidence, replay)
 
 
-def _in_store(seen: Situation, turns: list[Turn], verdicts: Verdicts, patience: NothingSaved) -> Check:
+def _in_store(seen: ProfileComparison, turns: list[Turn], verdicts: Verdicts, timeout: NothingSaved) -> Check:
     """A turn need not be worth a memory, and extraction waits for a session's end: both limits must pass."""
     store = seen.facts.store
     assert store
@@ -121,10 +121,10 @@ def _in_store(seen: Situation, turns: list[Turn], verdicts: Verdicts, patience: 
         return verdicts.unknown(store.error)
     latest = [turn for turn in turns if turn.asked_at > (store.at or 0.0)]
     evidence = f"state.db has {len(latest)} turns since {seen.spec.store} last got a memory"
-    if len(latest) < patience.turns:
+    if len(latest) < timeout.turns:
         return verdicts.passed("its store keeps up", evidence)
     extracts = seen.spec.value_of(ENV, "RUNTIME_MEMORY_EXTRACT_ON_END") == "true"
     fix = "Check the model and key of runtime_memory.extract." if extracts else "Set runtime_memory.extract."
-    is_overdue = seen.survey.at - min(turn.ended_at for turn in latest) >= patience.after.total_seconds()
+    is_overdue = seen.survey.at - min(turn.ended_at for turn in latest) >= timeout.after.total_seconds()
     verdict = verdicts.failed if is_overdue else verdicts.warned
     return verdict(f"nothing saved from its last {len(latest)} turns", evidence, fix)

@@ -5,7 +5,7 @@ from typing import Any
 
 from fleetmem.hermes.spec import AppliedProfile, ProfileSpec
 from fleetmem.hermes.wiki import JOB_PREFIX
-from fleetmem.host.archive_rules import State
+from fleetmem.host.archive.rules import EntryState
 from fleetmem.protocol.wire import Wire
 
 LOOK_BACK = 7 * 86400.0  # how much of an agent's talk the checks compare
@@ -38,13 +38,13 @@ class Installation(Wire):
     packages: dict[str, str] = {}  # folders, by module
 
 
-class Link(Wire):
+class PluginLink(Wire):
     target: str | None
     exists: bool
     loads: bool
 
 
-class Unit(Wire):
+class GatewayUnit(Wire):
     name: str
     system: bool
     installed: bool
@@ -83,12 +83,12 @@ class LastSaved(Wire):
 
 class ArchiveFacts(Wire):
     error: str | None = None
-    counts: dict[State, int] = {}
+    counts: dict[EntryState, int] = {}
     oldest_promoted_at: float | None = None
     hook_blocked_by: str | None = None
 
 
-class Job(Wire):
+class CronJobFacts(Wire):
     id: str
     name: str
     schedule: str
@@ -101,7 +101,7 @@ class Job(Wire):
 class WikiFacts(Wire):
     missing: tuple[str, ...] = ()  # of the skeleton
     server_found: bool = True
-    jobs: tuple[Job, ...] = ()  # fleetmem's, even in a profile that has no wiki any more
+    jobs: tuple[CronJobFacts, ...] = ()  # fleetmem's, even in a profile that has no wiki any more
     jobs_error: str | None = None
 
 
@@ -112,10 +112,10 @@ class ProfileFacts(Wire):
     keys: HeldKeys
     active_profile: str = ""
     files: dict[str, File] = {}
-    links: dict[str, Link] = {}
+    links: dict[str, PluginLink] = {}
     missing_folders: tuple[str, ...] = ()
     unreadable_memories: tuple[str, ...] = ()
-    unit: Unit | None = None
+    unit: GatewayUnit | None = None
     drop_in: File = File()
     talk: Talk = Talk()
     store: LastSaved | None = None
@@ -125,7 +125,7 @@ class ProfileFacts(Wire):
     wiki: WikiFacts = WikiFacts()
 
 
-class Survey(Wire):
+class ProfileSurvey(Wire):
     at: float
     user_home: str
     records: dict[str, AppliedProfile]

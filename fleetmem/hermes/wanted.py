@@ -21,7 +21,7 @@ from fleetmem.hermes.spec import (
     Setting,
     WikiSpec,
 )
-from fleetmem.host import memory_hook
+from fleetmem.host.hermes import memory_hook
 from fleetmem.inventory.model import Agent, Host, Inventory
 from fleetmem.inventory.profile import ArchivePolicy, McpServer, Profile, Provider
 from fleetmem.packaged import packaged_folder
@@ -44,7 +44,7 @@ __all__ = ["register"]
 
 
 @dataclass
-class Draft:
+class ProfileDraft:
     agent: Agent
     profile: Profile
     host: Host
@@ -86,7 +86,7 @@ def wanted_profiles(inventory: Inventory, host: Host) -> list[ProfileSpec]:
 
 def wanted_profile(inventory: Inventory, agent: Agent) -> ProfileSpec:
     assert agent.profile and agent.home
-    draft = Draft(agent, inventory.profiles[agent.profile], inventory.hosts[agent.host], agent.home)
+    draft = ProfileDraft(agent, inventory.profiles[agent.profile], inventory.hosts[agent.host], agent.home)
     for part in PARTS:
         part(draft)
     return ProfileSpec(
@@ -123,7 +123,7 @@ def honcho_host(home: str) -> str:
     return f"hermes_{name.strip('_')}" if posixpath.basename(parent) == "profiles" else "hermes"
 
 
-def add_mcp_server(draft: Draft, name: str, server: McpServer) -> None:
+def add_mcp_server(draft: ProfileDraft, name: str, server: McpServer) -> None:
     env = server.env | {
         variable: draft.secret(hidden_variable(f"mcp_{name}_{variable}"), reference)
         for variable, reference in server.secrets.items()
@@ -139,14 +139,14 @@ def add_mcp_server(draft: Draft, name: str, server: McpServer) -> None:
     draft.need("mcp", "mcp==1.26.0", by="mcp_servers")
 
 
-def _free_config(draft: Draft) -> None:
+def _free_config(draft: ProfileDraft) -> None:
     for keys, value in _leaves(draft.profile.config, ()):
         draft.add(Setting(file=CONFIG, keys=keys, value=value))
     for variable, reference in draft.profile.secrets.items():
         draft.secret(variable, reference)
 
 
-def _model(draft: Draft) -> None:
+def _model(draft: ProfileDraft) -> None:
     if model := draft.profile.model:
         key = NO_KEY if model.api_key == NO_KEY else draft.secret(hidden_variable("model"), model.api_key)
         draft.own(
@@ -154,7 +154,7 @@ def _model(draft: Draft) -> None:
         )
 
 
-def _built_in_memory(draft: Draft) -> None:
+def _built_in_memory(draft: ProfileDraft) -> None:
     profile = draft.profile
     draft.own(
         CONFIG,
@@ -166,7 +166,7 @@ def _built_in_memory(draft: Draft) -> None:
     )
 
 
-def _soul_and_tools(draft: Draft) -> None:
+def _soul_and_tools(draft: ProfileDraft) -> None:
     profile = draft.profile
     if profile.soul:
         try:
@@ -181,7 +181,7 @@ def _soul_and_tools(draft: Draft) -> None:
         add_mcp_server(draft, name, server)
 
 
-def _eviction_hook(draft: Draft) -> None:
+def _eviction_hook(draft: ProfileDraft) -> None:
     if draft.profile.archive is ArchivePolicy.OFF:
         return
     draft.files[MEMORY_HOOK] = Path(memory_hook.__file__).read_text(encoding="utf-8")
@@ -202,7 +202,7 @@ def _eviction_hook(draft: Draft) -> None:
             draft.add(Setting(file=file, keys=keys, value=item, item_mark=MEMORY_HOOK))
 
 
-def _wiki(draft: Draft) -> None:
+def _wiki(draft: ProfileDraft) -> None:
     if (wanted := draft.profile.wiki) is None:
         return
     program, *arguments = wanted.server or wiki.FILESYSTEM_SERVER
@@ -217,7 +217,7 @@ def _wiki(draft: Draft) -> None:
     )
 
 
-def _hy_memory(draft: Draft) -> None:
+def _hy_memory(draft: ProfileDraft) -> None:
     if draft.profile.provider is not Provider.HY_MEMORY:
         return
     assert draft.host.spec
@@ -237,7 +237,7 @@ def _hy_memory(draft: Draft) -> None:
     draft.need("hy_memory_hermes", "--no-deps", "hermes-hy-memory==0.2.8", by="the provider", installs=True)
 
 
-def _runtime_memory(draft: Draft) -> None:
+def _runtime_memory(draft: ProfileDraft) -> None:
     if draft.profile.provider is not Provider.RUNTIME_MEMORY:
         return
     wanted = draft.profile.runtime_memory
@@ -253,7 +253,7 @@ def _runtime_memory(draft: Draft) -> None:
         draft.need("anthropic", "anthropic==0.87.0", by="runtime_memory.extract")
 
 
-def _honcho(draft: Draft) -> None:
+def _honcho(draft: ProfileDraft) -> None:
     if draft.profile.provider is not Provider.HONCHO:
         return
     honcho, agent, block = draft.profile.honcho, draft.agent, ("hosts", honcho_host(draft.home))
@@ -278,7 +278,7 @@ def _honcho(draft: Draft) -> None:
     draft.need("honcho", "honcho-ai==2.2.0", by="the provider honcho")
 
 
-def _waiting_for_keys(draft: Draft) -> None:
+def _waiting_for_keys(draft: ProfileDraft) -> None:
     if draft.secrets:
         draft.files[AWAIT_KEYS] = (packaged_folder("units") / "hermes-await-keys.sh").read_text()
 
@@ -289,7 +289,7 @@ def _leaves(mapping: dict[str, Any], above: Keys) -> Iterator[tuple[Keys, Any]]:
 
 
 # The last one needs to know every secret.
-PARTS: tuple[Callable[[Draft], None], ...] = (
+PARTS: tuple[Callable[[ProfileDraft], None], ...] = (
     _free_config,
     _model,
     _built_in_memory,

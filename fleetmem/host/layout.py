@@ -18,7 +18,7 @@ class Layout:
         self.applied = self.root / "applied.json"
         self.downed = self.root / "downed"
         self.launch = self.root / "launch.json"
-        self.way_back = self.root / "rollout.json"
+        self.rollback_point = self.root / "rollout.json"
         self.holdings = self.root / "holdings.json"
         self.journal = self.root / "journal.db"
         self.snapshots = self.root / "snapshots"

@@ -53,11 +53,11 @@ def serve() -> None:
     sys.meta_path.insert(0, SentModules(*json.loads(zlib.decompress(stdin.read(int(stdin.readline()))))))
     name, arguments = json.loads(stdin.read())
 
-    from fleetmem.host.errand import ErrandError, perform
+    from fleetmem.host.call import HostError, run_call
 
     try:
-        send("result", perform(name, arguments, lambda line: send("progress", line)))
-    except ErrandError as error:
+        send("result", run_call(name, arguments, lambda line: send("progress", line)))
+    except HostError as error:
         send("failed", str(error))
     except Exception as error:  # noqa: BLE001 - the controller reports it
         send("failed", f"the errand {name} broke, which is a bug in fleetmem: {_whereabouts(error)}")

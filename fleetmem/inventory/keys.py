@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from fleetmem.inventory.model import Supervisor
+from fleetmem.inventory.model import SupervisorKind
 from fleetmem.inventory.notify import Destination
 from fleetmem.inventory.profile import Profile
 from fleetmem.inventory.section import Section
@@ -72,7 +72,7 @@ class HostKeys(Section):
     """`HOST`, `USER@HOST` or `ssh://USER@HOST:PORT`, for your own `ssh`. Without it, this machine."""
     groups: tuple[Name, ...] = ()
     """Further names by which `--limit` picks this host."""
-    supervisor: Supervisor = Supervisor.SYSTEMD
+    supervisor: SupervisorKind = SupervisorKind.SYSTEMD
     """`systemd`, or `process` for a detached process that nothing restarts."""
     root: HostPath = "~/.local/share/fleetmem"
     """The folder for all of fleetmem's files on the host."""

@@ -14,7 +14,7 @@ from fleetmem.protocol.spec import HostSpec
 from fleetmem.secrets.vault_access import VaultAccess
 
 
-class Supervisor(StrEnum):
+class SupervisorKind(StrEnum):
     SYSTEMD = "systemd"
     PROCESS = "process"
 
@@ -24,7 +24,7 @@ class Host:
     name: str
     ssh: str | None  # None for this machine
     groups: tuple[str, ...]
-    supervisor: Supervisor
+    supervisor: SupervisorKind
     root: str  # absolute, or starting with ~
     port: int
     managed: bool

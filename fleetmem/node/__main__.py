@@ -17,11 +17,11 @@ from pydantic import ValidationError
 from fleetmem import __version__
 from fleetmem.errors import FleetmemError
 from fleetmem.host.layout import Layout
-from fleetmem.node import service
+from fleetmem.node import systemd
 from fleetmem.node.node import Node
 from fleetmem.protocol.spec import Applied
 
-_LOCK_PATIENCE = 2.0  # an errand that asks whether a node runs holds the lock for an instant
+_LOCK_TIMEOUT = 2.0  # an errand that asks whether a node runs holds the lock for an instant
 _ROOT_CHECK_EVERY = 0.5
 _CORE_FILTER = "/proc/self/coredump_filter"
 logger = logging.getLogger("fleetmem.node")
@@ -62,7 +62,7 @@ def _forbid_core_dumps() -> None:
 
 
 def _take(lock: TextIO) -> None:
-    deadline = time.monotonic() + _LOCK_PATIENCE
+    deadline = time.monotonic() + _LOCK_TIMEOUT
     while True:
         try:
             return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -78,7 +78,7 @@ async def _run(layout: Layout) -> None:
     except (OSError, ValidationError) as error:
         raise FleetmemError(f"{layout.applied} is missing, damaged, or from a newer fleetmem") from error
     logger.info("fleetmem %s starts for %s, on port %d", __version__, applied.spec.name, applied.spec.port)
-    listener = service.gate_listener(applied.spec.port)
+    listener = systemd.gate_listener(applied.spec.port)
     watching = asyncio.create_task(_end_without_root(layout))
     try:
         await Node(layout, applied).run(listener)

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from fleetmem.host import durable
-from fleetmem.host.runtime_folder import runtime_folder
-from fleetmem.host.secret_file import read_secret
+from fleetmem.host.system.secrets import read_secret, runtime_folder
 from fleetmem.protocol.spec import HOST_FILE_PREFIX, NO_KEY
 
 FORMAT = 1

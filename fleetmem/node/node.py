@@ -8,32 +8,33 @@ import socket
 from pathlib import Path
 
 from fleetmem.host.layout import CONTROL_SOCKET, Layout
-from fleetmem.node import backoff, control, service
-from fleetmem.node.courier import Courier
+from fleetmem.node import backoff, systemd
+from fleetmem.node.control import server as control
+from fleetmem.node.control.apply import reconfigure
+from fleetmem.node.control.imports import ImportRequests
+from fleetmem.node.control.journal import JournalRequests
+from fleetmem.node.control.report import Reporter
+from fleetmem.node.control.windows import WindowRequests
+from fleetmem.node.delivery.courier import Courier
 from fleetmem.node.gate.intake import Intake
 from fleetmem.node.gate.recall import Recall
 from fleetmem.node.gate.server import Gate
-from fleetmem.node.import_requests import ImportRequests
 from fleetmem.node.journal.journal import Journal
-from fleetmem.node.journal_requests import JournalRequests
 from fleetmem.node.keyring import Keyring, runtime_file
 from fleetmem.node.meter.readings import Readings
 from fleetmem.node.meter.server import Meter
-from fleetmem.node.parts import Parts
-from fleetmem.node.reconfigure import reconfigure
-from fleetmem.node.reporting import Reporter
-from fleetmem.node.supervisor import Supervisor
+from fleetmem.node.parts import NodeParts
+from fleetmem.node.supervisor.supervisor import Supervisor
 from fleetmem.node.trials.canary import Canary
 from fleetmem.node.trials.trials import Trials
-from fleetmem.node.window.keeper import Keeper
-from fleetmem.node.window_requests import WindowRequests
+from fleetmem.node.window.controller import WindowController
 from fleetmem.protocol import requests
 from fleetmem.protocol.report import NodeReport
 from fleetmem.protocol.spec import Applied
-from fleetmem.snapshots.shelf import Shelf
+from fleetmem.snapshots.folder import SnapshotFolder
 
 _SAVE_EVERY = 5.0
-_LAST_WRITES_PATIENCE = 20.0  # a write that takes longer is undone, and delivered after the next start
+_LAST_WRITES_TIMEOUT = 20.0  # a write that takes longer is undone, and delivered after the next start
 logger = logging.getLogger("fleetmem.node")
 
 
@@ -47,8 +48,8 @@ class Node:
         meter = Meter(applied.spec.sidecar, self._keyring.get, self._readings)
         supervisor: Supervisor = Supervisor(layout, applied, journal, self._keyring, meter)
         courier = Courier(journal, supervisor, meter)
-        self._parts = Parts(journal, supervisor, courier, meter, Shelf(layout.snapshots))
-        self._keeper = Keeper(self._parts)
+        self._parts = NodeParts(journal, supervisor, courier, meter, SnapshotFolder(layout.snapshots))
+        self._keeper = WindowController(self._parts)
         intake, recall = Intake(journal.queue, courier), Recall(supervisor, journal.queue)
         canary_token = secrets.token_urlsafe()
         self._gate = Gate(lambda: supervisor.applied.spec, intake, recall, canary_token)
@@ -66,7 +67,7 @@ class Node:
         await parts.meter.start()
         await self._gate.start(listener)
         async with asyncio.TaskGroup() as group:
-            watchdog = group.create_task(service.announce_and_feed_watchdog())
+            watchdog = group.create_task(systemd.announce_and_feed_watchdog())
             await self._keeper.recover()
             self._canary.clear_leftovers()
             server = await control.serve(Path(self._layout.run.name, CONTROL_SOCKET), self._handlers())
@@ -89,7 +90,7 @@ class Node:
     async def _wind_down(self, tasks: list[asyncio.Task[None]]) -> None:
         parts = self._parts
         with parts.courier.held():
-            await parts.courier.until(lambda: parts.courier.idle, _LAST_WRITES_PATIENCE)
+            await parts.courier.until(lambda: parts.courier.idle, _LAST_WRITES_TIMEOUT)
             # An open window is left as a crash would leave it, for the next start to finish or undo.
             tasks += filter(None, [self._keeper.task])
             for task in tasks:

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from fleetmem.node.courier import Courier
+from fleetmem.node.delivery.courier import Courier
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.meter.server import Meter
-from fleetmem.node.supervisor import Supervisor
-from fleetmem.snapshots.shelf import Shelf
+from fleetmem.node.supervisor.supervisor import Supervisor
+from fleetmem.snapshots.folder import SnapshotFolder
 
 
 @dataclass(frozen=True)
-class Parts:
+class NodeParts:
     journal: Journal
     supervisor: Supervisor
     courier: Courier
     meter: Meter
-    shelf: Shelf
+    shelf: SnapshotFolder

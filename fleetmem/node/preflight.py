@@ -13,12 +13,12 @@ from fleetmem.node.meter.models import EMBED
 from fleetmem.node.meter.readings import sighted
 from fleetmem.node.meter.server import Meter
 from fleetmem.protocol.events import CapHit
-from fleetmem.protocol.preflight import Findings, Trial
-from fleetmem.protocol.report import Sighting
+from fleetmem.protocol.preflight import PreflightRequest, PreflightResult
+from fleetmem.protocol.report import ModelSeen
 from fleetmem.protocol.spec import Mode
 
 
-class _Sightings(dict[str, Sighting]):
+class _Sightings(dict[str, ModelSeen]):
     def counted(self, agent: str | None, stage: str, tokens: Tokens, *, cut: bool = False) -> None:
         """A few tokens, which no agent spent."""
 
@@ -29,7 +29,7 @@ class _Sightings(dict[str, Sighting]):
         self[EMBED if stage == EMBED else "llm"] = sighted(None, asked, named, width)
 
 
-async def try_out(trial: Trial) -> Findings:
+async def try_out(trial: PreflightRequest) -> PreflightResult:
     sidecar, keyring, seen = trial.spec.sidecar, Keyring(None), _Sightings()
     keyring.inject(trial.secrets)
     problems = [
@@ -45,8 +45,8 @@ async def try_out(trial: Trial) -> Findings:
             advice = f". {failure.fix.removesuffix('.')}" if failure.fix else ""
             problems.append(f"{model.model} at {model.base_url}: {failure.reason}{advice}")
     await meter.stop()
-    return Findings(problems=tuple(problems), llm=seen.get("llm"), embedder=seen.get(EMBED))
+    return PreflightResult(problems=tuple(problems), llm=seen.get("llm"), embedder=seen.get(EMBED))
 
 
 if __name__ == "__main__":
-    print(asyncio.run(try_out(Trial.model_validate_json(sys.stdin.read()))).model_dump_json())
+    print(asyncio.run(try_out(PreflightRequest.model_validate_json(sys.stdin.read()))).model_dump_json())

@@ -64,7 +64,7 @@ class Import(Request[Accepted]):
 
     op = "import"
     reply = Accepted
-    patience = 120.0
+    reply_timeout = 120.0
     agent: str
     memories: tuple[Imported, ...]
 
@@ -117,6 +117,6 @@ class ReadBank(Request[BankPage]):
 
     op = "bank.read"
     reply = BankPage
-    patience = 120.0
+    reply_timeout = 120.0
     agent: str
     after: int = 0

@@ -1,6 +1,6 @@
 """What one look at a host found, whether or not a node answered."""
 
-from fleetmem.protocol.report import NodeReport, Sighting
+from fleetmem.protocol.report import ModelSeen, NodeReport
 from fleetmem.protocol.spec import Applied, HostSpec
 from fleetmem.protocol.wire import Wire
 
@@ -40,14 +40,14 @@ class ServiceFacts(Wire):
         return self.state == self.socket_state == "active"
 
 
-class WayBack(Wire):
+class RollbackPoint(Wire):
     """What a host was before the `apply` that is under way, or was interrupted."""
 
     applied: Applied
     launch: Launch | None
     sound: tuple[str, ...]  # the checks that the change may not break
-    llm_seen: Sighting | None = None
-    embedder_seen: Sighting | None = None
+    llm_seen: ModelSeen | None = None
+    embedder_seen: ModelSeen | None = None
 
 
 class LostRoot(Wire):
@@ -67,7 +67,7 @@ class Observation(Wire):
     port_holder: Process | None = None
     launch: Launch | None = None
     service: ServiceFacts | None = None  # None for a node without units
-    way_back: WayBack | None = None
+    rollback_point: RollbackPoint | None = None
     lost: LostRoot | None = None
 
     @property

@@ -2,17 +2,17 @@
 
 from pydantic import Field
 
-from fleetmem.protocol.report import Sighting
+from fleetmem.protocol.report import ModelSeen
 from fleetmem.protocol.spec import HostSpec
 from fleetmem.protocol.wire import Wire
 
 
-class Trial(Wire):
+class PreflightRequest(Wire):
     spec: HostSpec
     secrets: dict[str, str] = Field(repr=False)
 
 
-class Findings(Wire):
+class PreflightResult(Wire):
     problems: tuple[str, ...]
-    llm: Sighting | None
-    embedder: Sighting | None
+    llm: ModelSeen | None
+    embedder: ModelSeen | None

@@ -42,7 +42,7 @@ class Repair(Wire):
         return spec.model_copy(update={"sidecar": spec.sidecar.model_copy(update=sidecar), "agents": agents})
 
 
-class Mended(Wire):
+class RepairCounts(Wire):
     """What a repair did, as the runner counted it."""
 
     embedded: int = 0

@@ -85,7 +85,7 @@ class BankFacts(Wire):
         return next((c for c in self.collections if c.name == name), None)
 
 
-class Sighting(Wire):
+class ModelSeen(Wire):
     """A model as the meter saw it, under the current spec."""
 
     asked: str
@@ -115,8 +115,8 @@ class LimitReached(Wire):
 
 
 class MeterFacts(Wire):
-    llm: Sighting | None = None
-    embedder: Sighting | None = None
+    llm: ModelSeen | None = None
+    embedder: ModelSeen | None = None
     outage: Outage | None = None
     last_cap_hit: Event | None = None
     thinks_anyway: tuple[

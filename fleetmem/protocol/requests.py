@@ -7,7 +7,7 @@ from pydantic import Field
 from fleetmem.protocol.events import Event, Usage
 from fleetmem.protocol.journal import JournalLoss
 from fleetmem.protocol.repairs import Repair
-from fleetmem.protocol.report import NodeReport, Sighting
+from fleetmem.protocol.report import ModelSeen, NodeReport
 from fleetmem.protocol.spec import Applied
 from fleetmem.protocol.windows import WINDOW_ID, Retention, Snapshot, WindowKind, WindowRecord
 from fleetmem.protocol.wire import Wire
@@ -21,7 +21,7 @@ ReplyT = TypeVar("ReplyT", bound=Wire)
 class Request(Wire, Generic[ReplyT]):
     op: ClassVar[str]
     reply: ClassVar[type[Wire]]
-    patience: ClassVar[float] = 20.0  # seconds to wait for the reply
+    reply_timeout: ClassVar[float] = 20.0  # seconds to wait for the reply
 
 
 class Done(Wire):
@@ -45,11 +45,11 @@ class Apply(Request[NodeReport]):
 
     op = "apply"
     reply = NodeReport
-    patience = 1800.0
+    reply_timeout = 1800.0
     applied: Applied
     secrets: dict[str, str] = Field(repr=False)
-    embedder_seen: Sighting | None = None
-    llm_seen: Sighting | None = None
+    embedder_seen: ModelSeen | None = None
+    llm_seen: ModelSeen | None = None
     start_empty: bool = False  # start even if the bank that was here is gone
 
 
@@ -62,7 +62,7 @@ class Shutdown(Request[Drained]):
 
     op = "shutdown"
     reply = Drained
-    patience = 900.0
+    reply_timeout = 900.0
     drain_seconds: float = 120.0
     restarting: bool = False  # another node follows, and gets the secrets
 
@@ -134,13 +134,13 @@ class AcknowledgeLosses(Request[Losses]):
     dry_run: bool = False
 
 
-class Turn(Wire):
+class WindowTurn(Wire):
     busy: bool  # a window is open here, or a controller is about to open one
 
 
-class GetTurn(Request[Turn]):
+class GetTurn(Request[WindowTurn]):
     op = "turn"
-    reply = Turn
+    reply = WindowTurn
 
 
 class ClaimTurn(Request[Done]):
@@ -206,7 +206,7 @@ class RestorePlan(Wire):
 class PlanRestore(Request[RestorePlan]):
     op = "restore.plan"
     reply = RestorePlan
-    patience = 600.0
+    reply_timeout = 600.0
     snapshot: str | None = None  # default: the newest, or the newest before `until`
     elsewhere: Snapshot | None = None  # instead, a copy that the controller has verified, and will send
     replay: bool = True
@@ -223,4 +223,4 @@ class RunCanary(Request[CanaryResult]):
 
     op = "canary"
     reply = CanaryResult
-    patience = 1800.0
+    reply_timeout = 1800.0

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from fleetmem.protocol.repairs import Mended
+from fleetmem.protocol.repairs import RepairCounts
 from fleetmem.protocol.spec import EmbedderSpec, SidecarSpec
 from fleetmem.protocol.wire import Wire
 
@@ -83,7 +83,7 @@ class WindowRecord(Wire):
     replayed: int = 0  # writes that a restore queued again
     replaced_bank: str | None = None  # where a restore put the bank that it replaced
     progress: str | None = None  # how far a repair has come
-    mended: Mended | None = None  # set once a repair is final
+    mended: RepairCounts | None = None  # set once a repair is final
 
     @property
     def bank_afterwards(self) -> str:

@@ -21,7 +21,7 @@ class Stage(StrEnum):
     OTHER = "other"
 
 
-class Source(StrEnum):
+class FaultSource(StrEnum):
     MODEL = "model"
     VECTORS = "vectors"
     GRAPH = "graph"
@@ -30,7 +30,7 @@ class Source(StrEnum):
 
 @dataclass(frozen=True)
 class Fault:
-    source: Source
+    source: FaultSource
     stage: Stage
     sentence: str  # never holds memory text
 
@@ -51,7 +51,7 @@ class Activity:
 
     def sentences(self) -> list[str]:
         """Hy-Memory's own complaints mostly echo another fault, so they count only when there is none."""
-        causes = [fault for fault in self.faults if fault.source is not Source.SDK]
+        causes = [fault for fault in self.faults if fault.source is not FaultSource.SDK]
         return list(dict.fromkeys(fault.sentence for fault in causes or self.faults))
 
     def adopt(self, future: "asyncio.Future[Any]") -> None:
@@ -81,7 +81,7 @@ def setting(variable: contextvars.ContextVar[Any], value: object) -> Iterator[No
         variable.reset(token)
 
 
-def note_fault(source: Source, sentence: str) -> None:
+def note_fault(source: FaultSource, sentence: str) -> None:
     if activity := current.get():
         activity.faults.append(Fault(source, stage.get(), sentence))
 

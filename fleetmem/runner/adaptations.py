@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from . import sdk
-from .activity import Source, Stage, current, note_fault, setting, stage
+from .activity import FaultSource, Stage, current, note_fault, setting, stage
 from .vectors import without_vectors
 
 Coroutine = Callable[..., Awaitable[Any]]
@@ -40,9 +40,9 @@ def _reporting_fallback(original: Coroutine) -> Coroutine:
     async def reconcile(*args: Any, **kwargs: Any) -> Any:
         result = await original(*args, **kwargs)
         if getattr(result, "degraded", False):
-            note_fault(Source.SDK, "reconciling failed, and Hy-Memory fell back to adding everything")
+            note_fault(FaultSource.SDK, "reconciling failed, and Hy-Memory fell back to adding everything")
         elif not result.success:
-            note_fault(Source.SDK, "reconciling failed")
+            note_fault(FaultSource.SDK, "reconciling failed")
         return result
 
     return reconcile

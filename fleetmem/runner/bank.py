@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from . import sdk
-from .errors import Check, StartError
+from .errors import StartCheck, StartError
 from .graph import Graph
 from .graph_undo import restore_graph, watch_kuzu
 from .index import IndexSample, sample_index
-from .settings import Settings
+from .settings import RunnerSettings
 from .undo_log import UndoLog
 from .vectors import restore_rows
 
@@ -28,11 +28,11 @@ def _lock(data_dir: Path) -> None:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        raise StartError(Check.SIDECAR, f"another runner has {data_dir} open") from None
+        raise StartError(StartCheck.SIDECAR, f"another runner has {data_dir} open") from None
 
 
 class Bank:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: RunnerSettings) -> None:
         self.settings = settings
         self.version: str = sdk.version()
         _lock(Path(settings.data_dir))
@@ -42,7 +42,9 @@ class Bank:
         self.client = sdk.find("server:_get_client")()
         sdk.require_of(self.client, sdk.CLIENT_NAMES)
         if (self.client._graph_store is None) != (self.graph is None):
-            raise StartError(Check.VERSION, f"fleetmem cannot tell when Hy-Memory {self.version} has a graph")
+            raise StartError(
+                StartCheck.VERSION, f"fleetmem cannot tell when Hy-Memory {self.version} has a graph"
+            )
         # The stock server has no way to ask for intentions.
         self.client.search = functools.partial(self.client.search, intention_limit=settings.intentions)
         self.collection = self.client._vector_store._collection
@@ -59,7 +61,7 @@ class Bank:
         found, wanted = graph.dims(), self.settings.dims
         if found not in (None, wanted):
             message = f"the graph holds vectors of {found} dimensions, and the embedder is set to {wanted}"
-            raise StartError(Check.DIMS, message, graph_dims=found)
+            raise StartError(StartCheck.DIMS, message, graph_dims=found)
         if not self.version.startswith("1."):
             graph.suit_version_2(self.settings.migrate_graph)
         graph.lend()

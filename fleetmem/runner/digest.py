@@ -6,9 +6,9 @@ import threading
 from typing import Any
 
 from . import sdk
-from .activity import Activity, Source, current, note_fault, setting
+from .activity import Activity, FaultSource, current, note_fault, setting
 from .bank import Bank
-from .digest_verdict import Outcome, Schema, Schemas, Verdict, judge
+from .digest_verdict import DigestOutcome, DigestVerdict, Schema, Schemas, judge
 from .effects import SCHEMA
 from .errors import RequestError
 from .graph import Graph
@@ -40,14 +40,14 @@ async def _rounds(bank: Bank, user_id: str, agent_id: str) -> list[dict[str, Any
             return results
 
 
-def digest(bank: Bank, request: dict[str, Any]) -> Verdict:
+def digest(bank: Bank, request: dict[str, Any]) -> DigestVerdict:
     attempt_id, user_id, agent_id = (request.get(key) for key in ("attempt_id", "user_id", "agent_id"))
     if not (attempt_id and user_id and agent_id):  # with no agent id, it would mark every agent's facts
         raise RequestError(400, "a digest needs attempt_id, user_id and agent_id")
     if bank.client.mode != "ultra" or bank.graph is None:
-        return Verdict(Outcome.FAILED, reason=f"there is no digest in {bank.client.mode} mode")
+        return DigestVerdict(DigestOutcome.FAILED, reason=f"there is no digest in {bank.client.mode} mode")
     if bank.graph.problem:
-        return Verdict(Outcome.FAILED, reason=bank.graph.problem)
+        return DigestVerdict(DigestOutcome.FAILED, reason=bank.graph.problem)
     with _one_at_a_time:
         before = _schemas(bank.graph, user_id)
         activity = Activity(attempt_id)
@@ -57,5 +57,5 @@ def digest(bank: Bank, request: dict[str, Any]) -> Verdict:
                 results = asyncio.run(_rounds(bank, user_id, agent_id))
             except Exception as error:  # noqa: BLE001
                 log.exception("the digest raised")
-                note_fault(Source.GRAPH, f"Hy-Memory's digest raised {type(error).__name__}")
+                note_fault(FaultSource.GRAPH, f"Hy-Memory's digest raised {type(error).__name__}")
         return judge(before, _schemas(bank.graph, user_id), activity, results)

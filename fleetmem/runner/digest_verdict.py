@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from .activity import Activity, Source, Stage
+from .activity import Activity, FaultSource, Stage
 
 
-class Outcome(StrEnum):
+class DigestOutcome(StrEnum):
     DIGESTED = "digested"
     NOTHING_TO_DO = "nothing_to_do"
     FAILED = "failed"
@@ -27,8 +27,8 @@ Schemas = Mapping[str, Schema]
 
 
 @dataclass(frozen=True)
-class Verdict:
-    outcome: Outcome
+class DigestVerdict:
+    outcome: DigestOutcome
     facts: int = 0
     clusters: int = 0
     schemas: int = 0
@@ -44,7 +44,7 @@ def _was_rejected(call: Mapping[str, Any]) -> bool:
 def _failure(activity: Activity, agents: Sequence[Mapping[str, Any]]) -> str | None:
     # The sweeper only adds to schemas that have landed, and takes up next time what it missed.
     faults = [fault for fault in activity.faults if fault.stage is not Stage.SWEEP]
-    if causes := [fault for fault in faults if fault.source is not Source.SDK]:
+    if causes := [fault for fault in faults if fault.source is not FaultSource.SDK]:
         return causes[0].sentence
     if not all(agent.get("success") for agent in agents):
         return f"Hy-Memory's digest failed ({agents[-1].get('continuation_reason') or 'it gave no reason'})"
@@ -61,28 +61,28 @@ def _why_idle(activity: Activity, facts: int, clusters: int) -> str:
 
 def judge(
     before: Schemas, after: Schemas, activity: Activity, results: Sequence[Mapping[str, Any]]
-) -> Verdict:
+) -> DigestVerdict:
     offered = activity.offered or {}
     facts, clusters = int(offered.get("fresh_facts", 0)), int(offered.get("clusters_found", 0))
     new = [schema for schema_id, schema in after.items() if schema_id not in before]
     agents = [result.get("results", {}).get("system2_agent", {}) for result in results]
     rejected = sum(_was_rejected(call) for agent in agents for call in agent.get("tool_calls", []))
 
-    def verdict(outcome: Outcome, reason: str | None, damaged: bool = False) -> Verdict:
-        return Verdict(outcome, facts, clusters, len(new), reason, damaged)
+    def verdict(outcome: DigestOutcome, reason: str | None, damaged: bool = False) -> DigestVerdict:
+        return DigestVerdict(outcome, facts, clusters, len(new), reason, damaged)
 
     failure = _failure(activity, agents)
     if blind := sum(not schema.has_vector for schema in new):
         reason = f"{blind} new schemas have no vector, so no search would find them"
-        return verdict(Outcome.FAILED, f"{reason}: {failure}" if failure else reason, damaged=True)
+        return verdict(DigestOutcome.FAILED, f"{reason}: {failure}" if failure else reason, damaged=True)
     if failure:
-        return verdict(Outcome.FAILED, failure)
+        return verdict(DigestOutcome.FAILED, failure)
     if after != before:
         remarks = [f"{rejected} of the model's operations were rejected"] if rejected else []
-        remarks += [f.sentence for f in activity.faults if f.source is not Source.SDK][:1]
-        return verdict(Outcome.DIGESTED, "; ".join(remarks) or None)
+        remarks += [f.sentence for f in activity.faults if f.source is not FaultSource.SDK][:1]
+        return verdict(DigestOutcome.DIGESTED, "; ".join(remarks) or None)
     if activity.digest_ops:
         return verdict(
-            Outcome.FAILED, f"none of the model's {activity.digest_ops} operations reached the graph"
+            DigestOutcome.FAILED, f"none of the model's {activity.digest_ops} operations reached the graph"
         )
-    return verdict(Outcome.NOTHING_TO_DO, _why_idle(activity, facts, clusters))
+    return verdict(DigestOutcome.NOTHING_TO_DO, _why_idle(activity, facts, clusters))

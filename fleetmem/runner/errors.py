@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 
-class Check(StrEnum):
+class StartCheck(StrEnum):
     DIMS = "dims"
     GRAPH = "graph"
     VERSION = "version"
@@ -13,7 +13,7 @@ class Check(StrEnum):
 class StartError(Exception):
     """The runner will not serve, and this is the check that it fails."""
 
-    def __init__(self, check: Check, message: str, graph_dims: int | None = None) -> None:
+    def __init__(self, check: StartCheck, message: str, graph_dims: int | None = None) -> None:
         super().__init__(message)
         self.check = check
         self.graph_dims = graph_dims

@@ -9,7 +9,7 @@ import kuzu
 
 from .cypher import EdgeTable
 from .effects import SCHEMA, Row
-from .errors import Check, StartError
+from .errors import StartCheck, StartError
 from .graph_wal import is_garbled
 from .logs import describe
 
@@ -32,7 +32,7 @@ def edge_tables_of(connection: Any) -> list[EdgeTable]:
 
 def _damaged(what: str) -> StartError:
     advice = "The files are kept. Restore the bank from a snapshot, or rebuild the graph."
-    return StartError(Check.GRAPH, f"{what}. {advice}")
+    return StartError(StartCheck.GRAPH, f"{what}. {advice}")
 
 
 class Graph:
@@ -45,7 +45,7 @@ class Graph:
             self._connection = kuzu.Connection(self._database)
         except Exception as error:
             if "set lock" in str(error):
-                raise StartError(Check.SIDECAR, f"another process holds the lock on {path}") from error
+                raise StartError(StartCheck.SIDECAR, f"another process holds the lock on {path}") from error
             raise _damaged(f"the graph {path} or its WAL is damaged ({describe(error)})") from error
         self.problem: str | None = None
 

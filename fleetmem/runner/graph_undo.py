@@ -6,7 +6,7 @@ from typing import Any
 
 import kuzu
 
-from .activity import Source, current, note_fault
+from .activity import FaultSource, current, note_fault
 from .cypher import Node, Reach, changes_anything, parameters_in, reach_of, without_detach, without_index
 from .errors import FaultError
 from .graph import Graph, edge_tables_of
@@ -96,7 +96,7 @@ def watch_kuzu(graph: Graph | None) -> None:
             return execute(connection, without_index(statement), used)
         except Exception as error:
             if "CREATE_VECTOR_INDEX" not in statement:  # tried whenever Hy-Memory opens the graph
-                note_fault(Source.GRAPH, f"the graph failed ({describe(error)})")
+                note_fault(FaultSource.GRAPH, f"the graph failed ({describe(error)})")
             raise
 
     connection_class.execute = watched

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from . import effects, sdk, stock
-from .activity import Activity, Source, note_fault
+from .activity import Activity, FaultSource, note_fault
 from .bank import Bank
 from .co_occurrence import said_apart
 from .effects import BASIC_INFO, RAW, STATED_AT, Row
@@ -31,7 +31,7 @@ _SESSION = "default_session"
 
 
 @dataclass
-class Outcome:
+class ImportResult:
     reply: stock.Reply
     placed: list[int] = field(default_factory=list)  # by position in the batch: those that became a row
     put_off: list[int] = field(default_factory=list)  # those left for a later attempt
@@ -50,7 +50,7 @@ def independent(vectors: Sequence[Vector], waiting: Collection[int] = ()) -> lis
     return taken
 
 
-class Import:
+class BatchImport:
     def __init__(self, bank: Bank, body: dict[str, Any], activity: Activity) -> None:
         self._bank = bank
         self._activity = activity
@@ -59,7 +59,7 @@ class Import:
         redated = {"at": datetime.fromisoformat(body["memory_at"]).timestamp()} if "memory_at" in body else {}
         self._memories: list[Memory] = [memory | redated for memory in body["memories"]]
 
-    def run(self) -> Outcome:
+    def run(self) -> ImportResult:
         form = self._memories[0]["form"]
         try:
             if form == "turn":
@@ -71,19 +71,19 @@ class Import:
             )
         except Exception as error:  # noqa: BLE001 - the node undoes an attempt that has a fault
             why = str(error) if isinstance(error, FaultError) else describe(error)
-            note_fault(Source.SDK, f"the import failed ({why})")
-            return Outcome((500, {"success": False}))
+            note_fault(FaultSource.SDK, f"the import failed ({why})")
+            return ImportResult((500, {"success": False}))
 
-    def _extract(self) -> Outcome:
+    def _extract(self) -> ImportResult:
         [turn] = self._memories
         messages = [{"role": turn["owner"] or "user", "content": turn["content"]}]
         reply = self._ask("add", {"messages": messages}, [turn])
         lite = self._bank.client.mode == "lite"
         made = self._made(raw=lite)
         self._stamp(made, [turn] * len(made))
-        return Outcome(reply, placed=[0] if made else [])
+        return ImportResult(reply, placed=[0] if made else [])
 
-    def _reconcile(self) -> Outcome:
+    def _reconcile(self) -> ImportResult:
         vectors = self._embed([memory["content"] for memory in self._memories])
         taken = independent(vectors, self._too_new_for_the_batch(vectors))
         facts = [self._memories[position] for position in taken]
@@ -96,7 +96,7 @@ class Import:
             for vector in self._embed([row["content"] for row in made.values()])
         ]
         self._stamp(made, [self._memories[position] for position in sources])
-        return Outcome(reply, sorted(set(sources)), [n for n in range(len(vectors)) if n not in taken])
+        return ImportResult(reply, sorted(set(sources)), [n for n in range(len(vectors)) if n not in taken])
 
     def _too_new_for_the_batch(self, vectors: list[Vector]) -> list[int]:
         """Those with a stored rival that is older than they are, but newer than the batch's first fact.
@@ -122,7 +122,7 @@ class Import:
             if 1 - distance >= RIVAL and row["memory_at"] <= date
         ]
 
-    def _insert(self) -> Outcome:
+    def _insert(self) -> ImportResult:
         store, collection = self._bank.client._vector_store, self._bank.collection
         nodes, keys = [], []
         for memory in self._memories:
@@ -138,7 +138,7 @@ class Import:
         collection.upsert(ids=ids, embeddings=self._embed(texts), metadatas=rows, documents=texts)
         if has_fact_nodes(self._bank):
             project(self._bank, ids)
-        return Outcome((200, {"success": True}), placed=list(range(len(self._memories))))
+        return ImportResult((200, {"success": True}), placed=list(range(len(self._memories))))
 
     def _chain(self, memory: Memory) -> list[Any]:
         """Its nodes, newest first."""

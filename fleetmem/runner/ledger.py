@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from .errors import Check, StartError
+from .errors import StartCheck, StartError
 
 FORMAT = 1
 KEPT = 2000  # a node asks only about the attempts that were in flight when it or its runner died
@@ -20,7 +20,7 @@ class Ledger:
             self._db = sqlite3.connect(path, check_same_thread=False)
             found = self._db.execute("PRAGMA user_version").fetchone()[0]
             if found > FORMAT:
-                raise StartError(Check.VERSION, f"{path} is from a newer fleetmem. Upgrade fleetmem.")
+                raise StartError(StartCheck.VERSION, f"{path} is from a newer fleetmem. Upgrade fleetmem.")
             self._db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;")
             if not found:
                 self._db.executescript(
@@ -28,7 +28,7 @@ class Ledger:
                     f"PRAGMA user_version={FORMAT}; COMMIT;"
                 )
         except sqlite3.Error as error:
-            raise StartError(Check.SIDECAR, f"cannot open {path}: {error}. Restore the bank.") from error
+            raise StartError(StartCheck.SIDECAR, f"cannot open {path}: {error}. Restore the bank.") from error
 
     def record(self, attempt_id: str, result: dict[str, Any]) -> None:
         with self._lock, self._db:

@@ -4,7 +4,7 @@ import logging
 import re
 import traceback
 
-from .activity import Source, note_fault
+from .activity import FaultSource, note_fault
 
 log = logging.getLogger("runner")
 
@@ -38,7 +38,7 @@ class _SwallowedErrors(logging.Handler):
         words = opening_words(record.getMessage())
         grave = record.levelno >= logging.ERROR or words.startswith(("[graph] projection", "[delete] chain"))
         if grave and re.search("failed|raised", words):  # it also logs mere remarks as errors
-            note_fault(Source.SDK, f"Hy-Memory logged an error: {words}")
+            note_fault(FaultSource.SDK, f"Hy-Memory logged an error: {words}")
 
 
 def start_logging(full_level: str | None) -> None:

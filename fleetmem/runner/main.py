@@ -8,12 +8,12 @@ from typing import NoReturn
 
 from . import sdk
 from .channel import Channel, leave
-from .errors import Check, StartError
+from .errors import StartCheck, StartError
 from .logs import describe, log, start_logging
-from .settings import Settings
+from .settings import RunnerSettings
 
 
-def _isolate(settings: Settings) -> None:
+def _isolate(settings: RunnerSettings) -> None:
     environment = settings.environment()
     os.environ.clear()
     os.environ.update(environment)
@@ -24,7 +24,7 @@ def _isolate(settings: Settings) -> None:
 
 
 def _run(channel: Channel, listener: socket.socket) -> None:
-    settings = Settings.parse(channel.read_config())
+    settings = RunnerSettings.parse(channel.read_config())
     channel.follow(settings.node_pid)
     _isolate(settings)
     start_logging(settings.env.get("MEMORY_LOG_LEVEL"))
@@ -35,7 +35,7 @@ def _run(channel: Channel, listener: socket.socket) -> None:
     from . import activity, adaptations, models, vectors
     from .attempts import Attempts
     from .bank import Bank
-    from .repair import Mender
+    from .repair import BankRepair
     from .server import Server
 
     models.refuse_other_connections(settings.meter_url)
@@ -49,7 +49,7 @@ def _run(channel: Channel, listener: socket.socket) -> None:
 
     channel.wait_for_open()
     if settings.repair:
-        counts = Mender(settings, settings.repair, lambda line: channel.say("progress", line=line)).run()
+        counts = BankRepair(settings, settings.repair, lambda line: channel.say("progress", line=line)).run()
         channel.say("mended", **counts)
         return
     bank = Bank(settings)
@@ -72,7 +72,7 @@ def main(listen_fd: int) -> NoReturn:
         refusal = error
     except Exception as error:  # noqa: BLE001
         log.exception("the runner cannot start")
-        refusal = StartError(Check.SIDECAR, f"the runner cannot start ({describe(error)})")
+        refusal = StartError(StartCheck.SIDECAR, f"the runner cannot start ({describe(error)})")
     else:
         leave(0)
     channel.say("failed", check=refusal.check, message=str(refusal), graph_dims=refusal.graph_dims)

@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 import openai
 
 from . import answers
-from .activity import Activity, Source, Stage, current, note_fault, stage
+from .activity import Activity, FaultSource, Stage, current, note_fault, stage
 from .errors import FaultError
-from .settings import Settings
+from .settings import RunnerSettings
 from .substance import refuse_placeholders
 
 
@@ -72,12 +72,14 @@ class _MeterClient(openai.AsyncOpenAI):
             elif activity:
                 _check_answer(response, body, activity)
         except FaultError as error:
-            note_fault(Source.MODEL, str(error))
+            note_fault(FaultSource.MODEL, str(error))
             raise
         except Exception as error:
             # A gateway's error may quote the prompt, so only its status is told.
             why = f"HTTP {error.status_code}" if hasattr(error, "status_code") else type(error).__name__
-            note_fault(Source.MODEL, f"the {'embedder' if embedding else stage.get()} call failed ({why})")
+            note_fault(
+                FaultSource.MODEL, f"the {'embedder' if embedding else stage.get()} call failed ({why})"
+            )
             raise
         return response
 
@@ -85,7 +87,7 @@ class _MeterClient(openai.AsyncOpenAI):
         """It is shared, so one caller's failure must not close it under the others."""
 
 
-def route_model_calls(settings: Settings) -> None:
+def route_model_calls(settings: RunnerSettings) -> None:
     """1.x builds a client for each call, which costs more than the call. Give each thread one for good."""
     unused_tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # saves loading the system's certificates
     clients = threading.local()

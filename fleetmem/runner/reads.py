@@ -3,7 +3,7 @@
 from typing import Any
 
 from . import raw_recall, stock
-from .activity import Activity, Source, current, setting
+from .activity import Activity, FaultSource, current, setting
 from .bank import Bank
 from .vectors import without_vectors
 
@@ -18,8 +18,8 @@ def read(bank: Bank, method: str, path: str, body: dict[str, Any] | None = None)
         if path == SEARCH and status == 200 and body and not activity.faults and raw_recall.is_needed(bank):
             reply["memories"]["normal"] += raw_recall.raw_hits(bank, body)
     if bank.graph and bank.graph.problem:  # the facts report it, and recall goes on without schemas
-        activity.faults = [fault for fault in activity.faults if fault.source is not Source.GRAPH]
-    refused = status >= 400 and all(fault.source is Source.SDK for fault in activity.faults)
+        activity.faults = [fault for fault in activity.faults if fault.source is not FaultSource.GRAPH]
+    refused = status >= 400 and all(fault.source is FaultSource.SDK for fault in activity.faults)
     if activity.faults and not refused and not path.startswith("/api/v1/status"):
         return 503, {"error": "; ".join(activity.sentences())}
     if path == SEARCH and status == 200:

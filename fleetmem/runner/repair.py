@@ -13,7 +13,7 @@ from .attempts import Attempts
 from .bank import Bank
 from .effects import SCHEMA
 from .embedding import Vector, embed
-from .errors import Check, FaultError, StartError
+from .errors import FaultError, StartCheck, StartError
 from .graph import Graph
 from .graph_undo import restore_graph
 from .index import remove_index
@@ -22,13 +22,13 @@ from .projection import has_fact_nodes, project
 from .repair_graph import carry_over, remove_graph
 from .repair_namespace import move_graph, move_rows
 from .repair_rows import Progress, ids_in, pages
-from .settings import Settings
+from .settings import RunnerSettings
 from .undo_log import UndoLog
 from .vectors import restore_rows
 
 
-class Mender:
-    def __init__(self, settings: Settings, job: dict[str, Any], progress: Progress) -> None:
+class BankRepair:
+    def __init__(self, settings: RunnerSettings, job: dict[str, Any], progress: Progress) -> None:
         self._settings = settings
         self._job = job
         self._progress = progress
@@ -43,7 +43,7 @@ class Mender:
             self._mend_stores()
             self._try_out()
         except FaultError as error:
-            raise StartError(Check.SIDECAR, str(error)) from error
+            raise StartError(StartCheck.SIDECAR, str(error)) from error
         return self._counts
 
     def _mend_stores(self) -> None:

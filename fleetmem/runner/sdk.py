@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .errors import Check, StartError
+from .errors import StartCheck, StartError
 from .logs import describe
 
 NAMES = (
@@ -68,7 +68,7 @@ def version() -> str:
 
 def _missing(name: str) -> StartError:
     message = f"Hy-Memory {version()} has no {name}, which fleetmem needs. Use 1.2.21 or 2.0.6."
-    return StartError(Check.VERSION, message)
+    return StartError(StartCheck.VERSION, message)
 
 
 def find(name: str) -> Any:
@@ -115,7 +115,7 @@ def load() -> None:
             importlib.import_module(store)
     except ImportError as error:
         message = f"{sys.executable} cannot import {error.name or describe(error)}. Install hy-memory there."
-        raise StartError(Check.VERSION, message) from error
+        raise StartError(StartCheck.VERSION, message) from error
     for name in NAMES:
         find(name)
     digest_method()

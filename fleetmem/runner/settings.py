@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from .errors import Check, StartError
+from .errors import StartCheck, StartError
 
 LLM_TIMEOUT = EMBEDDER_TIMEOUT = 86400  # the meter does the waiting, with the inventory's timeouts
 
@@ -32,7 +32,7 @@ FORBIDDEN = (
 
 
 @dataclass(frozen=True)
-class Settings:
+class RunnerSettings:
     node_pid: int
     data_dir: str
     home: str
@@ -49,12 +49,12 @@ class Settings:
     repair: dict[str, Any] | None = None  # mend the bank and end, instead of serving it
 
     @classmethod
-    def parse(cls, line: bytes) -> "Settings":
+    def parse(cls, line: bytes) -> "RunnerSettings":
         try:
             given = json.loads(line)
             return cls(**{f.name: given[f.name] for f in fields(cls) if f.name in given})
         except (ValueError, TypeError) as error:
-            raise StartError(Check.SIDECAR, f"the runner cannot read its config: {error}") from error
+            raise StartError(StartCheck.SIDECAR, f"the runner cannot read its config: {error}") from error
 
     @property
     def stores(self) -> Path:
@@ -77,7 +77,7 @@ class Settings:
         for name, value in self.env.items():
             if name in FORBIDDEN or pinned.get(name, value) != value:
                 message = f"sidecar.env sets {name}, which fleetmem has to control. Remove it."
-                raise StartError(Check.SIDECAR, message)
+                raise StartError(StartCheck.SIDECAR, message)
         return {**DEFAULTS, "TMPDIR": self.home, **self.env, **pinned}
 
     def _pinned(self) -> dict[str, str]:

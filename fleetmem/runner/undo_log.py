@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from .errors import Check, StartError
+from .errors import StartCheck, StartError
 
 FORMAT = 1
 
@@ -81,10 +81,12 @@ class UndoLog:
             try:
                 line = json.loads(text, object_hook=_decode)
                 if line["format"] > FORMAT:
-                    raise StartError(Check.VERSION, f"{path} is from a newer fleetmem. Upgrade fleetmem.")
+                    raise StartError(
+                        StartCheck.VERSION, f"{path} is from a newer fleetmem. Upgrade fleetmem."
+                    )
                 log.attempt_id = line["attempt_id"]
                 log.images.update((tuple(key), image) for key, image in line["images"])
             except (ValueError, KeyError, TypeError) as error:
                 message = f"the undo log {path} is damaged, so a write may be half stored. Restore the bank."
-                raise StartError(Check.SIDECAR, message) from error
+                raise StartError(StartCheck.SIDECAR, message) from error
         return log

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .activity import Activity, Source, current, note_fault
+from .activity import Activity, FaultSource, current, note_fault
 from .effects import BASIC_INFO, INTENTION, STATED_AT, Row
 from .logs import describe
 from .undo_log import UndoLog
@@ -136,7 +136,7 @@ def _watched(how: Callable[..., Any], original: Any) -> Callable[..., Any]:
         try:
             return how(original, collection, **request)
         except Exception as error:
-            note_fault(Source.VECTORS, f"Chroma's {original.__name__} failed ({describe(error)})")
+            note_fault(FaultSource.VECTORS, f"Chroma's {original.__name__} failed ({describe(error)})")
             raise
 
     return call

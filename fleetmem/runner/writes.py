@@ -13,13 +13,13 @@ from .adaptations import known_tags
 from .bank import Bank
 from .effects import BASIC_INFO, Row
 from .errors import RequestError
-from .imports import Import
+from .imports import BatchImport
 from .substance import is_baseless
 from .undo_log import UndoLog
 from .vectors import read_rows
 
 
-class Kind(StrEnum):
+class AttemptKind(StrEnum):
     ADD = "add"
     ADD_EXTRACTED = "add_extracted"
     UPDATE = "update"
@@ -31,7 +31,7 @@ class Kind(StrEnum):
 @dataclass(frozen=True)
 class Write:
     attempt_id: str
-    kind: Kind
+    kind: AttemptKind
     body: dict[str, Any]
     memory_id: str
     query: dict[str, str]
@@ -41,12 +41,12 @@ class Write:
     @classmethod
     def parse(cls, request: dict[str, Any]) -> "Write":
         try:
-            kind, body, made_at = Kind(request["kind"]), dict(request.get("body") or {}), None
-            if kind in (Kind.ADD, Kind.ADD_EXTRACTED):
+            kind, body, made_at = AttemptKind(request["kind"]), dict(request.get("body") or {}), None
+            if kind in (AttemptKind.ADD, AttemptKind.ADD_EXTRACTED):
                 # The reconciler is shown this time beside stored ones, which are local and have no offset.
                 made_at = datetime.fromisoformat(body["memory_at"]).astimezone()
                 body["memory_at"] = made_at.isoformat()
-            memory_id = str(request["memory_id"]) if kind in (Kind.UPDATE, Kind.DELETE) else ""
+            memory_id = str(request["memory_id"]) if kind in (AttemptKind.UPDATE, AttemptKind.DELETE) else ""
             query = {key: value for key, value in dict(request.get("query") or {}).items() if value}
             return cls(
                 str(request["attempt_id"]), kind, body, memory_id, query, request.get("target"), made_at
@@ -80,16 +80,16 @@ def _with_agents(bank: Bank, scope: dict[str, Any]) -> dict[str, Any]:
 
 
 def _send(bank: Bank, write: Write, target: Row | None) -> stock.Reply:
-    if write.kind is Kind.DELETE_ALL:
+    if write.kind is AttemptKind.DELETE_ALL:
         return stock.ask("POST", "/api/v1/delete_all", _with_agents(bank, write.body))
-    if write.kind not in (Kind.UPDATE, Kind.DELETE):
+    if write.kind not in (AttemptKind.UPDATE, AttemptKind.DELETE):
         return stock.ask("POST", f"/api/v1/{write.kind}", write.body)
     if target is None:
         return 404, {"success": False, "error": "not_found", "memory_id": write.memory_id}
     path = f"/api/v1/memories/{target['node_id']}"
     if write.query and not sdk.version().startswith("1."):  # 1.x would take it for a part of the id
         path += f"?{urlencode(write.query)}"
-    return stock.ask("PUT" if write.kind is Kind.UPDATE else "DELETE", path, write.body)
+    return stock.ask("PUT" if write.kind is AttemptKind.UPDATE else "DELETE", path, write.body)
 
 
 def _overrules_newer(bank: Bank, activity: Activity, after: dict[str, Row]) -> bool:
@@ -107,7 +107,7 @@ def _overrules_newer(bank: Bank, activity: Activity, after: dict[str, Row]) -> b
 
 
 def _note_tags(write: Write, after: dict[str, Row]) -> None:
-    if write.kind in (Kind.DELETE, Kind.DELETE_ALL):
+    if write.kind in (AttemptKind.DELETE, AttemptKind.DELETE_ALL):
         known_tags.clear()
     for row in filter(effects.is_memory, after.values()):
         if (tags := known_tags.get((row["user_id"], row["agent_id"]))) is not None:
@@ -117,20 +117,20 @@ def _note_tags(write: Write, after: dict[str, Row]) -> None:
 def perform(bank: Bank, write: Write, log: UndoLog) -> dict[str, Any]:
     activity = Activity(
         write.attempt_id,
-        log=None if write.kind is Kind.DELETE_ALL else log,  # it is repeated, not undone
+        log=None if write.kind is AttemptKind.DELETE_ALL else log,  # it is repeated, not undone
         stated_at=int(write.made_at.timestamp()) if write.made_at else None,
     )
     target = _find_target(bank, write) if write.memory_id else None
     with setting(current, activity):
-        imported = Import(bank, write.body, activity).run() if write.kind is Kind.IMPORT else None
+        imported = BatchImport(bank, write.body, activity).run() if write.kind is AttemptKind.IMPORT else None
         status, reply = imported.reply if imported else _send(bank, write, target)
     activity.settle()
     after = read_rows(bank.collection, ids=list(activity.before))
     _note_tags(write, after)
     faults = activity.sentences() if status == 200 or status >= 500 else []
-    if write.kind is Kind.ADD and reply.get("success") and not reply.get("memory_id") and not faults:
+    if write.kind is AttemptKind.ADD and reply.get("success") and not reply.get("memory_id") and not faults:
         faults.append("Hy-Memory did not store the conversation")
-    raw = bank.client.mode == "lite" or write.kind in (Kind.UPDATE, Kind.DELETE)
+    raw = bank.client.mode == "lite" or write.kind in (AttemptKind.UPDATE, AttemptKind.DELETE)
     changed = effects.changed(activity.before, after, raw) or bool(reply.get("graph_deleted_count"))
     if target and target["layer"] == effects.SCHEMA and bank.graph:
         changed = changed or bank.graph.memory(target["node_id"]) != target
@@ -141,7 +141,7 @@ def perform(bank: Bank, write: Write, log: UndoLog) -> dict[str, Any]:
         "changed": changed,
         "target": target and effects.identity(target),
         "faults": faults,
-        "baseless": write.kind is Kind.ADD and is_baseless(bank.collection, activity.before, after),
+        "baseless": write.kind is AttemptKind.ADD and is_baseless(bank.collection, activity.before, after),
         "overrules_newer": _overrules_newer(bank, activity, after),
         **({"placed": imported.placed, "put_off": imported.put_off} if imported else {}),
     }

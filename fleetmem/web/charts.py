@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, tzinfo
 
+from fleetmem.daemon.observe.spending import DAYS_SHOWN, day_of, start_of_days
+from fleetmem.daemon.view import HostView
 from fleetmem.protocol.events import Work
 from fleetmem.protocol.windows import Outcome, WindowRecord
-from fleetmem.watch.board import HostView
-from fleetmem.watch.spending import DAYS_SHOWN, day_of, start_of_days
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class WindowMark:
 
 
 def write_chart(view: HostView) -> WriteChart:
-    trail = view.past.trail
+    trail = view.history.trail
     kinds = [work for work, _ in trail] or [Work.RECONCILED]
     usual = view.usual.get(max(kinds, key=kinds.count))
     top = 1.1 * max([usual or 0.0, *(seconds for _, seconds in trail)]) or 1.0

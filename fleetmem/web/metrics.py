@@ -10,12 +10,12 @@ from prometheus_client.utils import floatToGoString
 
 from fleetmem.checks.verdict import Status
 from fleetmem.controller.fleet import has_node
+from fleetmem.daemon.observe.event_counts import WRITE_BOUNDS
+from fleetmem.daemon.observe.host_state import HostState
+from fleetmem.daemon.status import memories_by_agent
+from fleetmem.daemon.view import FleetView, HostView
 from fleetmem.protocol.events import Work
 from fleetmem.protocol.report import NodeReport
-from fleetmem.watch.board import Board, HostView
-from fleetmem.watch.glance import memories_by_agent
-from fleetmem.watch.standing import Standing
-from fleetmem.watch.tally import WRITE_BOUNDS
 
 FAMILIES = {
     "last_pass_timestamp_seconds": ("gauge", "When the controller last judged the fleet."),
@@ -82,15 +82,15 @@ class _Samples(Collector):
         return (metric for metric in self._families.values() if metric.samples)
 
 
-def render_metrics(board: Board) -> bytes:
+def render_metrics(fleet_view: FleetView) -> bytes:
     samples = _Samples()
-    samples.add("last_pass_timestamp_seconds", board.at or 0)
-    samples.add("watch_interval_seconds", board.interval)
-    samples.add("undelivered_messages", board.undelivered)
-    firing = Counter((a.finding.name, a.finding.host or "", a.finding.severity) for a in board.alerts)
+    samples.add("last_pass_timestamp_seconds", fleet_view.at or 0)
+    samples.add("watch_interval_seconds", fleet_view.interval)
+    samples.add("undelivered_messages", fleet_view.undelivered)
+    firing = Counter((a.finding.name, a.finding.host or "", a.finding.severity) for a in fleet_view.alerts)
     for (name, host, severity), count in firing.items():
         samples.add("alerts_firing", count, name=name.value, host=host, severity=severity.value)
-    for view in board.hosts:
+    for view in fleet_view.hosts:
         _add_host(samples, view)
         if has_node(view.look.host):
             _add_work(samples, view)
@@ -106,7 +106,7 @@ def render_metrics(board: Board) -> bytes:
 
 def _add_host(samples: _Samples, view: HostView) -> None:
     host = view.name
-    for standing in Standing:
+    for standing in HostState:
         samples.add("host_state", standing is view.standing, host=host, state=standing.value)
     samples.add("host_paused", view.pause is not None, host=host)
     samples.add("pending_edits", len(view.pending), host=host)
@@ -130,7 +130,7 @@ def _add_work(samples: _Samples, view: HostView) -> None:
     samples.add("writes", tally.parked, host=host, outcome="parked")
     for work, seconds in view.usual.items():
         samples.add("write_usual_seconds", seconds, host=host, work=work.value)
-    samples.add("writes_too_fast", view.past.times.too_fast, host=host)
+    samples.add("writes_too_fast", view.history.times.too_fast, host=host)
     samples.add("runner_exits", tally.exits, host=host)
     for recovered in (True, False):
         samples.add("cap_hits", tally.cap_hits[recovered], host=host, recovered=str(recovered).lower())

@@ -8,62 +8,64 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from fleetmem import wording
 from fleetmem.alerts.finding import Severity
 from fleetmem.checks.verdict import Check, Status
+from fleetmem.daemon.observe.host_state import HostState
+from fleetmem.daemon.observe.spending import spent_on
+from fleetmem.daemon.status import memories_by_agent
+from fleetmem.daemon.view import FleetView, HostView
 from fleetmem.errors import ExitCode
-from fleetmem.watch.board import Board, HostView
-from fleetmem.watch.glance import memories_by_agent
-from fleetmem.watch.spending import spent_on
-from fleetmem.watch.standing import Standing
 from fleetmem.web import charts
 
 _GRAVEST_FIRST = (Status.FAIL, Status.UNKNOWN, Status.WARN, Status.PASS)
 _MARKS = {Status.PASS: "✓", Status.WARN: "!", Status.FAIL: "✗", Status.UNKNOWN: "?"}
 
 
-def render_page(board: Board, now: float) -> str:
-    days = charts.days_shown(now, board.zone)
-    spent = [spent_on(day, board.spending.values()) for day in days]
+def render_page(fleet_view: FleetView, now: float) -> str:
+    days = charts.days_shown(now, fleet_view.zone)
+    spent = [spent_on(day, fleet_view.spending.values()) for day in days]
     priced = any(day.priced for day in spent)
     labels = [wording.money(day.priced) if priced else f"{day.tokens / 1000:.0f}k" for day in spent]
-    age, stale_after = now - (board.at or now), 3 * board.interval + 10
-    tone, headline = _headline(board)
+    age, stale_after = now - (fleet_view.at or now), 3 * fleet_view.interval + 10
+    tone, headline = _headline(fleet_view)
     return _template().render(
-        board=board,
+        fleet_view=fleet_view,
         now=now,
         age=age,
         stale_after=stale_after,
-        refresh=min(max(board.interval / 2, 1), 15),
+        refresh=min(max(fleet_view.interval / 2, 1), 15),
         tone=tone,
         headline=headline,
-        check_names=list(dict.fromkeys(check.check for view in board.hosts for check in view.look.checks)),
+        check_names=list(
+            dict.fromkeys(check.check for view in fleet_view.hosts for check in view.look.checks)
+        ),
         days=days,
         priced=priced,
         unpriced_tokens=sum(day.unpriced_tokens for day in spent),
         cost_bars=charts.bars(
             [day.priced if priced else day.tokens for day in spent], labels, len(days), 0.35
         ),
-        clock=partial(charts.clock_time, zone=board.zone),
+        clock=partial(charts.clock_time, zone=fleet_view.zone),
     )
 
 
-def _headline(board: Board) -> tuple[str, str]:
+def _headline(fleet_view: FleetView) -> tuple[str, str]:
     """Green only when every host was seen, and found well."""
-    if board.at is None and not board.alerts:
+    if fleet_view.at is None and not fleet_view.alerts:
         return "idle", "Taking the first look"
-    if board.alerts:
-        critical = any(alert.finding.severity is Severity.CRITICAL for alert in board.alerts)
-        return "fail" if critical else "warn", f"{wording.counted(len(board.alerts), 'alert')} firing"
+    if fleet_view.alerts:
+        critical = any(alert.finding.severity is Severity.CRITICAL for alert in fleet_view.alerts)
+        return "fail" if critical else "warn", f"{wording.counted(len(fleet_view.alerts), 'alert')} firing"
     doubtful = [
         view
-        for view in board.hosts
+        for view in fleet_view.hosts
         if view.standing.exit_code is not ExitCode.OK
         or any(c.status is Status.FAIL for c in view.look.checks)
-        or (view.standing is Standing.SERVING and any(c.status is Status.UNKNOWN for c in view.look.checks))
+        or (view.standing is HostState.SERVING and any(c.status is Status.UNKNOWN for c in view.look.checks))
     ]
-    if count := len(doubtful) + len(board.unseen):
+    if count := len(doubtful) + len(fleet_view.unseen):
         return "warn", f"{wording.counted(count, 'host')} not confirmed well"
-    if board.sending_problems:
+    if fleet_view.sending_problems:
         return "warn", "Alerts cannot be sent"
-    if all(view.standing.left_alone for view in board.hosts):
+    if all(view.standing.left_alone for view in fleet_view.hosts):
         return "idle", "No host is running"
     return "pass", "All is well"
 
@@ -76,7 +78,7 @@ def _gravest(checks: Sequence[Check], name: str) -> Check | None:
 def _standing_tone(view: HostView) -> str:
     if view.standing.exit_code is not ExitCode.OK:
         return "fail"
-    return "pass" if view.standing is Standing.SERVING else "idle"
+    return "pass" if view.standing is HostState.SERVING else "idle"
 
 
 @cache

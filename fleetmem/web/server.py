@@ -11,9 +11,9 @@ from pathlib import Path
 from socketserver import TCPServer
 from typing import Any, Protocol
 
+from fleetmem.daemon.background import described
+from fleetmem.daemon.view import FleetView
 from fleetmem.errors import FleetmemError
-from fleetmem.watch.background import described
-from fleetmem.watch.board import Board
 
 DEFAULT_PORT = 19500
 _ASSETS = {"/page.css": "text/css; charset=utf-8", "/page.js": "text/javascript; charset=utf-8"}
@@ -24,15 +24,15 @@ _POLICY = (
 _TEXT = "text/plain; charset=utf-8"
 
 
-class Source(Protocol):
+class PageSource(Protocol):
     """A Watcher, as far as the server cares."""
 
-    board: Board
+    fleet_view: FleetView
     log: Callable[[str], None]
 
 
 class _Server(ThreadingHTTPServer):
-    def __init__(self, port: int, source: Source) -> None:
+    def __init__(self, port: int, source: PageSource) -> None:
         self.source = source
         super().__init__(("127.0.0.1", port), _Handler)
 
@@ -67,7 +67,7 @@ class _Handler(BaseHTTPRequestHandler):
         """A scrape every few seconds is no news."""
 
     def _answer(self, path: str) -> tuple[HTTPStatus, str, bytes]:
-        board = self.server.source.board
+        fleet_view = self.server.source.fleet_view
         # Any web site can point a name of its own at 127.0.0.1, and would then read the page.
         named = self.headers.get("Host", "localhost").lower()
         if not any(
@@ -77,18 +77,18 @@ class _Handler(BaseHTTPRequestHandler):
         if path == "/":
             from fleetmem.web.page import render_page
 
-            return HTTPStatus.OK, "text/html; charset=utf-8", render_page(board, time.time()).encode()
+            return HTTPStatus.OK, "text/html; charset=utf-8", render_page(fleet_view, time.time()).encode()
         if path == "/metrics":
             from fleetmem.web.metrics import render_metrics
 
-            return HTTPStatus.OK, "text/plain; version=0.0.4; charset=utf-8", render_metrics(board)
+            return HTTPStatus.OK, "text/plain; version=0.0.4; charset=utf-8", render_metrics(fleet_view)
         if path in _ASSETS:
             return HTTPStatus.OK, _ASSETS[path], Path(__file__).with_name(path[1:]).read_bytes()
         return HTTPStatus.NOT_FOUND, _TEXT, b"There is / and there is /metrics.\n"
 
 
 @contextlib.contextmanager
-def serve_page(source: Source, port: int | None = None) -> Iterator[str]:
+def serve_page(source: PageSource, port: int | None = None) -> Iterator[str]:
     """Yields the page's URL. Port 0 is any free one."""
     try:
         server = _Server(DEFAULT_PORT if port is None else port, source)

@@ -6,22 +6,22 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fleetmem.controller.transport import Transport
+from fleetmem.controller.transport.base import Transport
 from fleetmem.errors import BadInputError
-from fleetmem.wiki.findings import Finding
+from fleetmem.wiki.findings import WikiFinding
 from fleetmem.wiki.judge import STALE_DAYS, judge
 from fleetmem.wiki.record import RawRecord, records_folder
 from fleetmem.wiki.vault import Vault, composed
 
 if TYPE_CHECKING:
-    from fleetmem.controller.link import NodeLink
+    from fleetmem.controller.transport.link import NodeLink
 
 _TIMEOUT = 600.0
 
 
 @dataclass(frozen=True)
 class WikiReport:
-    findings: list[Finding]
+    findings: list[WikiFinding]
     unread: Mapping[str, str]
     pages: int
     raw_sources: int
@@ -29,12 +29,12 @@ class WikiReport:
 
 
 def read_vault(transport: Transport, folder: str) -> Vault:
-    return Vault.from_errand(transport.errand("wiki_read.read", {"folder": folder}, _TIMEOUT))
+    return Vault.from_errand(transport.run("hermes.wiki.read", {"folder": folder}, _TIMEOUT))
 
 
 def open_on_host(link: "NodeLink", folder: str, state_folder: Path) -> tuple[Vault, RawRecord]:
     """With the record that the controller keeps of it, however its path is spelt."""
-    found = link.errand("wiki_read.read", _TIMEOUT, folder=folder)
+    found = link.errand("hermes.wiki.read", _TIMEOUT, folder=folder)
     return Vault.from_errand(found), RawRecord(
         records_folder(state_folder), f"{link.host.name}:{found['root']}"
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 
-class Kind(StrEnum):
+class FindingKind(StrEnum):
     BROKEN_LINK = "broken_link"
     FRONT_MATTER = "front_matter"
     FEW_LINKS = "few_links"
@@ -16,8 +16,8 @@ class Kind(StrEnum):
 
 
 @dataclass(frozen=True)
-class Finding:
-    kind: Kind
+class WikiFinding:
+    kind: FindingKind
     page: str  # relative to the vault
     detail: str  # what is wrong, then the remedy
     line: int | None = None

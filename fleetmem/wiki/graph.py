@@ -26,7 +26,7 @@ class Edge:
     is_source: bool  # listed under `sources`, or cited
 
 
-class Graph:
+class LinkGraph:
     """A note is parsed when first needed, which most raw sources never are."""
 
     def __init__(self, vault: Vault) -> None:

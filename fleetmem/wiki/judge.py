@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 
 from fleetmem.wiki import front_matter
-from fleetmem.wiki.findings import Finding, Kind
-from fleetmem.wiki.graph import Graph
+from fleetmem.wiki.findings import FindingKind, WikiFinding
+from fleetmem.wiki.graph import LinkGraph
 from fleetmem.wiki.staleness import stale_by_age, stale_by_sources
 from fleetmem.wiki.vault import Vault, mentions
 
@@ -17,9 +17,9 @@ _TAGS_HEADING = re.compile(r"^#+ .*\b(tags?|taxonomy)\b", re.MULTILINE)
 
 def judge(
     vault: Vault, recorded: Mapping[str, str], today: date, stale_days: int = STALE_DAYS
-) -> list[Finding]:
+) -> list[WikiFinding]:
     """`recorded` has the hash that each raw source had when it was first seen, or last accepted."""
-    graph, layout, pages = Graph(vault), vault.layout, vault.pages
+    graph, layout, pages = LinkGraph(vault), vault.layout, vault.pages
     findings = [*_raw_changes(vault, recorded), *_unlisted_tags(graph, vault, pages)]
     for page in pages:
         findings += _page_faults(graph, page, layout.required, today)
@@ -39,9 +39,9 @@ def judge(
     return sorted(dict.fromkeys(findings), key=lambda finding: (finding.page, finding.line or 0))
 
 
-def _page_faults(graph: Graph, page: str, required: Sequence[str], today: date) -> Iterator[Finding]:
+def _page_faults(graph: LinkGraph, page: str, required: Sequence[str], today: date) -> Iterator[WikiFinding]:
     for line, fault in front_matter.faults(graph.note(page).front, required, today):
-        yield Finding(Kind.FRONT_MATTER, page, fault, line)
+        yield WikiFinding(FindingKind.FRONT_MATTER, page, fault, line)
     # A broken link counts, so that one fault is one finding.
     linked = {
         edge.target or edge.link.path.lower()
@@ -50,10 +50,10 @@ def _page_faults(graph: Graph, page: str, required: Sequence[str], today: date) 
     } - {page}
     if len(linked) < _FEWEST_LINKS:
         detail = f"links to {'only one' if linked else 'no'} other note. Link it to at least {_FEWEST_LINKS}."
-        yield Finding(Kind.FEW_LINKS, page, detail)
+        yield WikiFinding(FindingKind.FEW_LINKS, page, detail)
 
 
-def _unlisted_tags(graph: Graph, vault: Vault, pages: Sequence[str]) -> Iterator[Finding]:
+def _unlisted_tags(graph: LinkGraph, vault: Vault, pages: Sequence[str]) -> Iterator[WikiFinding]:
     """The schema is prose, so a tag counts as listed wherever it stands from the heading about tags on."""
     schema = vault.notes.get(vault.layout.schema or "", "").casefold()
     if not (heading := _TAGS_HEADING.search(schema)):
@@ -63,48 +63,54 @@ def _unlisted_tags(graph: Graph, vault: Vault, pages: Sequence[str]) -> Iterator
         for tag in (tag for value in front.values("tags") for tag in re.findall(r"[^#,\s]+", value)):
             if not mentions(schema[heading.end() :], tag):
                 detail = f"the tag {tag} is not in {vault.layout.schema}. Add it there, or use one that is."
-                yield Finding(Kind.FRONT_MATTER, page, detail, front.properties["tags"].line)
+                yield WikiFinding(FindingKind.FRONT_MATTER, page, detail, front.properties["tags"].line)
 
 
-def _broken_links(graph: Graph, notes: Sequence[str]) -> Iterator[Finding]:
+def _broken_links(graph: LinkGraph, notes: Sequence[str]) -> Iterator[WikiFinding]:
     for note in notes:
         for edge in graph.edges(note):
             if edge.fault:
-                yield Finding(Kind.BROKEN_LINK, note, f"{edge.link.written} {edge.fault}", edge.link.line)
+                yield WikiFinding(
+                    FindingKind.BROKEN_LINK, note, f"{edge.link.written} {edge.fault}", edge.link.line
+                )
 
 
-def _targets(graph: Graph, notes: Sequence[str]) -> set[str]:
+def _targets(graph: LinkGraph, notes: Sequence[str]) -> set[str]:
     return {
         edge.target for note in notes for edge in graph.edges(note) if edge.target and edge.target != note
     }
 
 
-def _orphans(graph: Graph, pages: Sequence[str]) -> list[Finding]:
+def _orphans(graph: LinkGraph, pages: Sequence[str]) -> list[WikiFinding]:
     linked, detail = _targets(graph, pages), "no other page links to it. Link it from a related page."
-    return [Finding(Kind.ORPHAN, page, detail) for page in pages if page not in linked]
+    return [WikiFinding(FindingKind.ORPHAN, page, detail) for page in pages if page not in linked]
 
 
-def _unlisted(graph: Graph, vault: Vault, pages: Sequence[str]) -> list[Finding]:
+def _unlisted(graph: LinkGraph, vault: Vault, pages: Sequence[str]) -> list[WikiFinding]:
     index, is_index = vault.layout.index, vault.layout.is_index
     if index not in vault.notes:
-        return [Finding(Kind.NOT_IN_INDEX, index, "there is no index. Create it, with a link to each page.")]
+        return [
+            WikiFinding(
+                FindingKind.NOT_IN_INDEX, index, "there is no index. Create it, with a link to each page."
+            )
+        ]
     listed = _targets(graph, [index])
     listed |= _targets(graph, [note for note in listed if is_index(note) and note in vault.notes])
     detail = f"{index} does not link to it. Add it there."
-    return [Finding(Kind.NOT_IN_INDEX, page, detail) for page in pages if page not in listed]
+    return [WikiFinding(FindingKind.NOT_IN_INDEX, page, detail) for page in pages if page not in listed]
 
 
-def _uncompiled(graph: Graph, vault: Vault, pages: Sequence[str]) -> list[Finding]:
+def _uncompiled(graph: LinkGraph, vault: Vault, pages: Sequence[str]) -> list[WikiFinding]:
     cited = _targets(graph, pages)
     if waiting := vault.hashes.keys() - cited:
         attachments = waiting - vault.notes.keys()
         if attachments:  # a clipped article's pictures are part of the article
             waiting -= attachments & _targets(graph, list(vault.hashes.keys() & vault.notes.keys()))
     detail = "no page cites it. Compile it into a page, and name it under that page's sources."
-    return [Finding(Kind.RAW_UNCOMPILED, source, detail) for source in waiting]
+    return [WikiFinding(FindingKind.RAW_UNCOMPILED, source, detail) for source in waiting]
 
 
-def _raw_changes(vault: Vault, recorded: Mapping[str, str]) -> Iterator[Finding]:
+def _raw_changes(vault: Vault, recorded: Mapping[str, str]) -> Iterator[WikiFinding]:
     by_hash = {value: path for path, value in vault.hashes.items()}
     for path, before in recorded.items():
         if vault.hashes.get(path) == before or vault.hides(path):
@@ -114,4 +120,4 @@ def _raw_changes(vault: Vault, recorded: Mapping[str, str]) -> Iterator[Finding]
         else:
             change = f"is gone, and {by_hash[before]} has its content" if before in by_hash else "was removed"
         detail = f"{change}, but raw/ is append-only. Put it back, or agree with `fleetmem wiki accept`."
-        yield Finding(Kind.RAW_CHANGED, path, detail)
+        yield WikiFinding(FindingKind.RAW_CHANGED, path, detail)

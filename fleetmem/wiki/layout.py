@@ -9,7 +9,7 @@ _INDEX_FOLDER = "wiki/_index/"
 
 
 @dataclass(frozen=True)
-class Layout:
+class VaultLayout:
     pages_folder: str
     not_pages: tuple[str, ...]  # folders within that one
     index: str
@@ -29,14 +29,14 @@ class Layout:
         return path == self.index or (path.startswith(self.lists_folders) and path not in LOGS)
 
 
-FLEETMEM = Layout(
+FLEETMEM = VaultLayout(
     pages_folder="wiki/",
     not_pages=(),
     index=INDEX,
     lists_folders=(_INDEX_FOLDER,),
     required=("title", "type", "domain", "tags", "sources", "created", "updated", "confidence"),
 )
-HERMES = Layout(
+HERMES = VaultLayout(
     pages_folder="",
     not_pages=(RAW, "_archive/", "output/", "templates/"),
     index="index.md",

@@ -3,21 +3,25 @@
 from collections.abc import Iterator, Sequence
 from datetime import date
 
-from fleetmem.wiki.findings import Finding, Kind
+from fleetmem.wiki.findings import FindingKind, WikiFinding
 from fleetmem.wiki.front_matter import split_note
-from fleetmem.wiki.graph import Graph
+from fleetmem.wiki.graph import LinkGraph
 from fleetmem.wiki.vault import Vault, mentions
 
 
-def stale_by_age(graph: Graph, pages: Sequence[str], today: date, stale_days: int) -> Iterator[Finding]:
+def stale_by_age(
+    graph: LinkGraph, pages: Sequence[str], today: date, stale_days: int
+) -> Iterator[WikiFinding]:
     for page in pages:
         front = graph.note(page).front
         if (updated := front.day("updated")) and (age := (today - updated).days) > stale_days:
             detail = f"last updated {updated}, {age} days ago. Review it, and set updated."
-            yield Finding(Kind.STALE, page, detail, front.properties["updated"].line)
+            yield WikiFinding(FindingKind.STALE, page, detail, front.properties["updated"].line)
 
 
-def stale_by_sources(graph: Graph, vault: Vault, pages: Sequence[str], stale_days: int) -> Iterator[Finding]:
+def stale_by_sources(
+    graph: LinkGraph, vault: Vault, pages: Sequence[str], stale_days: int
+) -> Iterator[WikiFinding]:
     """Pages that lag behind a raw note which they cite, or which names their title."""
     sources = sorted(_dated_sources(vault), reverse=True)
     for page in pages:
@@ -32,7 +36,7 @@ def stale_by_sources(graph: Graph, vault: Vault, pages: Sequence[str], stale_day
                 detail = (
                     f"last updated {updated}, {lag} days before {source} came. Review it, and set updated."
                 )
-                yield Finding(Kind.STALE, page, detail, front.properties["updated"].line)
+                yield WikiFinding(FindingKind.STALE, page, detail, front.properties["updated"].line)
                 break
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from fleetmem.wiki.layout import FLEETMEM, HERMES, Layout
+from fleetmem.wiki.layout import FLEETMEM, HERMES, VaultLayout
 
 _SYSTEM_FILES = ("/thumbs.db", "/desktop.ini")
 
@@ -17,7 +17,7 @@ class Vault:
     notes: Mapping[str, str] = field(repr=False)
     hashes: Mapping[str, str]  # of the raw sources
     unread: Mapping[str, str]  # files, and folders with a closing slash, each with the reason
-    layout: Layout
+    layout: VaultLayout
 
     @classmethod
     def from_errand(cls, found: Mapping[str, Any]) -> "Vault":

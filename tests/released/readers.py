@@ -10,31 +10,34 @@ from dataclasses import asdict
 
 from pydantic_core import to_jsonable_python
 
-from fleetmem.banks import bench_configurations
-from fleetmem.banks.probe_suite import load_suite
-from fleetmem.banks.selection import import_key
-from fleetmem.banks.sources import rows, source
+from fleetmem.bench import configurations
 from fleetmem.controller.fleet import Fleet
-from fleetmem.controller.grants import Grants, NotGrantedError
-from fleetmem.controller.placements import Placements
-from fleetmem.controller.profile_survey import applied_profiles
-from fleetmem.controller.profiled_hosts import ProfiledHosts
+from fleetmem.controller.profiles.survey import applied_profiles
+from fleetmem.controller.state.grants import Grants, NotGrantedError
+from fleetmem.controller.state.placements import Placements
+from fleetmem.controller.state.profiled_hosts import ProfiledHosts
+from fleetmem.daemon.state import store
+from fleetmem.daemon.state.state import State
 from fleetmem.errors import FleetmemError
-from fleetmem.host import archive_capture, archive_store, bank, records
+from fleetmem.host.archive import capture
+from fleetmem.host.archive import store as archive_store
+from fleetmem.host.bank import census
 from fleetmem.host.layout import Layout
+from fleetmem.host.node import records
 from fleetmem.inventory.load import load_inventory
-from fleetmem.inventory.model import Host, Supervisor
+from fleetmem.inventory.model import Host, SupervisorKind
+from fleetmem.migrate.selection import import_key
+from fleetmem.migrate.sources import rows, source
 from fleetmem.node.journal.arrivals import arrivals
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.keyring import Keyring
 from fleetmem.node.meter.readings import Readings
+from fleetmem.probe.suite import load_suite
 from fleetmem.protocol.arrivals import GetArrivals
 from fleetmem.protocol.spec import AgentSpec
 from fleetmem.runner.ledger import Ledger
 from fleetmem.runner.undo_log import UndoLog
-from fleetmem.snapshots.shelf import Shelf, read_manifest, verify
-from fleetmem.watch import store
-from fleetmem.watch.state import State
+from fleetmem.snapshots.folder import SnapshotFolder, read_manifest, verify
 from fleetmem.wiki.record import RawRecord, records_folder
 from tests.released import SCRATCH
 
@@ -70,7 +73,7 @@ def node_files(release):
     seen = _link(release).observe()
     if seen.unreachable:
         raise FleetmemError(seen.unreachable)
-    return {"applied": seen.installation, "launch": seen.launch, "way back": seen.way_back}
+    return {"applied": seen.installation, "launch": seen.launch, "way back": seen.rollback_point}
 
 
 def lease(release):
@@ -90,7 +93,7 @@ def archive(release):
 def hook_notes(release):
     """Into a new archive, which can know of the entry that was removed only from the note."""
     root, asked = str(release / "new root"), {"home": str(release / "home"), "auto_after": None}
-    if error := archive_capture.poll(root, {"ops": asked})["ops"].get("error"):
+    if error := capture.poll(root, {"ops": asked})["ops"].get("error"):
         raise FleetmemError(error)
     with archive_store.opened(root) as opened:
         return [(entry.file, entry.text, entry.since) for entry in opened.entries()]
@@ -103,11 +106,14 @@ def resting_secrets(release):
 def manifest(release):
     snapshot = read_manifest(_snapshot(release))
     verify(snapshot, _snapshot(release) / "data")
-    return {"manifest": snapshot, "listed": [s.id for s in Shelf(_snapshot(release).parent).snapshots()]}
+    return {
+        "manifest": snapshot,
+        "listed": [s.id for s in SnapshotFolder(_snapshot(release).parent).snapshots()],
+    }
 
 
 def label(release):
-    facts = bank.facts(str(_snapshot(release)))
+    facts = census.facts(str(_snapshot(release)))
     if "error" in facts:
         raise FleetmemError(facts["error"])
     return facts
@@ -126,7 +132,8 @@ def undo_logs(release):
 
 def controller_state(release):
     with State(release / "state") as state:
-        return {name: shelf.all() for name, shelf in vars(state).items() if isinstance(shelf, store.Shelf)}
+        tables = {name: table.all() for name, table in vars(state).items() if isinstance(table, store.Table)}
+        return tables | {"pasts": tables["histories"]}  # as the releases' readings name it
 
 
 def placements(release):
@@ -166,7 +173,7 @@ def probe_suite(release):
 
 def bench_config(release):
     sidecar = load_inventory(release / "typed/inventory.yaml").hosts["atlas"].spec.sidecar
-    return bench_configurations.from_file(release / "typed/bench.yaml", sidecar)
+    return configurations.from_file(release / "typed/bench.yaml", sidecar)
 
 
 READERS = {
@@ -191,7 +198,7 @@ def _snapshot(release):
 
 
 def _rows(file):
-    return [row for row, _ in source.read_source(str(file), rows.Kind.JSONL, rows.Reading(now=2**32))]
+    return [row for row, _ in source.read_source(str(file), rows.SourceKind.JSONL, rows.Reading(now=2**32))]
 
 
 def _bare_inventory(release):
@@ -199,7 +206,7 @@ def _bare_inventory(release):
 
 
 def _host(release):
-    return Host("atlas", None, (), Supervisor.PROCESS, str(release / "host"), 19527, True, None)
+    return Host("atlas", None, (), SupervisorKind.PROCESS, str(release / "host"), 19527, True, None)
 
 
 def _link(release):

@@ -3,29 +3,29 @@
 import click
 
 from fleetmem.alerts.finding import AlertName, Severity
-from fleetmem.banks.sources.rows import Reason
 from fleetmem.checks.verdict import Status
 from fleetmem.cli.main import main
-from fleetmem.controller.plan import Action
+from fleetmem.controller.rollout.plan import Action
+from fleetmem.daemon.observe.host_state import HostState
 from fleetmem.errors import ExitCode
+from fleetmem.migrate.sources.rows import Reason
 from fleetmem.protocol.windows import Outcome, WindowKind
 from fleetmem.protocol.writes import WriteKind, WriteState
-from fleetmem.watch.standing import Standing
 from fleetmem.web.metrics import FAMILIES
-from fleetmem.wiki.findings import Kind
+from fleetmem.wiki.findings import FindingKind
 
 _WORDS = {
     "alert": AlertName,
     "severity": Severity,
     "check status": Status,
-    "host state": Standing,
+    "host state": HostState,
     "plan action": Action,
     "write kind": WriteKind,
     "write state": WriteState,
     "window kind": WindowKind,
     "window outcome": Outcome,
     "reason to drop a row": Reason,
-    "wiki finding": Kind,
+    "wiki finding": FindingKind,
 }
 
 

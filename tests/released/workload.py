@@ -8,8 +8,9 @@ from pathlib import Path
 from fleetmem.demo.faults import Hangs, NotJson, Thinks
 from fleetmem.demo.listener import Listener
 from fleetmem.demo.sentences import topic_facts
-from fleetmem.host import memory_hook, rollout
+from fleetmem.host.hermes import memory_hook
 from fleetmem.host.layout import Layout
+from fleetmem.host.node import rollout
 from fleetmem.node.keyring import Keyring
 from tests.released import files
 from tests.support.fleet import Agent, request
@@ -56,11 +57,11 @@ def _linked(program, link):
 def _change(fleet, release):
     """The way back exists only while an apply is under way."""
     fleet.inventory["agents"]["main"]["wait_for_store"] = True
-    applying, way_back = fleet.start("apply"), Layout(fleet.root()).way_back
-    while not way_back.exists():
+    applying, rollback_point = fleet.start("apply"), Layout(fleet.root()).rollback_point
+    while not rollback_point.exists():
         assert applying.poll() is None, "the apply ended before its way back was seen"
         time.sleep(0.001)
-    files.keep(way_back, release / "host" / way_back.name)
+    files.keep(rollback_point, release / "host" / rollback_point.name)
     fleet.finish(applying)
 
 

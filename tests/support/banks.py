@@ -5,7 +5,7 @@ from contextlib import closing
 
 from fleetmem.host.layout import BankFiles
 from fleetmem.protocol.windows import Snapshot
-from fleetmem.snapshots.shelf import MANIFEST, checksums
+from fleetmem.snapshots.folder import MANIFEST, checksums
 from tests.support.reports import NOW, host_spec
 
 _TABLES = """

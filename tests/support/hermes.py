@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from fleetmem.demo.gateway import ScriptedGateway
-from fleetmem.host import hermes_keys
+from fleetmem.host.hermes import keys
 from tests.support.fleet import KEY, LocalFleet
 from tests.support.hermes_model import ANSWER, ChatModel
 from tests.support.hermes_tools import hermes_program
@@ -52,7 +52,7 @@ class HermesFleet(LocalFleet):
     def __exit__(self, *_):
         super().__exit__()
         for home in (self.user_home / ".hermes", *self.user_home.glob(".hermes/profiles/*")):
-            hermes_keys.erase(str(home))
+            keys.erase(str(home))
 
     def home(self, agent):
         return self.user_home / ".hermes/profiles" / agent

@@ -21,7 +21,7 @@ from tests.support.waiting import wait_until
 ROOT = Path(__file__).parents[2]
 LAUNCHER = ROOT / "fleetmem/runner/launch.py"
 USER, AGENT, DIMS, TOKEN = "sam", "hermes", 256, "meter-token"
-PATIENCE = 180
+TIMEOUT = 180
 
 
 class Nursery:
@@ -139,7 +139,7 @@ class Runner:
 
     def _tell(self, line):
         self._stdin.write(json.dumps(line).encode() + b"\n")
-        assert select.select([self._stdout], [], [], PATIENCE)[0], self.log.read_text()
+        assert select.select([self._stdout], [], [], TIMEOUT)[0], self.log.read_text()
         return json.loads(self._stdout.readline() or "null")
 
     def exit_code(self):
@@ -168,7 +168,7 @@ class Runner:
     def send(self, method, path, body=None):
         connection = http.client.HTTPConnection("runner")
         connection.sock = socket.socket(socket.AF_UNIX)
-        connection.sock.settimeout(PATIENCE)
+        connection.sock.settimeout(TIMEOUT)
         connection.sock.connect(self._address)
         connection.request(method, path, None if body is None else json.dumps(body))
         return connection

@@ -109,8 +109,8 @@ class SimulatedNode:
             ),
             bank=facts.BankFacts(collections=[collection], embedder_model=embedder),
             meter=facts.MeterFacts(
-                llm=facts.Sighting(asked=llm, first_named=llm, named=llm, at=now),
-                embedder=facts.Sighting(
+                llm=facts.ModelSeen(asked=llm, first_named=llm, named=llm, at=now),
+                embedder=facts.ModelSeen(
                     asked=embedder, first_named=embedder, named=embedder, at=now, width=dims
                 ),
             ),
@@ -192,7 +192,7 @@ class Simulation:
     """`told` collects what the controller logs, which includes a line for each notice."""
 
     def __init__(self, folder, hosts=("atlas",), notify=(), start=START, clock=None, **policies):
-        from fleetmem.controller.grants import Grants
+        from fleetmem.controller.state.grants import Grants
         from fleetmem.inventory.load import load_inventory
 
         self.now, self.folder, self.told = start, folder, []
@@ -233,14 +233,14 @@ class Simulation:
         return {reference: self.vault[reference] for reference in references}
 
     def restart(self):
-        from fleetmem.watch.source import InventorySource
-        from fleetmem.watch.state import State
-        from fleetmem.watch.watcher import Watcher
+        from fleetmem.daemon.daemon import Daemon
+        from fleetmem.daemon.inventory_source import InventorySource
+        from fleetmem.daemon.state.state import State
 
         self.close()
         self.state = State(self.state_folder)
         self.state.run("PRAGMA synchronous = OFF")
-        self.watcher = Watcher(
+        self.daemon = Daemon(
             InventorySource(self.inventory_file),
             self.state,
             self.told.append,
@@ -256,10 +256,10 @@ class Simulation:
         before = len(self.told)
         for _ in range(count):
             self.now += every
-            self.watcher.take_pass()
-            self.watcher.rounds.wait()
-            self.watcher.jobs.wait()
-            self.watcher.dispatch.wait()
+            self.daemon.take_pass()
+            self.daemon.rounds.wait()
+            self.daemon.jobs.wait()
+            self.daemon.dispatch.wait()
         notices = (line for line in self.told[before:] if line.startswith(("firing", "reminder", "resolved")))
         return [": ".join(line.split(": ")[:2]) for line in notices]
 
@@ -277,7 +277,7 @@ class Simulation:
 
     def close(self):
         if self.state:
-            self.watcher.dispatch.wait()
+            self.daemon.dispatch.wait()
             self.state.close()
 
 

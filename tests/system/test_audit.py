@@ -14,11 +14,11 @@ from pathlib import Path
 
 import pytest
 
-from fleetmem.audit.survey import Keeper
-from fleetmem.controller.ssh import SshTransport
+from fleetmem.audit.survey import ProcessOwner
+from fleetmem.controller.transport.ssh import SshTransport
 from fleetmem.demo.faults import Hangs, Thinks
 from fleetmem.demo.gateway import ScriptedGateway, topic_facts
-from fleetmem.host import kuzu_lock
+from fleetmem.host.bank import locks
 from fleetmem.inventory.load import load_inventory
 from tests.support.stock import KEY, StockSidecar
 from tests.support.tools import NEWEST_IN_CI, hy_python, unavailable
@@ -121,7 +121,7 @@ def test_a_healthy_sidecar_passes_and_is_left_as_it_was(by_hand, version, gatewa
     assert "3 in sam/hermes" in fleetmem(sidecar, "audit", "--port", str(sidecar.port)).stdout
     assert fingerprints(sidecar) == before
     assert gateway.calls == []
-    assert kuzu_lock.holder(str(sidecar.data_dir)) == sidecar.pid
+    assert locks.holder(str(sidecar.data_dir)) == sidecar.pid
 
 
 def test_a_sidecar_told_ultra_by_the_plugins_variable_is_found_to_run_in_pro(by_hand, version):
@@ -191,7 +191,7 @@ def test_a_sidecar_is_audited_adopted_and_verified_over_ssh(by_hand, ssh_host, g
     sidecar = by_hand("2.0.6", MEMORY_LANGUAGE="en", MEMORY_LLM_EXTRA_HEADERS=f'{{"X-Team": "{KEY}"}}')
     add_profile(host.home, "ops", sidecar, MODE="pro")
     assert statuses(audit(sidecar, "atlas")) == {"mode": "fail", "profile": "warn"}
-    seen = SshTransport("atlas").errand("audit_survey.survey", {"port": sidecar.port}, 120)
+    seen = SshTransport("atlas").run("audit.survey.survey", {"port": sidecar.port}, 120)
     assert KEY not in json.dumps(seen) and "garden" not in json.dumps(seen)
 
     file = sidecar.home / "inventory.yaml"
@@ -255,8 +255,8 @@ def test_the_unit_cron_line_or_process_in_the_way_is_named_with_a_command_that_s
     atlas = box("atlas")
 
     def keeper(pid):
-        return Keeper.model_validate(
-            SshTransport("atlas").errand("audit_keeper.keeper", {"pid": int(pid), "port": 19527}, 120)
+        return ProcessOwner.model_validate(
+            SshTransport("atlas").run("audit.owner.keeper", {"pid": int(pid), "port": 19527}, 120)
         )
 
     def is_running(pid):

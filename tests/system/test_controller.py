@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from fleetmem.controller.lifecycle import start_node
+from fleetmem.controller.install.lifecycle import start_node
 from fleetmem.demo.faults import OwnCap, Says, Thinks
 from fleetmem.demo.gateway import ScriptedGateway
 from fleetmem.demo.sentences import topic_facts

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from fleetmem.host import hermes_keys
+from fleetmem.host.hermes import keys as hermes_keys
 from tests.support.hermes import AGENT_KEY, AGENT_KEY_MARK, hermes_fleet, record_turns
 from tests.support.hermes_tools import hermes_program, hermes_without
 

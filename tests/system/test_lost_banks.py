@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from fleetmem.host import node
+from fleetmem.host.node import control
 from fleetmem.protocol.imports import ReadBank
 from tests.support.waiting import wait_until
 
@@ -81,7 +81,7 @@ def test_a_node_ends_with_its_root_and_the_state_alone_refuses_until_told_to_sta
     fleet.agent("ops").store(PIANO)
 
     moved = fleet.root().rename(fleet.folder / "elsewhere")
-    wait_until(lambda: not node.is_running(str(moved)), "the node's end")
+    wait_until(lambda: not control.is_running(str(moved)), "the node's end")
 
     fleet.run(*named(fleet.run("plan", expect=1).out, "apply"))
     fleet.agent("ops").store(KETTLE)

@@ -12,10 +12,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from ruamel.yaml import YAML
 
+from fleetmem.daemon.state.state import Pause
 from fleetmem.errors import FleetmemError
 from fleetmem.protocol.events import CapHit, Usage
 from fleetmem.protocol.report import SearchFacts
-from fleetmem.watch.state import Pause
 from fleetmem.web.metrics import FAMILIES
 from fleetmem.web.server import serve_page
 from tests.support.monitoring import fetch, promtool
@@ -54,7 +54,7 @@ def sicken(sim):
 
 @pytest.mark.parametrize(("width", "dark"), [(1200, False), (360, True)])
 def test_the_page_shows_a_healthy_fleet_and_then_by_itself_a_sick_one(fleet, browser, tmp_path, width, dark):
-    with serve_page(fleet.watcher, 0) as url:
+    with serve_page(fleet.daemon, 0) as url:
         fleet.catch_up()
         browser.open(url, width, dark)
         for words in ("All is well", "too fast < 5.", "ops-atlas", "Cost per day"):
@@ -77,7 +77,7 @@ def test_the_page_shows_a_healthy_fleet_and_then_by_itself_a_sick_one(fleet, bro
 
 def test_the_page_says_so_when_the_controller_has_gone(simulate, browser):
     sim = simulate(start=time.time(), alerts={"interval": "1s"})
-    with serve_page(sim.watcher, 0) as url:
+    with serve_page(sim.daemon, 0) as url:
         sim.catch_up()
         browser.open(url)
         assert "out of date" not in browser.text()
@@ -96,7 +96,7 @@ def test_markup_in_a_name_or_an_error_stays_text(simulate, browser):
     sim.state.pauses.put(Pause(until=sim.now + 3600, reason=MARKUP), "pi")
     sim.passes()
     sim.catch_up()
-    with serve_page(sim.watcher, 0) as url:
+    with serve_page(sim.daemon, 0) as url:
         browser.open(url)
         assert browser.text().count(MARKUP) >= 6
         assert browser.value("[document.images.length, document.scripts.length, window.ran]") == [0, 1, None]
@@ -105,7 +105,7 @@ def test_markup_in_a_name_or_an_error_stays_text(simulate, browser):
 
 def test_the_server_only_reads_and_only_answers_to_its_own_name(simulate):
     sim = simulate()
-    with serve_page(sim.watcher, 0) as url:
+    with serve_page(sim.daemon, 0) as url:
         port = int(url.rstrip("/").rpartition(":")[2])
 
         def status(method, path, **headers):
@@ -117,7 +117,7 @@ def test_the_server_only_reads_and_only_answers_to_its_own_name(simulate):
         assert status("POST", "/") == 501
         assert status("GET", "/server.py") == 404
         assert status("GET", "/", Host="localhost.example") == 403
-        with pytest.raises(FleetmemError, match=f"port {port}.*--port"), serve_page(sim.watcher, port):
+        with pytest.raises(FleetmemError, match=f"port {port}.*--port"), serve_page(sim.daemon, port):
             pass
 
 
@@ -125,7 +125,7 @@ def test_promtool_passes_the_metrics_and_they_hold_all_that_the_rules_ask_for(fl
     fleet.nodes["atlas"].facts["searches"] = SearchFacts(total=5, seconds=1.5, within={0.1: 1, 1.0: 4})
     fleet.nodes["pi"].unreachable = "ssh: timed out"
     sicken(fleet)
-    with serve_page(fleet.watcher, 0) as url:
+    with serve_page(fleet.daemon, 0) as url:
         text = fetch(url + "metrics")
     promtool("check", "metrics", input=text)
     samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]

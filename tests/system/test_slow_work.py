@@ -10,7 +10,7 @@ import pytest
 
 from fleetmem.demo import faults
 from fleetmem.demo.gateway import topic_facts
-from fleetmem.node.hangs import HUNG_AFTER
+from fleetmem.node.supervisor.hangs import HUNG_AFTER
 from tests.support.waiting import wait_until
 
 

@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import fleetmem.host
-from fleetmem.controller import ssh_payload
-from fleetmem.controller.ssh import SshTransport
-from fleetmem.controller.transport import HostUnreachableError
+from fleetmem.controller.transport import payload
+from fleetmem.controller.transport.base import HostUnreachableError
+from fleetmem.controller.transport.ssh import SshTransport
 from fleetmem.errors import FleetmemError
 from tests.support.waiting import wait_until
 
@@ -19,7 +19,7 @@ SECRET = "a\\b 'c' \"d\" $e %f #g\né\U0001f511"
 ERRANDS = """
 import os, subprocess, sys, time
 from pathlib import Path
-from fleetmem.host.errand import ErrandError, tell
+from fleetmem.host.call import HostError, report_progress
 
 def echo(value):
     print("an errand's own noise", end="", flush=True)
@@ -33,15 +33,15 @@ def look(secret):
     }
 
 def wait_for_go():
-    tell("waiting")
+    report_progress("waiting")
     deadline = time.monotonic() + 120
     while not (Path.home() / "go").exists() and time.monotonic() < deadline:
         time.sleep(0.01)
-    tell("going")
+    report_progress("going")
     (Path.home() / "done").touch()
 
 def refuse():
-    raise ErrandError("the disk is full")
+    raise HostError("the disk is full")
 
 def break_on(secret):
     int(secret)
@@ -54,11 +54,11 @@ def trial_errands(tmp_path, monkeypatch):
     package = shutil.copytree(fleetmem.host.__path__[0], tmp_path / "host")
     (package / "trial.py").write_text(ERRANDS)
     monkeypatch.setattr(fleetmem.host, "__file__", str(package / "__init__.py"))
-    monkeypatch.setattr(ssh_payload, "_program", functools.cache(ssh_payload._program.__wrapped__))
+    monkeypatch.setattr(payload, "_program", functools.cache(payload._program.__wrapped__))
 
 
 def run(host, errand, timeout=120, progress=print, **arguments):
-    return SshTransport(host.name).errand(f"trial.{errand}", arguments, timeout, progress)
+    return SshTransport(host.name).run(f"trial.{errand}", arguments, timeout, progress)
 
 
 def test_arguments_arrive_byte_for_byte_through_a_noisy_shell_on_one_connection(ssh_host):
@@ -73,7 +73,7 @@ def test_an_errand_leaves_no_file_and_shows_no_secret_and_loads_only_what_it_nee
     seen = run(host, "look", secret="sk-very-secret")
     assert seen["home"] == str(host.home)
     assert "sk-very-secret" not in seen["command"]
-    assert seen["modules"] == ["fleetmem.host.errand", "fleetmem.host.trial"]
+    assert seen["modules"] == ["fleetmem.host.call", "fleetmem.host.trial"]
     assert not list(host.home.iterdir())
 
 
@@ -113,7 +113,7 @@ def test_a_host_that_never_speaks_costs_only_the_timeout(ssh_client):
     with socket.create_server(("127.0.0.1", 0)) as mute:
         ssh_client.add_host("mute", mute.getsockname()[1], "sam")
         with pytest.raises(HostUnreachableError, match=r"no answer within 0\.5 s"):
-            SshTransport("mute").errand("trial.echo", {"value": 1}, 0.5)
+            SshTransport("mute").run("trial.echo", {"value": 1}, 0.5)
 
 
 def test_an_unknown_host_key_or_a_refused_login_is_named(ssh_host, ssh_client):
@@ -165,7 +165,7 @@ def test_an_ssh_too_old_to_know_those_settings_is_not_given_them(ssh_host, tmp_p
 def test_a_server_that_hangs_up_in_good_order_before_its_greeting_is_tried_again(ssh_client):
     with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
         ssh_client.add_host("busy", server.getsockname()[1], "anyone")
-        errand = pool.submit(SshTransport("busy").errand, "trial.echo", {}, 120)
+        errand = pool.submit(SshTransport("busy").run, "trial.echo", {}, 120)
         server.settimeout(20)
         for _ in range(2):
             with server.accept()[0] as caller:

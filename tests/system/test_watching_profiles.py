@@ -1,6 +1,6 @@
 """The controller over hosts on which it runs no node."""
 
-from fleetmem.host import hermes_keys
+from fleetmem.host.hermes import keys
 from tests.support.hermes import AGENT_KEY, hermes_fleet
 from tests.support.waiting import free_port
 
@@ -13,9 +13,9 @@ def test_a_real_profile_gets_its_keys_again_and_only_an_edit_by_hand_is_drift(tm
     with hermes_fleet(tmp_path, sidecar=False, hosts={"desk": ["ops"]}) as fleet:
         fleet.run("apply")
         fleet.profile["model"]["name"] = "not-yet-applied"
-        hermes_keys.erase(str(fleet.home("ops")))  # as a reboot does
+        keys.erase(str(fleet.home("ops")))  # as a reboot does
         assert firing(fleet) == []
-        assert list(hermes_keys.held(str(fleet.home("ops"))).values()) == [AGENT_KEY]
+        assert list(keys.held(str(fleet.home("ops"))).values()) == [AGENT_KEY]
         config = fleet.home("ops") / "config.yaml"
         config.write_text(config.read_text().replace("scripted-agent", "another-model"))
         assert firing(fleet) == [("drift", "desk", "ops")]

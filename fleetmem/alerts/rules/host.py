@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from fleetmem.alerts.finding import AlertName as Name
 from fleetmem.alerts.finding import BlindSpot, Severity
-from fleetmem.alerts.past import is_starting
+from fleetmem.alerts.history import is_starting
 from fleetmem.alerts.rules import agents, upkeep, writes
-from fleetmem.alerts.rules.sight import Sight, Verdict
+from fleetmem.alerts.rules.input import RuleInput, RuleResult
 from fleetmem.alerts.rules.unknowns import unknowns
 from fleetmem.checks.journal import PARKED
 from fleetmem.checks.verdict import Check, Status
@@ -25,74 +25,74 @@ _NEVER_DRIFT = {"sidecar", "token_cap", "digest"}
 _WARNINGS_SENT = {"extraction"}  # nothing else tells of a model that invents facts
 
 
-def judge_host(sight: Sight) -> list[Verdict]:
-    if sight.past.left_alone:
+def judge_host(given: RuleInput) -> list[RuleResult]:
+    if given.history.left_alone:
         return []
-    verdicts = _verdicts(sight)
-    return [*verdicts, *unknowns(sight, verdicts)]
+    verdicts = _verdicts(given)
+    return [*verdicts, *unknowns(given, verdicts)]
 
 
-def _verdicts(sight: Sight) -> list[Verdict]:
-    seen = sight.seen
+def _verdicts(given: RuleInput) -> list[RuleResult]:
+    seen = given.seen
     if seen.unreachable and seen.applied is None:
-        fix = f"Bring {sight.host} back, then see `fleetmem status --limit {sight.host}`."
-        down = sight.finding(
+        fix = f"Bring {given.host} back, then see `fleetmem status --limit {given.host}`."
+        down = given.finding(
             Name.HOST_DOWN,
             CRITICAL,
             "The host does not answer.",
             seen.unreachable,
             fix,
-            began=sight.silent_since,
+            began=given.silent_since,
         )
-        return [down, BlindSpot(sight.host)]
-    if not sight.managed:
-        return [*_unmanaged_sidecar(sight), *agents.judge(sight), *_drift(sight, set())]
+        return [down, BlindSpot(given.host)]
+    if not given.managed:
+        return [*_unmanaged_sidecar(given), *agents.judge(given), *_drift(given, set())]
     if seen.report is None:
         unseen = set(Name) - {Name.HOST_DOWN}
-        return [_node_down(sight), *(BlindSpot(sight.host, name) for name in unseen)]
+        return [_node_down(given), *(BlindSpot(given.host, name) for name in unseen)]
     verdicts = [
-        *_sidecar(sight, seen.report),
-        *_secrets(sight, seen.report),
-        *agents.judge(sight),
-        *writes.judge(sight, seen.report),
-        *upkeep.judge(sight, seen.report),
+        *_sidecar(given, seen.report),
+        *_secrets(given, seen.report),
+        *agents.judge(given),
+        *writes.judge(given, seen.report),
+        *upkeep.judge(given, seen.report),
     ]
     found = {verdict.name for verdict in verdicts if not isinstance(verdict, BlindSpot)}
-    return [*verdicts, *_drift(sight, found)]
+    return [*verdicts, *_drift(given, found)]
 
 
-def _node_down(sight: Sight) -> Verdict:
-    seen = sight.seen
+def _node_down(given: RuleInput) -> RuleResult:
+    seen = given.seen
     holder = f"Its port is held by {seen.port_holder}." if seen.port_holder else "Nothing holds its port."
     summary = (
         "The node does not answer."
         if seen.unreachable
         else "No node runs: agents can neither save nor recall."
     )
-    fix = f"fleetmem logs {sight.host}; fleetmem apply --limit {sight.host}"
+    fix = f"fleetmem logs {given.host}; fleetmem apply --limit {given.host}"
     evidence = seen.unreachable or holder
     if seen.applied is None:
         summary = "The host had a node, and its root folder now holds none."
-        fix = f"Check its disk, and `root` in the inventory. Then: fleetmem verify --limit {sight.host}"
+        fix = f"Check its disk, and `root` in the inventory. Then: fleetmem verify --limit {given.host}"
     if seen.lost:
         evidence, fix = seen.lost.evidence, seen.lost.fix
-    return sight.finding(Name.SIDECAR_DOWN, CRITICAL, summary, evidence, fix, began=sight.silent_since)
+    return given.finding(Name.SIDECAR_DOWN, CRITICAL, summary, evidence, fix, began=given.silent_since)
 
 
-def _sidecar(sight: Sight, report: NodeReport) -> Iterator[Verdict]:
-    def down(summary: str, evidence: str, fix: str = "", severity: Severity = CRITICAL) -> Verdict:
-        return sight.finding(
-            Name.SIDECAR_DOWN, severity, summary, evidence, fix or f"fleetmem logs {sight.host}"
+def _sidecar(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
+    def down(summary: str, evidence: str, fix: str = "", severity: Severity = CRITICAL) -> RuleResult:
+        return given.finding(
+            Name.SIDECAR_DOWN, severity, summary, evidence, fix or f"fleetmem logs {given.host}"
         )
 
-    limits, exits = sight.limits.sidecar, sight.past.exits
+    limits, exits = given.limits.sidecar, given.history.exits
     cause = (
         report.obstacle.message if report.obstacle else exits[-1][1] if exits else f"It is {report.state}."
     )
-    starting_for = sight.now - (sight.past.starting_since or sight.now)
-    failed = _failed(sight, "sidecar")
+    starting_for = given.now - (given.history.starting_since or given.now)
+    failed = _failed(given, "sidecar")
     if report.state is NodeState.BLOCKED:
-        blocking = _failed(sight, report.obstacle.check) if report.obstacle else failed
+        blocking = _failed(given, report.obstacle.check) if report.obstacle else failed
         yield down(
             "The runner may not start. Writes wait; recall is empty.", cause, blocking.fix if blocking else ""
         )
@@ -103,7 +103,7 @@ def _sidecar(sight: Sight, report: NodeReport) -> Iterator[Verdict]:
     elif (
         report.window
         and report.at - report.window.started
-        > 2 * sight.window_timeout + limits.start_timeout.total_seconds()
+        > 2 * given.window_timeout + limits.start_timeout.total_seconds()
     ):
         step = report.window.steps[-1].step if report.window.steps else "its start"
         open_for = span(report.at - report.window.started)
@@ -111,7 +111,7 @@ def _sidecar(sight: Sight, report: NodeReport) -> Iterator[Verdict]:
             f"A window has been open for {open_for}, and writes wait for it.", f"It is at step {step}."
         )
     elif report.state is not NodeState.SERVING:
-        yield BlindSpot(sight.host, Name.SIDECAR_DOWN)
+        yield BlindSpot(given.host, Name.SIDECAR_DOWN)
     elif failed or report.runner_error:
         yield down("The runner does not answer as it should.", report.runner_error or _evidence(failed))
     elif len(exits) >= limits.exits:
@@ -119,54 +119,54 @@ def _sidecar(sight: Sight, report: NodeReport) -> Iterator[Verdict]:
         yield down(summary, f"Last: {exits[-1][1]}", severity=WARNING)
 
 
-def _unmanaged_sidecar(sight: Sight) -> Iterator[Verdict]:
-    if failed := _failed(sight, "sidecar"):
-        fix = failed.fix or f"Start the sidecar on {sight.host}: fleetmem does not manage it."
-        yield sight.finding(
+def _unmanaged_sidecar(given: RuleInput) -> Iterator[RuleResult]:
+    if failed := _failed(given, "sidecar"):
+        fix = failed.fix or f"Start the sidecar on {given.host}: fleetmem does not manage it."
+        yield given.finding(
             Name.SIDECAR_DOWN, CRITICAL, "The sidecar does not serve.", _evidence(failed), fix
         )
-        yield BlindSpot(sight.host, Name.DRIFT)
+        yield BlindSpot(given.host, Name.DRIFT)
 
 
-def _secrets(sight: Sight, report: NodeReport) -> Iterator[Verdict]:
-    host = sight.host
+def _secrets(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
+    host = given.host
     fix = f"Restore the secret; `fleetmem run` then supplies it, or `fleetmem apply --limit {host}`."
     if report.missing_secrets:
         summary = f"The node waits for {', '.join(report.missing_secrets)}. Recall is empty."
         evidence = (
-            sight.secret_problem or (report.obstacle and report.obstacle.message) or "The node says so."
+            given.secret_problem or (report.obstacle and report.obstacle.message) or "The node says so."
         )
-        if sight.paused:
+        if given.paused:
             evidence, fix = "The host is paused, so nothing is injected.", f"fleetmem resume {host}"
-        yield sight.finding(Name.SECRETS_MISSING, CRITICAL, summary, evidence, fix)
-    elif sight.vault_is_down:
+        yield given.finding(Name.SECRETS_MISSING, CRITICAL, summary, evidence, fix)
+    elif given.vault_is_down:
         yield BlindSpot(host, Name.SECRETS_MISSING)
-    elif sight.secret_problem:
+    elif given.secret_problem:
         summary = "A secret cannot be supplied. The node goes on with the one that it has, until a reboot."
-        yield sight.finding(Name.SECRETS_MISSING, WARNING, summary, sight.secret_problem, fix)
+        yield given.finding(Name.SECRETS_MISSING, WARNING, summary, given.secret_problem, fix)
 
 
-def _drift(sight: Sight, found: set[Name]) -> Iterator[Verdict]:
-    report = sight.seen.report
+def _drift(given: RuleInput, found: set[Name]) -> Iterator[RuleResult]:
+    report = given.seen.report
     if report and report.state is not NodeState.SERVING:
         yield BlindSpot(
-            sight.host, Name.DRIFT
+            given.host, Name.DRIFT
         )  # with no runner to ask, a check that is missing proves nothing
     elif report and report.bank.error:
         summary = "The bank cannot be read, so nobody knows whether memories are where they belong."
-        fix = f"fleetmem verify --limit {sight.host}"
-        yield sight.finding(Name.DRIFT, WARNING, summary, report.bank.error, fix, subject="bank")
-    for check in sight.checks:
-        fails = check.status is Status.FAIL and not _has_own_alert(sight, check, found)
+        fix = f"fleetmem verify --limit {given.host}"
+        yield given.finding(Name.DRIFT, WARNING, summary, report.bank.error, fix, subject="bank")
+    for check in given.checks:
+        fails = check.status is Status.FAIL and not _has_own_alert(given, check, found)
         if check.status is Status.UNKNOWN or (report and _is_obscured(check, report)):
-            yield BlindSpot(sight.host, Name.DRIFT, check.check)
+            yield BlindSpot(given.host, Name.DRIFT, check.check)
         elif fails or (check.status is Status.WARN and check.check in _WARNINGS_SENT):
-            yield sight.finding(
+            yield given.finding(
                 Name.DRIFT,
                 CRITICAL if fails else WARNING,
                 f"{check.check}: expected {check.expected}, found {check.actual}.",
                 check.evidence,
-                check.fix or f"fleetmem verify --limit {sight.host}",
+                check.fix or f"fleetmem verify --limit {given.host}",
                 agent=check.agent,
                 subject=check.check,
                 excuse="a window" if report and report.window else None,
@@ -181,8 +181,8 @@ def _is_obscured(check: Check, report: NodeReport) -> bool:
     return outage is not None and check.check in {outage.model, "canary"}
 
 
-def _has_own_alert(sight: Sight, check: Check, found: set[Name]) -> bool:
-    report = sight.seen.report
+def _has_own_alert(given: RuleInput, check: Check, found: set[Name]) -> bool:
+    report = given.seen.report
     if check.check == "saved" or report is None:
         return check.check in ("saved", "sidecar")
     if check.agent is not None or (
@@ -192,9 +192,9 @@ def _has_own_alert(sight: Sight, check: Check, found: set[Name]) -> bool:
     return check.check in _NEVER_DRIFT or bool(found & _OWN_ALERTS.get(check.check, set()))
 
 
-def _failed(sight: Sight, name: str) -> Check | None:
+def _failed(given: RuleInput, name: str) -> Check | None:
     return next(
-        (check for check in sight.checks if check.check == name and check.status is Status.FAIL), None
+        (check for check in given.checks if check.check == name and check.status is Status.FAIL), None
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from fleetmem.alerts.finding import AlertName as Name
 from fleetmem.alerts.finding import BlindSpot, Finding, Severity
-from fleetmem.alerts.rules.sight import Sight, Verdict
+from fleetmem.alerts.rules.input import RuleInput, RuleResult
 from fleetmem.checks.verdict import Status
 from fleetmem.wording import span
 
@@ -21,11 +21,11 @@ _EXPLAIN_SOME = {
 _NEED_THE_BANK = {"collection", "namespace", "dims", "index"}
 
 
-def unknowns(sight: Sight, verdicts: Sequence[Verdict]) -> Iterator[Finding]:
+def unknowns(given: RuleInput, verdicts: Sequence[RuleResult]) -> Iterator[Finding]:
     """All that is unknown at this moment. `lasting` decides what has been so for long enough."""
-    host, report = sight.host, sight.seen.report
+    host, report = given.host, given.seen.report
     window = "a window" if report and report.window else None  # one that is stuck raises sidecar_down
-    checks = [check for check in sight.checks if check.status is Status.UNKNOWN]
+    checks = [check for check in given.checks if check.status is Status.UNKNOWN]
     for check in checks:
         found = _unknown(host, check.check, f"The {check.check} check has been unknown", check.evidence)
         yield found.model_copy(update={"agent": check.agent, "excuse": window, "fix": check.fix or found.fix})
@@ -33,10 +33,10 @@ def unknowns(sight: Sight, verdicts: Sequence[Verdict]) -> Iterator[Finding]:
         names = ", ".join(dict.fromkeys(spot.name or "any alert" for spot in spots))
         found = _unknown(host, _HOST, "The host has not been seen whole", f"Not judged: {names}.")
         yield found.model_copy(update={"excuse": window})
-    if sight.deep_look_problem:
-        found = _unknown(host, DEEP_LOOK, "The deep look has been overdue", sight.deep_look_problem)
+    if given.deep_look_problem:
+        found = _unknown(host, DEEP_LOOK, "The deep look has been overdue", given.deep_look_problem)
         fix = f"fleetmem verify --deep --limit {host}"
-        yield found.model_copy(update={"excuse": "a pause" if sight.paused else window, "fix": fix})
+        yield found.model_copy(update={"excuse": "a pause" if given.paused else window, "fix": fix})
 
 
 def look_not_ended(host: str) -> Finding:
@@ -45,7 +45,7 @@ def look_not_ended(host: str) -> Finding:
 
 def lasting(
     earlier: Sequence[Finding],
-    verdicts: Sequence[Verdict],
+    verdicts: Sequence[RuleResult],
     firing: Sequence[Finding],
     after: Callable[[str], float],
     now: float,

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from fleetmem.alerts.finding import AlertName as Name
 from fleetmem.alerts.finding import Finding, Severity
-from fleetmem.alerts.rules.sight import Sight
+from fleetmem.alerts.rules.input import RuleInput
 from fleetmem.protocol.report import NodeReport
 from fleetmem.protocol.spec import Mode
 from fleetmem.protocol.windows import Outcome, WindowRecord
 from fleetmem.wording import ago, size, span
 
 
-def judge(sight: Sight, report: NodeReport) -> Iterator[Finding]:
+def judge(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
     for rule in (_digest_failed, _overdue, _disk):
-        yield from rule(sight, report)
+        yield from rule(given, report)
 
 
 def held_back_at(digest: WindowRecord | None) -> float | None:
@@ -23,47 +23,47 @@ def held_back_at(digest: WindowRecord | None) -> float | None:
     return digest.started if any(agent.outcome is Outcome.SKIPPED for agent in digest.agents) else None
 
 
-def _digest_failed(sight: Sight, report: NodeReport) -> Iterator[Finding]:
+def _digest_failed(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
     last = report.last_digest
     if last and last.ended is not None and not last.ok:
         summary = f"The digest of {ago(last.started, report.at)} ended as {last.outcome}."
         reasons = [last.reason, *(f"{agent.agent}: {agent.reason}" for agent in last.agents if agent.reason)]
         evidence = "; ".join(reason for reason in reasons if reason) or f"Window {last.id}."
-    elif sight.digest_problem:
-        summary, evidence = "The scheduled digest did not go through.", sight.digest_problem
+    elif given.digest_problem:
+        summary, evidence = "The scheduled digest did not go through.", given.digest_problem
     else:
         return
-    fix = f"Mend the cause (`fleetmem logs {sight.host}`), then `fleetmem digest --limit {sight.host}`."
-    yield sight.finding(Name.DIGEST_FAILED, Severity.WARNING, summary, evidence, fix, certain=True)
+    fix = f"Mend the cause (`fleetmem logs {given.host}`), then `fleetmem digest --limit {given.host}`."
+    yield given.finding(Name.DIGEST_FAILED, Severity.WARNING, summary, evidence, fix, certain=True)
 
 
-def _overdue(sight: Sight, report: NodeReport) -> Iterator[Finding]:
+def _overdue(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
     owed = [(Name.BACKUP_OVERDUE, "snapshot", "backup", report.last_snapshot_at)]
     if report.spec.sidecar.mode is Mode.ULTRA:
         last_good = held_back_at(report.last_digest) or report.last_good_digest_at
         owed.append((Name.DIGEST_OVERDUE, "good digest", "digest", last_good))
     for name, what, command, last in owed:
-        late = report.at - sight.slot_after(report.installed_at if last is None else last)
-        if late >= sight.limits.overdue.total_seconds():
-            yield sight.finding(
+        late = report.at - given.slot_after(report.installed_at if last is None else last)
+        if late >= given.limits.overdue.total_seconds():
+            yield given.finding(
                 name,
                 Severity.WARNING,
                 f"A {what} was due {span(late)} ago, and there has been none since.",
                 f"The last {what}: {ago(last, report.at)}.",
-                f"fleetmem history --limit {sight.host}; fleetmem {command} --limit {sight.host}",
-                excuse="a pause" if sight.paused else "a window" if report.window else None,
+                f"fleetmem history --limit {given.host}; fleetmem {command} --limit {given.host}",
+                excuse="a pause" if given.paused else "a window" if report.window else None,
             )
 
 
-def _disk(sight: Sight, report: NodeReport) -> Iterator[Finding]:
-    disk, floor = report.disk, sight.limits.disk.free_mb * 1e6
+def _disk(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
+    disk, floor = report.disk, given.limits.disk.free_mb * 1e6
     # A window needs room for a snapshot, and for the copy that a roll-back would make.
     needed = floor + 2 * disk.bank_size
     if disk.free < needed:
-        yield sight.finding(
+        yield given.finding(
             Name.DISK_LOW,
             Severity.CRITICAL if disk.free < floor / 4 + disk.bank_size else Severity.WARNING,
             f"Only {size(disk.free)} of {size(disk.total)} is free.",
             f"The bank takes {size(disk.bank_size)}; the journal and the snapshots need {size(needed)} free.",
-            f"Free some space on {sight.host}, or lower `keep` in policies/backup.yaml.",
+            f"Free some space on {given.host}, or lower `keep` in policies/backup.yaml.",
         )

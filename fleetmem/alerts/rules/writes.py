@@ -6,7 +6,7 @@ from statistics import median
 
 from fleetmem.alerts.finding import REFUSED, BlindSpot, Finding, Severity
 from fleetmem.alerts.finding import AlertName as Name
-from fleetmem.alerts.rules.sight import Sight, Verdict
+from fleetmem.alerts.rules.input import RuleInput, RuleResult
 from fleetmem.checks.journal import misaddressed
 from fleetmem.protocol.report import NodeReport
 from fleetmem.wording import ago, counted, money, span
@@ -28,17 +28,17 @@ _CAP_OWNERS = {
 }
 
 
-def judge(sight: Sight, report: NodeReport) -> Iterator[Verdict]:
+def judge(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
     for rule in (_spend_limits, _too_fast, _token_cap, _parked, _backlog, _recall):
-        yield from rule(sight, report)
-    yield from _probes(sight)
+        yield from rule(given, report)
+    yield from _probes(given)
 
 
-def _spend_limits(sight: Sight, report: NodeReport) -> Iterator[Finding]:
-    host = sight.host
+def _spend_limits(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
+    host = given.host
     for reached in report.meter.limits_reached:
         whose, key = ("agent", f"agents.{reached.agent}") if reached.agent else ("host", f"hosts.{host}")
-        yield sight.finding(
+        yield given.finding(
             Name.SPEND_LIMIT_REACHED,
             WARNING,
             f"The {whose} has spent {money(reached.spent)} today; its limit is {money(reached.limit)}. "
@@ -52,14 +52,14 @@ def _spend_limits(sight: Sight, report: NodeReport) -> Iterator[Finding]:
         )
 
 
-def _too_fast(sight: Sight, report: NodeReport) -> Iterator[Finding]:
-    times, host = sight.past.times, sight.host
-    if not times.too_fast or not sight.usual:
+def _too_fast(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
+    times, host = given.history.times, given.host
+    if not times.too_fast or not given.usual:
         return
     lately = median(seconds for _, seconds in times.recent)
-    usual = median(sight.usual[work] for work, _ in times.recent)
+    usual = median(given.usual[work] for work, _ in times.recent)
     named = report.meter.llm and report.meter.llm.named
-    yield sight.finding(
+    yield given.finding(
         Name.WRITES_TOO_FAST,
         CRITICAL,
         f"Writes take {span(lately)} in place of the usual {span(usual)}: another model may be answering.",
@@ -71,18 +71,18 @@ def _too_fast(sight: Sight, report: NodeReport) -> Iterator[Finding]:
     )
 
 
-def _token_cap(sight: Sight, report: NodeReport) -> Iterator[Finding]:
-    if (hits := sight.past.cap_hits) is None:
+def _token_cap(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
+    if (hits := given.history.cap_hits) is None:
         return
     hit = hits.gravest
     whose, remedy = _CAP_OWNERS[hit.owner]
     remedy = remedy.format(
-        host=sight.host, setting="min_output_tokens" if hit.recovered else "max_output_tokens"
+        host=given.host, setting="min_output_tokens" if hit.recovered else "max_output_tokens"
     )
     outcome = (
         "A retry with a higher cap got the whole answer." if hit.recovered else "No retry got a whole answer."
     )
-    yield sight.finding(
+    yield given.finding(
         Name.TOKEN_CAP_HIT,
         WARNING if hit.recovered else CRITICAL,
         f"The model ran out of output tokens at {hit.cap}: {whose}. {outcome}",
@@ -95,52 +95,52 @@ def _token_cap(sight: Sight, report: NodeReport) -> Iterator[Finding]:
     )
 
 
-def _parked(sight: Sight, report: NodeReport) -> Iterator[Finding]:
+def _parked(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
     parked, strays = report.journal.parked, report.journal.parked_undeclared
     if not parked:
         return
     reasons = [f"No agent has the namespace of {misaddressed(report.journal)}."] if strays else []
     if parked > strays:
-        reasons.append(f"The latest failure: {sight.past.parked_because or 'the list gives it.'}")
+        reasons.append(f"The latest failure: {given.history.parked_because or 'the list gives it.'}")
     known = report.journal.misaddressed
     write = known[0].id if parked == len(known) == 1 else "ID"
     retry = f"fleetmem writes retry {write}" + " --agent AGENT" * bool(strays)
-    yield sight.finding(
+    yield given.finding(
         Name.WRITE_PARKED,
         WARNING,
         f"{counted(parked, 'write')} parked: kept in the journal, and in no agent's memory.",
         " ".join(reasons),
-        f"`fleetmem writes list --limit {sight.host}`, then `{retry}` or `fleetmem writes drop {write}`.",
+        f"`fleetmem writes list --limit {given.host}`, then `{retry}` or `fleetmem writes drop {write}`.",
         certain=True,
     )
 
 
-def _backlog(sight: Sight, report: NodeReport) -> Iterator[Verdict]:
-    journal, past, age = report.journal, sight.past, sight.limits.backlog.age.total_seconds()
-    fix = f"fleetmem writes list --limit {sight.host}; fleetmem logs {sight.host}"
+def _backlog(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
+    journal, history, age = report.journal, given.history, given.limits.backlog.age.total_seconds()
+    fix = f"fleetmem writes list --limit {given.host}; fleetmem logs {given.host}"
     if journal.refusing:
         summary = "The gate turns writes away, so they are being lost."
-        yield sight.finding(Name.WRITES_BACKLOG, CRITICAL, summary, journal.refusing, fix, subject=REFUSED)
-    elif journal.refusals and past.refused_since_last_look:
+        yield given.finding(Name.WRITES_BACKLOG, CRITICAL, summary, journal.refusing, fix, subject=REFUSED)
+    elif journal.refusals and history.refused_since_last_look:
         summary = "The gate turned writes away, so they were lost. It has room again."
         last = ago(journal.refusals.last_at, report.at)
         evidence = f"{journal.refusals.count} since the node started, the last {last}."
-        yield sight.finding(
+        yield given.finding(
             Name.WRITES_BACKLOG, CRITICAL, summary, evidence, fix, subject=REFUSED, certain=True
         )
     if journal.oldest_queued_at is None or report.at - journal.oldest_queued_at < age:
         return
     if report.meter.limits_reached:  # they wait by design, and spend_limit_reached says so
-        yield BlindSpot(sight.host, Name.WRITES_BACKLOG, "")
+        yield BlindSpot(given.host, Name.WRITES_BACKLOG, "")
         return
     excuse = None
     if report.window:
         excuse = "a window"
-    elif past.queue and past.queue.shrinking:
+    elif history.queue and history.queue.shrinking:
         excuse = "the queue is draining"
-    elif past.troubled_at is not None and sight.now - past.troubled_at < age:
+    elif history.troubled_at is not None and given.now - history.troubled_at < age:
         excuse = "catching up after an interruption"
-    yield sight.finding(
+    yield given.finding(
         Name.WRITES_BACKLOG,
         WARNING,
         f"The journal holds {counted(journal.queued, 'write')} that agents cannot recall yet.",
@@ -150,35 +150,35 @@ def _backlog(sight: Sight, report: NodeReport) -> Iterator[Verdict]:
     )
 
 
-def _recall(sight: Sight, report: NodeReport) -> Iterator[Finding]:
-    limits, failed = sight.limits.recall, len(sight.past.failed_recalls)
+def _recall(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
+    limits, failed = given.limits.recall, len(given.history.failed_recalls)
     if failed >= limits.failures:
-        yield sight.finding(
+        yield given.finding(
             Name.RECALL_FAILING,
             CRITICAL,
             "Searches fail although the runner serves, so agents go without their memories.",
             f"The gate answered {failed} with nothing within {span(limits.within.total_seconds())}, "
             f"the last {ago(report.searches.last_degraded_at, report.at)}.",
-            f"fleetmem logs {sight.host}; fleetmem verify --deep --limit {sight.host}",
+            f"fleetmem logs {given.host}; fleetmem verify --deep --limit {given.host}",
             certain=True,
             excuse="a window" if report.window else None,
         )
 
 
-def _probes(sight: Sight) -> Iterator[Finding]:
-    probed = sight.past.probed
+def _probes(given: RuleInput) -> Iterator[Finding]:
+    probed = given.history.probed
     if probed is None:
         return
-    fix = f"fleetmem probe {shlex.quote(probed.suite)} --limit {sight.host}"
+    fix = f"fleetmem probe {shlex.quote(probed.suite)} --limit {given.host}"
     for agent in dict.fromkeys(agent for agent, _ in probed.failed):
         lines = [str(line) for whose, line in probed.failed if whose == agent]
         summary = f"The daily probe has {counted(len(lines), 'wrong answer')}."
-        evidence = f"{probed.suite}, line {', '.join(lines)}, asked {ago(probed.at, sight.now)}."
-        yield sight.finding(
+        evidence = f"{probed.suite}, line {', '.join(lines)}, asked {ago(probed.at, given.now)}."
+        yield given.finding(
             Name.RECALL_FAILING, WARNING, summary, evidence, fix, agent=agent, subject="probes", certain=True
         )
     if probed.unanswered:
         summary = "The daily probe could not put its questions."
-        yield sight.finding(
+        yield given.finding(
             Name.RECALL_FAILING, WARNING, summary, probed.unanswered, fix, subject="probes", certain=True
         )

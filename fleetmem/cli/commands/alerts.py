@@ -9,10 +9,10 @@ from fleetmem.cli.completion import complete_selection
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import iso_time, print_json, progress, say
 from fleetmem.cli.settings import current_settings
+from fleetmem.daemon.state.lock import controller_is_running
+from fleetmem.daemon.state.state import BaselineReset, State
 from fleetmem.errors import BadInputError, ExitCode
 from fleetmem.inventory.load import load_inventory
-from fleetmem.watch.lock import controller_is_running
-from fleetmem.watch.state import BaselineReset, State
 
 
 @click.group(invoke_without_command=True)
@@ -49,7 +49,7 @@ def command(ctx: click.Context, limit: tuple[str, ...], as_json: bool) -> None:
 @json_option
 def test(as_json: bool) -> None:
     """Send a trial message to each notifier and Alertmanager."""
-    from fleetmem.watch.trial import send_trial
+    from fleetmem.daemon.notify.test_message import send_trial
 
     results = send_trial(load_inventory(current_settings().inventory_file))
     ok = not any(results.values())

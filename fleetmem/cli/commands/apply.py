@@ -20,9 +20,9 @@ from fleetmem.cli.profile_plans import (
 )
 from fleetmem.cli.settings import current_settings
 from fleetmem.controller.fleet import Fleet
-from fleetmem.controller.grants import Grants
-from fleetmem.controller.plan import Action, HostPlan
-from fleetmem.controller.sidecars import apply_sidecars, prepare_sidecars
+from fleetmem.controller.rollout.plan import Action, HostPlan
+from fleetmem.controller.rollout.sidecars import apply_sidecars, prepare_sidecars
+from fleetmem.controller.state.grants import Grants
 from fleetmem.errors import BadInputError
 
 

@@ -12,11 +12,11 @@ from fleetmem.cli.fleet import errors_in, errors_json, finish, load_fleet
 from fleetmem.cli.long_work import under_way
 from fleetmem.cli.options import dry_run_option, json_option, limit_option, yes_option
 from fleetmem.cli.output import confirm, iso_time, print_json, progress, say
-from fleetmem.controller import archive
 from fleetmem.controller.fleet import Fleet, caught
-from fleetmem.controller.profile_survey import applied_profile, applied_profiles
+from fleetmem.controller.profiles import archive
+from fleetmem.controller.profiles.survey import applied_profile, applied_profiles
 from fleetmem.errors import BadInputError, CouldNotTellError, FleetmemError
-from fleetmem.host.archive_rules import Entry, State
+from fleetmem.host.archive.rules import ArchiveEntry, EntryState
 from fleetmem.inventory.model import Host
 
 _agent_option = click.option(
@@ -27,7 +27,7 @@ _ids_argument = click.argument("ids", nargs=-1, required=True)
 
 @dataclass(frozen=True)
 class _Reading:
-    found: list[tuple[str, Entry]]  # each with its host
+    found: list[tuple[str, ArchiveEntry]]  # each with its host
     errors: Mapping[str, FleetmemError]  # of the hosts whose archive is missing here, or behind
 
 
@@ -43,7 +43,7 @@ def command() -> None:
     "--state",
     "states",
     multiple=True,
-    type=click.Choice([state.value for state in State if state is not State.FORGOTTEN]),
+    type=click.Choice([state.value for state in EntryState if state is not EntryState.FORGOTTEN]),
     help="Only these.",
 )
 @json_option
@@ -88,11 +88,13 @@ def promote(ids: tuple[str, ...], limit: tuple[str, ...], as_json: bool) -> None
             for entry in archive.promote(link, applied.spec, [e.id for _, e in chosen if e.agent == agent])
         ]
     _show(after, {}, as_json)
-    if any(entry.state is State.PROMOTED and not entry.reason for _, entry in after):
+    if any(entry.state is EntryState.PROMOTED and not entry.reason for _, entry in after):
         progress(
             "What is still `promoted` is in the journal, and its node stores it. See `fleetmem writes list`."
         )
-    finish({}, failed=any(e.reason and e.state in (State.PROMOTED, State.WAITING) for _, e in after))
+    finish(
+        {}, failed=any(e.reason and e.state in (EntryState.PROMOTED, EntryState.WAITING) for _, e in after)
+    )
 
 
 @command.command("forget")
@@ -111,7 +113,7 @@ def forget(ids: tuple[str, ...], limit: tuple[str, ...], dry_run: bool, yes: boo
         confirm("Erase from the archive, for good?", yes)
         for name in dict.fromkeys(host for host, _ in chosen):
             host = fleet.inventory.hosts[name]
-            fleet.link(host).errand("archive.forget", root=host.root, ids=list(ids))
+            fleet.link(host).errand("archive.entries.forget", root=host.root, ids=list(ids))
     if as_json:
         print_json({"ok": True, "forgotten": [] if dry_run else list(ids), "entries": _json(chosen)})
     else:
@@ -123,7 +125,7 @@ def _read(
 ) -> _Reading:
     behind: dict[str, FleetmemError] = {}
 
-    def read(host: Host) -> list[Entry]:
+    def read(host: Host) -> list[ArchiveEntry]:
         link = fleet.link(host)
         specs = [applied.spec for applied in applied_profiles(link).values()]
         if troubles := archive.tend(link, specs, graduate=False):
@@ -146,7 +148,7 @@ def _read(
     return _Reading(found, behind | errors_in(results))
 
 
-def _locate(fleet: Fleet, limit: Sequence[str], ids: Sequence[str]) -> list[tuple[str, Entry]]:
+def _locate(fleet: Fleet, limit: Sequence[str], ids: Sequence[str]) -> list[tuple[str, ArchiveEntry]]:
     reading = _read(fleet, limit)
     chosen = [(host, entry) for host, entry in reading.found if entry.id in ids]
     if missing := ", ".join(sorted({*ids} - {entry.id for _, entry in chosen})):
@@ -157,7 +159,7 @@ def _locate(fleet: Fleet, limit: Sequence[str], ids: Sequence[str]) -> list[tupl
     return chosen
 
 
-def _json(found: Sequence[tuple[str, Entry]]) -> list[dict[str, Any]]:
+def _json(found: Sequence[tuple[str, ArchiveEntry]]) -> list[dict[str, Any]]:
     return [
         {
             "id": entry.id,
@@ -170,7 +172,9 @@ def _json(found: Sequence[tuple[str, Entry]]) -> list[dict[str, Any]]:
     ]
 
 
-def _show(found: Sequence[tuple[str, Entry]], errors: Mapping[str, FleetmemError], as_json: bool) -> None:
+def _show(
+    found: Sequence[tuple[str, ArchiveEntry]], errors: Mapping[str, FleetmemError], as_json: bool
+) -> None:
     if as_json:
         return print_json({"entries": _json(found), "errors": errors_json(errors)})
     for host, entry in found:

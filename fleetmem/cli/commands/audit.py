@@ -7,7 +7,7 @@ from fleetmem.audit.verdicts import check_survey
 from fleetmem.checks.subject import Verdicts
 from fleetmem.cli.options import json_option
 from fleetmem.cli.verdicts import conclude
-from fleetmem.controller.transport import HostUnreachableError
+from fleetmem.controller.transport.base import HostUnreachableError
 
 
 @click.command()

@@ -12,9 +12,9 @@ from fleetmem.cli.long_work import under_way
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import iso_time, print_json, print_table, progress, say
 from fleetmem.cli.windows import conclude
-from fleetmem.controller import copies
 from fleetmem.controller.fleet import caught
-from fleetmem.controller.windows import run_windows
+from fleetmem.controller.windows import copies
+from fleetmem.controller.windows.run import run_windows
 from fleetmem.errors import FleetmemError
 from fleetmem.protocol.requests import GetSnapshots, Snapshots
 from fleetmem.protocol.windows import WindowKind

@@ -8,11 +8,12 @@ from typing import Any
 
 import click
 
-from fleetmem.banks import bench_configurations, bench_host
-from fleetmem.banks.bench_chart import draw_chart
-from fleetmem.banks.bench_configurations import Configuration
-from fleetmem.banks.bench_conversations import read_conversations
-from fleetmem.banks.bench_scores import MEASURES, Score, score
+from fleetmem.bench import configurations as bench_configurations
+from fleetmem.bench import host as bench_host
+from fleetmem.bench.chart import draw_chart
+from fleetmem.bench.configurations import Configuration
+from fleetmem.bench.conversations import read_conversations
+from fleetmem.bench.scores import MEASURES, Score, score
 from fleetmem.cli.completion import complete_hosts
 from fleetmem.cli.fleet import load_fleet
 from fleetmem.cli.options import dry_run_option, json_option, yes_option
@@ -100,7 +101,7 @@ def command(
         return
     confirm(f"Make {calls} model calls?", yes)
 
-    from fleetmem.banks.bench_calls import run_calls  # aiohttp is slow to import
+    from fleetmem.bench.calls import run_calls  # aiohttp is slow to import
 
     results = run_calls(configurations, secrets, prompts.requests, parallel, progress)
     scores = [score(one, made, len(talks), volume.per_day) for one, made in results.items()]

@@ -11,11 +11,11 @@ from fleetmem.cli.node_answers import ask_nodes
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import iso_time, print_json, print_table, progress, say
 from fleetmem.cli.settings import current_settings
+from fleetmem.daemon.observe.absent_spending import Absent, absent_hosts
+from fleetmem.daemon.observe.spending import Spent, day_of, start_of_days
 from fleetmem.errors import BadInputError, ExitCode
 from fleetmem.inventory.load import load_inventory
 from fleetmem.protocol.requests import GetUsage, UsageRows
-from fleetmem.watch.absent_spending import Absent, absent_hosts
-from fleetmem.watch.spending import Spent, day_of, start_of_days
 from fleetmem.wording import ago, money
 
 _COLUMNS = ("day", "host", "agent", "stage")

@@ -7,7 +7,7 @@ import time
 import click
 
 from fleetmem.cli.long_work import under_way
-from fleetmem.demo.stage import hy_memory_python, set_stage
+from fleetmem.demo.fleet import hy_memory_python, set_stage
 from fleetmem.demo.tour import tour
 
 

@@ -7,7 +7,7 @@ from fleetmem.cli.long_work import under_way
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import progress
 from fleetmem.cli.windows import conclude
-from fleetmem.controller.windows import run_windows
+from fleetmem.controller.windows.run import run_windows
 from fleetmem.protocol.windows import WindowKind
 
 

@@ -8,8 +8,8 @@ from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import print_json, say
 from fleetmem.cli.settings import current_settings
 from fleetmem.controller.fleet import caught
-from fleetmem.controller.lifecycle import take_down
-from fleetmem.controller.placements import Placements
+from fleetmem.controller.install.lifecycle import take_down
+from fleetmem.controller.state.placements import Placements
 from fleetmem.errors import FleetmemError
 
 

@@ -10,8 +10,8 @@ from fleetmem.cli.completion import complete_agents
 from fleetmem.cli.fleet import load_fleet
 from fleetmem.cli.output import progress
 from fleetmem.cli.settings import current_settings
-from fleetmem.controller.agent_command import launch_for
-from fleetmem.controller.grants import Grants
+from fleetmem.controller.profiles.agent_command import launch_for
+from fleetmem.controller.state.grants import Grants
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})

@@ -10,14 +10,14 @@ from typing import BinaryIO
 
 import click
 
-from fleetmem.banks.agent_bank import AgentBank
-from fleetmem.banks.export import Line, lines_of
 from fleetmem.cli.completion import complete_agents
 from fleetmem.cli.fleet import load_fleet
 from fleetmem.cli.options import json_option
 from fleetmem.cli.output import print_json, progress
 from fleetmem.errors import BadInputError, FleetmemError
 from fleetmem.host import durable
+from fleetmem.migrate.agent_bank import AgentBank
+from fleetmem.migrate.export import Line, lines_of
 
 
 @click.command("export")

@@ -9,10 +9,10 @@ from fleetmem.cli.node_answers import ask_nodes
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import iso_time, print_json, say
 from fleetmem.cli.settings import current_settings
+from fleetmem.daemon.state.state import Rollout, State
 from fleetmem.inventory.load import load_inventory
 from fleetmem.protocol.requests import GetWindows
 from fleetmem.protocol.windows import Step, WindowRecord
-from fleetmem.watch.state import Rollout, State
 from fleetmem.wording import span
 
 

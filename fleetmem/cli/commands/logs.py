@@ -23,7 +23,7 @@ def command(host_name: str, lines: int, follow: bool, as_json: bool) -> None:
         raise click.UsageError("--json prints one object, so it cannot --follow.")
     fleet = load_fleet()
     link = fleet.link(fleet.node_named(host_name))
-    found = link.errand("node.read_log", root=link.host.root, lines=lines)
+    found = link.errand("node.control.read_log", root=link.host.root, lines=lines)
     if as_json:
         return print_json({"host": host_name, "lines": found["lines"]})
     if not found["lines"]:
@@ -34,4 +34,4 @@ def command(host_name: str, lines: int, follow: bool, as_json: bool) -> None:
         if not follow:
             return None
         time.sleep(1)
-        found = link.errand("node.read_log", root=link.host.root, lines=lines, offset=found["offset"])
+        found = link.errand("node.control.read_log", root=link.host.root, lines=lines, offset=found["offset"])

@@ -8,21 +8,21 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from fleetmem.banks.agent_bank import AgentBank
-from fleetmem.banks.migration import Migration, follow
-from fleetmem.banks.selection import Filter
-from fleetmem.banks.sources.rows import Kind, Reading, Row
-from fleetmem.banks.sources.source import read_source
-from fleetmem.banks.tags import UNTAGGED, TagCounts
 from fleetmem.cli.completion import complete_agents
 from fleetmem.cli.fleet import finish, load_fleet
 from fleetmem.cli.long_work import under_way
 from fleetmem.cli.migration_report import Report
 from fleetmem.cli.options import dry_run_option, json_option, moment
 from fleetmem.cli.output import progress
-from fleetmem.controller.link import NoNodeError
+from fleetmem.controller.transport.link import NoNodeError
 from fleetmem.errors import BadInputError, FleetmemError
 from fleetmem.host import durable
+from fleetmem.migrate.agent_bank import AgentBank
+from fleetmem.migrate.migration import Migration, follow
+from fleetmem.migrate.selection import Filter
+from fleetmem.migrate.sources.rows import Reading, Row, SourceKind
+from fleetmem.migrate.sources.source import read_source
+from fleetmem.migrate.tags import UNTAGGED, TagCounts
 from fleetmem.protocol.imports import FACT, Form
 from fleetmem.protocol.spec import Mode
 from fleetmem.secrets.reference import parse_reference
@@ -38,7 +38,7 @@ def _zone(name: str) -> ZoneInfo:
 @click.command("migrate")
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=click.Path(readable=False))
 @click.option(
-    "--from", "kind", type=click.Choice([k.value for k in Kind]), required=True, help="What SOURCE is."
+    "--from", "kind", type=click.Choice([k.value for k in SourceKind]), required=True, help="What SOURCE is."
 )
 @click.option(
     "--agent",
@@ -101,15 +101,15 @@ def command(
     key = fleet.secrets.resolve([api_key])[api_key] if api_key else None
     reading = Reading(time.time(), timezone, key, warn)
     wanted = Filter(tuple(map(str.casefold, scopes)), min_importance, projects, tags).or_default_of(
-        Kind(kind)
+        SourceKind(kind)
     )
     tag_counts = TagCounts(tags)
     with under_way("Nothing was imported."):
         for source, agent in zip(sources, agents * len(sources), strict=False):
-            rows = _adjusted(read_source(source, Kind(kind), reading), date, reconcile)
+            rows = _adjusted(read_source(source, SourceKind(kind), reading), date, reconcile)
             migrations[agent].spool.add(tag_counts.counting(rows), wanted, reading.now)
         tag_counts.require_chosen()
-        if about_tags := tag_counts.warning(Kind(kind)):
+        if about_tags := tag_counts.warning(SourceKind(kind)):
             warn(about_tags)
         for agent, migration in migrations.items():
             migration.spool.sift()
@@ -197,7 +197,7 @@ def _carry_out(migrations: Sequence[Migration]) -> None:
 
 
 def _draft(migration: Migration, path: Path) -> None:
-    from fleetmem.banks.probe_suite import draft_suite
+    from fleetmem.probe.suite import draft_suite
 
     if not (facts := migration.current_facts()):
         progress(f"{path} was not written: the bank has no current fact from this source.")

@@ -9,8 +9,8 @@ from fleetmem.cli.completion import complete_selection
 from fleetmem.cli.lasting import for_option
 from fleetmem.cli.output import iso_time, say
 from fleetmem.cli.settings import current_settings
+from fleetmem.daemon.state.state import Pause, State
 from fleetmem.inventory.load import load_inventory
-from fleetmem.watch.state import Pause, State
 
 
 @click.command()

@@ -15,8 +15,8 @@ from fleetmem.cli.profile_plans import (
     profiles_json,
 )
 from fleetmem.cli.settings import current_settings
-from fleetmem.controller.plan import Action, HostPlan
-from fleetmem.controller.sidecars import plan_sidecars
+from fleetmem.controller.rollout.plan import Action, HostPlan
+from fleetmem.controller.rollout.sidecars import plan_sidecars
 
 
 @click.command("plan")

@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from fleetmem.banks.probe import Outcome, run_probes
-from fleetmem.banks.probe_suite import load_suite
 from fleetmem.checks.verdict import Status
 from fleetmem.cli.fleet import load_fleet
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import print_json, print_table, say
 from fleetmem.errors import BadInputError, ExitCode, worst
+from fleetmem.probe.ask import ProbeResult, run_probes
+from fleetmem.probe.suite import load_suite
 
 _EXIT_CODES = {Status.PASS: ExitCode.OK, Status.FAIL: ExitCode.FAILED, Status.UNKNOWN: ExitCode.UNKNOWN}
 _HITS_SHOWN = 3
@@ -42,23 +42,23 @@ def command(file: Path, limit: tuple[str, ...], as_json: bool) -> None:
     raise click.exceptions.Exit(code)
 
 
-def _milliseconds(outcome: Outcome) -> int | None:
+def _milliseconds(outcome: ProbeResult) -> int | None:
     return None if outcome.seconds is None else round(outcome.seconds * 1000)
 
 
-def _row(outcome: Outcome) -> list[object]:
+def _row(outcome: ProbeResult) -> list[object]:
     probe, verdict = outcome.probe, outcome.verdict
     return [probe.agent, verdict.status.value, verdict.rank, _milliseconds(outcome), probe.question.ask]
 
 
-def _explain(file: Path, outcome: Outcome) -> None:
+def _explain(file: Path, outcome: ProbeResult) -> None:
     if outcome.verdict.reasons:
         say(f"\n{file}:{outcome.probe.line}: {outcome.probe.agent}: {'; '.join(outcome.verdict.reasons)}")
         for rank, text in enumerate(outcome.recalled[:_HITS_SHOWN], start=1):
             say(f"  {rank}. {' '.join(text.split())}")
 
 
-def _json(outcome: Outcome) -> dict[str, Any]:
+def _json(outcome: ProbeResult) -> dict[str, Any]:
     return {
         "host": outcome.host,
         "agent": outcome.probe.agent,

@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from fleetmem.banks.repair_plan import RepairPlan, plan_embeddings, plan_graph, plan_namespace
 from fleetmem.cli.completion import complete_hosts
 from fleetmem.cli.fleet import finish, load_fleet
 from fleetmem.cli.long_work import under_way
@@ -16,9 +15,10 @@ from fleetmem.cli.output import confirm, print_json, progress, say_midway
 from fleetmem.cli.settings import current_settings
 from fleetmem.cli.windows import print_windows, window_json
 from fleetmem.controller.fleet import Fleet
-from fleetmem.controller.grants import Grants
-from fleetmem.controller.link import NodeLink
-from fleetmem.controller.windows import copy_or_warn, run_window
+from fleetmem.controller.state.grants import Grants
+from fleetmem.controller.transport.link import NodeLink
+from fleetmem.controller.windows.repair_plan import RepairPlan, plan_embeddings, plan_graph, plan_namespace
+from fleetmem.controller.windows.run import copy_or_warn, run_window
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.model import Host
 from fleetmem.protocol.report import NodeReport

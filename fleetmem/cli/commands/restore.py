@@ -10,13 +10,13 @@ from fleetmem.cli.long_work import under_way
 from fleetmem.cli.options import dry_run_option, json_option, moment, yes_option
 from fleetmem.cli.output import confirm, iso_time, print_json, progress, say
 from fleetmem.cli.settings import current_settings
-from fleetmem.controller import copies
 from fleetmem.controller.fleet import Fleet
-from fleetmem.controller.link import NodeLink
-from fleetmem.controller.lost_roots import or_start_empty
-from fleetmem.controller.recovery import plan_recovery, reinstall
-from fleetmem.controller.replay import await_replay
-from fleetmem.controller.windows import run_window
+from fleetmem.controller.rollout.recovery import plan_recovery, reinstall
+from fleetmem.controller.state.lost_roots import or_start_empty
+from fleetmem.controller.transport.link import NodeLink
+from fleetmem.controller.windows import copies
+from fleetmem.controller.windows.replay import await_replay
+from fleetmem.controller.windows.run import run_window
 from fleetmem.errors import FleetmemError
 from fleetmem.protocol.requests import GetSnapshots, OpenWindow, PlanRestore, RestorePlan
 from fleetmem.protocol.windows import WindowKind, new_window_id

@@ -7,8 +7,8 @@ import click
 from fleetmem.cli.completion import complete_selection
 from fleetmem.cli.output import say
 from fleetmem.cli.settings import current_settings
+from fleetmem.daemon.state.state import State
 from fleetmem.inventory.load import load_inventory
-from fleetmem.watch.state import State
 
 
 @click.command()

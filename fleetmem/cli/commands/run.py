@@ -9,8 +9,8 @@ from fleetmem.cli.alert_list import alert_json, print_alerts
 from fleetmem.cli.options import json_option
 from fleetmem.cli.output import print_json, progress
 from fleetmem.cli.settings import current_settings
+from fleetmem.daemon.daemon import Daemon, open_daemon
 from fleetmem.errors import BadInputError, ExitCode
-from fleetmem.watch.watcher import Watcher, open_watcher
 
 
 @click.command()
@@ -33,14 +33,14 @@ def command(once: bool, port: int | None, no_page: bool, as_json: bool) -> None:
             "--json goes with --once. For a running controller, use `fleetmem alerts --json`."
         )
     settings = current_settings()
-    with open_watcher(settings.inventory_file, settings.state_folder, progress) as watcher:
-        if not watcher.inventory.notify and not watcher.inventory.policies.alerts.alertmanager:
+    with open_daemon(settings.inventory_file, settings.state_folder, progress) as daemon:
+        if not daemon.inventory.notify and not daemon.inventory.policies.alerts.alertmanager:
             progress("The inventory has no `notify`, so alerts are only logged.")
         if not once:
-            _keep_watching(watcher, port, no_page)
+            _keep_watching(daemon, port, no_page)
             return
-        alerts = watcher.once()
-    unsent = watcher.dispatch.problems
+        alerts = daemon.once()
+    unsent = daemon.dispatch.problems
     if as_json:
         print_json({"ok": not unsent, "alerts": [alert_json(alert) for alert in alerts], "unsent": unsent})
     else:
@@ -49,15 +49,15 @@ def command(once: bool, port: int | None, no_page: bool, as_json: bool) -> None:
         raise click.exceptions.Exit(ExitCode.FAILED)
 
 
-def _keep_watching(watcher: Watcher, port: int | None, no_page: bool) -> None:
-    from fleetmem.watch.loop import Loop
+def _keep_watching(daemon: Daemon, port: int | None, no_page: bool) -> None:
+    from fleetmem.daemon.loop import Loop
     from fleetmem.web.server import serve_page
 
-    loop = Loop(watcher)
+    loop = Loop(daemon)
     for ending in (signal.SIGTERM, signal.SIGINT):
         signal.signal(ending, lambda *_: loop.stop())
     signal.signal(signal.SIGHUP, lambda *_: loop.pass_now())
     with ExitStack() as stack:
         if not no_page:
-            progress(f"The status page is at {stack.enter_context(serve_page(watcher, port))}")
+            progress(f"The status page is at {stack.enter_context(serve_page(daemon, port))}")
         loop.run()

@@ -8,13 +8,13 @@ import click
 
 from fleetmem.cli.output import progress, say
 from fleetmem.cli.settings import current_settings
-from fleetmem.controller.own_unit import unit_name, unit_text
-from fleetmem.controller.transport import LocalTransport
+from fleetmem.controller.install.own_unit import unit_name, unit_text
+from fleetmem.controller.transport.base import LocalTransport
+from fleetmem.daemon.state.lock import controller_is_running
 from fleetmem.errors import FleetmemError
-from fleetmem.host.errand import ErrandError
-from fleetmem.host.systemd import Systemd
+from fleetmem.host.call import HostError
+from fleetmem.host.system.systemd import Systemd
 from fleetmem.inventory.load import load_inventory
-from fleetmem.watch.lock import controller_is_running
 
 
 @click.group("service")
@@ -38,7 +38,7 @@ def install(env_file: Path | None, dry_run: bool) -> None:
     if dry_run:
         click.echo(text, nl=False)
         return
-    LocalTransport().errand("launch.require_systemd", {}, 0, progress)
+    LocalTransport().run("node.launch.require_systemd", {}, 0, progress)
     logs = manager.spelled("journalctl", "-u", unit)
     with _explained(f"\nSee: {logs}"):
         if controller_is_running(state_folder) and manager.show([unit], "MainPID")[0]["MainPID"] == "0":
@@ -65,5 +65,5 @@ def remove() -> None:
 def _explained(hint: str = "") -> Iterator[None]:
     try:
         yield
-    except (ErrandError, OSError) as error:
+    except (HostError, OSError) as error:
         raise FleetmemError(f"{error}{hint}") from error

@@ -13,9 +13,9 @@ from fleetmem.cli.lasting import for_option
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import iso_time, print_json, print_table, say
 from fleetmem.cli.settings import current_settings
+from fleetmem.daemon.state.state import State
 from fleetmem.errors import BadInputError
 from fleetmem.inventory.load import load_inventory
-from fleetmem.watch.state import State
 
 # Silences are kept in the state, which a failing controller may be unable to read.
 _MUTABLE = [name.value for name in AlertName if name is not AlertName.CONTROLLER_FAILING]

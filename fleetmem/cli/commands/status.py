@@ -11,11 +11,11 @@ from fleetmem.cli.output import print_json
 from fleetmem.cli.settings import current_settings
 from fleetmem.cli.status_screen import glance_json, print_glance
 from fleetmem.controller.fleet import Fleet
+from fleetmem.daemon.state.history import StoredHistory
+from fleetmem.daemon.status import take_glance
 from fleetmem.errors import BadInputError
 from fleetmem.inventory.duration import parse_duration
 from fleetmem.inventory.load import load_inventory
-from fleetmem.watch.glance import take_glance
-from fleetmem.watch.logbook import StateLogbook
 
 
 @click.command()
@@ -31,7 +31,7 @@ def command(limit: tuple[str, ...], watch: bool, every: timedelta, as_json: bool
         raise BadInputError("--json prints one object, so it cannot go with --watch.")
     settings = current_settings()
     inventory = load_inventory(settings.inventory_file)
-    fleet, hosts = Fleet(inventory, StateLogbook(settings.state_folder)), inventory.select(limit)
+    fleet, hosts = Fleet(inventory, StoredHistory(settings.state_folder)), inventory.select(limit)
     if not watch:
         glance = take_glance(fleet, hosts, settings.state_folder)
         if as_json:

@@ -11,7 +11,7 @@ from fleetmem.cli.long_work import under_way
 from fleetmem.cli.options import json_option
 from fleetmem.cli.output import print_json, progress, say
 from fleetmem.cli.settings import current_settings
-from fleetmem.controller.transport import LocalTransport
+from fleetmem.controller.transport.base import LocalTransport
 from fleetmem.errors import BadInputError, ExitCode, FleetmemError
 from fleetmem.wiki.check import accept_changes, check_vault, open_on_host, read_vault
 from fleetmem.wiki.judge import STALE_DAYS

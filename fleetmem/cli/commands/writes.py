@@ -11,7 +11,7 @@ from fleetmem.cli.fleet import errors_in, errors_json, finish, load_fleet
 from fleetmem.cli.options import dry_run_option, json_option, limit_option, moment, yes_option
 from fleetmem.cli.output import confirm, iso_time, print_json, print_table, say
 from fleetmem.controller.fleet import Fleet, caught
-from fleetmem.controller.link import NodeLink
+from fleetmem.controller.transport.link import NodeLink
 from fleetmem.errors import BadInputError, CouldNotTellError, FleetmemError
 from fleetmem.protocol.requests import AcknowledgeLosses, DropWrite, ListWrites, RetryWrite, Writes
 from fleetmem.protocol.spec import namespace_name
@@ -86,8 +86,8 @@ def drop(write_id: str, limit: tuple[str, ...], dry_run: bool, yes: bool, as_jso
 @json_option
 def replay(agent: str, since: float | None, dry_run: bool, as_json: bool) -> None:
     """Send the turns that are in the agent's Hermes sessions and never reached the journal. None goes twice."""
-    from fleetmem.controller.lost_turns import lost_turns, resend
-    from fleetmem.controller.profile_survey import applied_profile
+    from fleetmem.controller.profiles.lost_turns import lost_turns, resend
+    from fleetmem.controller.profiles.survey import applied_profile
 
     link, applied = applied_profile(load_fleet(), agent)
     turns = lost_turns(link, applied, since)

@@ -5,7 +5,7 @@ import logging
 import time
 from typing import Any
 
-from fleetmem.node.courier import Courier
+from fleetmem.node.delivery.courier import Courier
 from fleetmem.node.gate.admission import RefusedError
 from fleetmem.node.journal.database import JournalError, JournalReplacedError
 from fleetmem.node.journal.entries import Entry, NewWrite

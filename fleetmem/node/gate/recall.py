@@ -9,17 +9,17 @@ from dataclasses import replace
 from typing import Any
 
 from fleetmem.errors import FleetmemError
-from fleetmem.node.bank_lookup import owner_of
+from fleetmem.node.bank.lookup import owner_of
 from fleetmem.node.gate.pending import Waiting, pending_hits
 from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.entries import NewWrite
 from fleetmem.node.journal.queue import Queue
-from fleetmem.node.runner_process import Response, RunnerError
-from fleetmem.node.supervisor import Supervisor
+from fleetmem.node.supervisor.runner_process import Response, RunnerError
+from fleetmem.node.supervisor.supervisor import Supervisor
 from fleetmem.protocol.report import SearchFacts
 
 HOLD = 4.0  # the Hermes plugin gives up after 5 s
-_READ_PATIENCE = 120.0
+_READ_TIMEOUT = 120.0
 _WRITES_SEARCHED = 50
 _LATENCY_BOUNDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0)
 logger = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Recall:
             async with asyncio.timeout_at(hold_until):
                 runner = await self._supervisor.serving_runner()
             try:
-                return await runner.request(method, path, body, _READ_PATIENCE)
+                return await runner.request(method, path, body, _READ_TIMEOUT)
             except RunnerError:  # it is stopping, or dead; a read is safe to repeat on the next
                 async with asyncio.timeout_at(hold_until):
                     await asyncio.sleep(0.02)

@@ -17,7 +17,7 @@ from fleetmem.node.gate.admission import LARGEST_REQUEST, RefusedError
 from fleetmem.node.gate.intake import Intake
 from fleetmem.node.gate.recall import HOLD, Recall
 from fleetmem.node.journal.entries import NewWrite
-from fleetmem.node.runner_process import Response
+from fleetmem.node.supervisor.runner_process import Response
 from fleetmem.protocol.spec import CANARY_USER, HostSpec
 from fleetmem.protocol.writes import WriteKind
 

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 
-from fleetmem.host.hermes_talk import fingerprint
+from fleetmem.host.hermes.conversations import fingerprint
 from fleetmem.node.journal.database import Database
 from fleetmem.node.journal.recovery import COMPLETE_SINCE
 from fleetmem.node.journal.replay import RECORDS_KEPT

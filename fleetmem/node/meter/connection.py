@@ -17,7 +17,7 @@ _CONNECT_TIMEOUT = 10.0
 
 
 @dataclass(frozen=True)
-class Response:
+class GatewayResponse:
     status: int
     body: bytes = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
@@ -47,7 +47,7 @@ class Connection:
         self._extra_headers = sidecar.extra(kind, "HEADERS")
         self._tls = _trusting(self._spec.ca_pem) if self._spec.ca_pem else None
 
-    async def post(self, request: Mapping[str, Any]) -> Response | Failure:
+    async def post(self, request: Mapping[str, Any]) -> GatewayResponse | Failure:
         try:
             async with self._session.post(
                 self._url,
@@ -58,7 +58,7 @@ class Connection:
                 allow_redirects=False,  # the headers would go along to wherever it points
                 timeout=aiohttp.ClientTimeout(total=self._timeout, sock_connect=_CONNECT_TIMEOUT),
             ) as response:
-                return Response(response.status, await response.read(), response.headers)
+                return GatewayResponse(response.status, await response.read(), response.headers)
         except _UnusableSecretError as error:
             return error.failure
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:

@@ -4,22 +4,22 @@ import logging
 import time
 from collections.abc import Callable
 
+from fleetmem.node.delivery.limits import day_of
 from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.journal import Journal
-from fleetmem.node.limits import day_of
 from fleetmem.node.meter.answers import Tokens
 from fleetmem.node.meter.models import DEEP_LOOK, DEEP_LOOK_EMBED, EMBED
 from fleetmem.protocol.events import CapHit, EventBody, Usage
-from fleetmem.protocol.report import MeterFacts, Sighting
+from fleetmem.protocol.report import MeterFacts, ModelSeen
 from fleetmem.protocol.spec import HostSpec, SidecarSpec
 
 _NOTE = "sightings"
 logger = logging.getLogger(__name__)
 
 
-def sighted(before: Sighting | None, asked: str, named: str | None, width: int | None) -> Sighting:
+def sighted(before: ModelSeen | None, asked: str, named: str | None, width: int | None) -> ModelSeen:
     first = before.first_named if before and before.asked == asked else None
-    return Sighting(asked=asked, first_named=first or named, named=named, at=time.time(), width=width)
+    return ModelSeen(asked=asked, first_named=first or named, named=named, at=time.time(), width=width)
 
 
 def cost_of(tokens: Tokens, sidecar: SidecarSpec, *, embeds: bool) -> float | None:

@@ -21,16 +21,16 @@ _DECODER = json.JSONDecoder(strict=False)
 
 
 @dataclass(frozen=True)
-class Parts:
+class SplitAnswer:
     answer: str
     reasoning: str = ""
     unfinished: bool = False  # the text ends inside the reasoning
 
 
-def split_reasoning(text: str) -> Parts:
+def split_reasoning(text: str) -> SplitAnswer:
     """A tag inside a JSON value, or one that a sentence merely speaks of, belongs to the answer."""
     if not _ANY_TAG.search(text):
-        return Parts(text)
+        return SplitAnswer(text)
     thoughts: list[str] = []
     answer, kept_from, position = "", 0, 0
     while token := _TOKEN.search(text, position):
@@ -40,7 +40,9 @@ def split_reasoning(text: str) -> Parts:
             own = re.compile(rf"</{token['name']}\s*>", re.IGNORECASE).search(text, position)
             closing = own or _ANY_CLOSING.search(text, position)
             if closing is None and starts_line:
-                return Parts(before.strip(), "\n".join([*thoughts, text[position:]]).strip(), unfinished=True)
+                return SplitAnswer(
+                    before.strip(), "\n".join([*thoughts, text[position:]]).strip(), unfinished=True
+                )
             thought = text[position : closing.start()] if closing else ""
             if closing and (starts_line or "{" in thought or "[" in thought):
                 thoughts.append(thought)
@@ -52,7 +54,7 @@ def split_reasoning(text: str) -> Parts:
                 answer, kept_from = "", position
         else:
             position = _end_of_json(text, token.start()) or position
-    return Parts((answer + text[kept_from:]).strip(), "\n".join(thoughts).strip())
+    return SplitAnswer((answer + text[kept_from:]).strip(), "\n".join(thoughts).strip())
 
 
 def _end_of_json(text: str, start: int) -> int | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import aiohttp
 
-from fleetmem.node.courier import Courier
+from fleetmem.node.delivery.courier import Courier
 from fleetmem.node.gate.server import CANARY_HEADER
 from fleetmem.node.journal.entries import NewWrite
 from fleetmem.node.journal.journal import Journal
@@ -16,7 +16,7 @@ from fleetmem.protocol.writes import WriteKind, WriteState
 _SCOPE = {"user_id": CANARY_USER, "agent_id": "canary"}
 _SUBJECT = "My favourite colour for the garden shed"
 _OLD, _NEW = "amber", "violet"
-_WRITE_PATIENCE = 240
+_WRITE_TIMEOUT = 240
 
 
 class _CanaryFailedError(Exception):
@@ -44,7 +44,7 @@ class Canary:
         return entry.id
 
     async def fly(self, spec: HostSpec) -> CanaryResult:
-        gate, timeout = f"http://127.0.0.1:{spec.port}", aiohttp.ClientTimeout(total=_WRITE_PATIENCE + 10)
+        gate, timeout = f"http://127.0.0.1:{spec.port}", aiohttp.ClientTimeout(total=_WRITE_TIMEOUT + 10)
         try:
             async with aiohttp.ClientSession(
                 gate, headers={CANARY_HEADER: self._token}, timeout=timeout
@@ -113,6 +113,6 @@ class Canary:
 
 async def _post(gate: aiohttp.ClientSession, route: str, body: dict[str, Any]) -> dict[str, Any]:
     async with gate.post(
-        f"/api/v1/{route}", json=body, headers={"Prefer": f"wait={_WRITE_PATIENCE}"}
+        f"/api/v1/{route}", json=body, headers={"Prefer": f"wait={_WRITE_TIMEOUT}"}
     ) as response:
         return dict(await response.json())

@@ -12,8 +12,8 @@ from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.evidence import last_replacement, latest_extractions, requeue_empty
 from fleetmem.node.meter.answers import Blame, Failure
 from fleetmem.node.meter.trace import Purpose
-from fleetmem.node.parts import Parts
-from fleetmem.node.runner_process import RunnerError
+from fleetmem.node.parts import NodeParts
+from fleetmem.node.supervisor.runner_process import RunnerError
 from fleetmem.node.trials import rules
 from fleetmem.node.trials.canary import Canary
 from fleetmem.protocol.proofs import Extractions, Proof, Proofs
@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 
 class Trials:
-    def __init__(self, parts: Parts, canary: Canary) -> None:
+    def __init__(self, parts: NodeParts, canary: Canary) -> None:
         self._parts = parts
         self._canary = canary
         self._database = parts.journal.database

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fleetmem.host.layout import BankFiles
 from fleetmem.protocol.windows import SPARE_SPACE
-from fleetmem.snapshots.shelf import SnapshotError
+from fleetmem.snapshots.folder import SnapshotError
 
 # A file's time is only as fine as the kernel's tick, or its file system: a younger file may change unseen.
 _SETTLED_NS = 2 * 10**9

@@ -5,15 +5,15 @@ import uuid
 from collections.abc import Sequence
 
 from fleetmem.errors import FleetmemError
+from fleetmem.node.delivery.limits import waiting_reason
+from fleetmem.node.delivery.verdict import faulty_stages
 from fleetmem.node.journal.answers import Owner
-from fleetmem.node.limits import waiting_reason
 from fleetmem.node.meter.answers import Blame, Failure
 from fleetmem.node.meter.models import EMBED
 from fleetmem.node.meter.reuse import Reuse
 from fleetmem.node.meter.trace import Purpose
-from fleetmem.node.parts import Parts
-from fleetmem.node.runner_process import RunnerProcess
-from fleetmem.node.verdict import faulty_stages
+from fleetmem.node.parts import NodeParts
+from fleetmem.node.supervisor.runner_process import RunnerProcess
 from fleetmem.node.window.steps import Window
 from fleetmem.protocol.spec import AgentSpec, Mode, namespace_name
 from fleetmem.protocol.windows import AgentDigest, Outcome, Step
@@ -96,7 +96,7 @@ async def _take_snapshot(window: Window) -> None:
     await window.seal_snapshot()
 
 
-async def _agents_with_news(parts: Parts) -> list[AgentSpec]:
+async def _agents_with_news(parts: NodeParts) -> list[AgentSpec]:
     spec, bank = parts.supervisor.applied.spec, await parts.supervisor.bank.facts()
     if bank.error:
         raise FleetmemError(bank.error)
@@ -118,7 +118,7 @@ def _owner(agent: AgentSpec) -> Owner:
     return Owner(f"digest of {namespace_name(agent.user_id, agent.agent_id)}", agent.user_id)
 
 
-def _news(parts: Parts, agent: AgentSpec) -> str:
+def _news(parts: NodeParts, agent: AgentSpec) -> str:
     """Differs from one digest to the next if the agent's memories or the host's settings do."""
     return f"{parts.journal.timeline.last_change(agent.user_id)} {parts.supervisor.applied.applied_at}"
 
@@ -135,7 +135,7 @@ async def _digest_all(window: Window, agents: Sequence[AgentSpec], timeout: floa
         raise FleetmemError(f"the digest was ended at its timeout of {timeout:.0f} s") from None
 
 
-async def _digest_one(parts: Parts, runner: RunnerProcess, agent: AgentSpec) -> AgentDigest:
+async def _digest_one(parts: NodeParts, runner: RunnerProcess, agent: AgentSpec) -> AgentDigest:
     request = {"attempt_id": uuid.uuid4().hex, "user_id": agent.user_id, "agent_id": agent.agent_id}
     reuse = Reuse(parts.journal.answers, _owner(agent), parts.supervisor.applied.spec.sidecar)
     refusals: list[Failure] = []

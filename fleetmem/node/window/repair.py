@@ -7,18 +7,18 @@ import uuid
 
 from fleetmem.errors import FleetmemError
 from fleetmem.host import durable
-from fleetmem.node.bank import Bank
+from fleetmem.node.bank.on_disk import BankOnDisk
 from fleetmem.node.journal.moves import commit_repair, require_no_erasure
 from fleetmem.node.meter.models import EMBED
 from fleetmem.node.meter.trace import Purpose
-from fleetmem.node.runner_process import RunnerError
+from fleetmem.node.supervisor.runner_process import RunnerError
 from fleetmem.node.window.copying import require_space
 from fleetmem.node.window.steps import Window
-from fleetmem.protocol.repairs import Mended, Repair
+from fleetmem.protocol.repairs import Repair, RepairCounts
 from fleetmem.protocol.report import NodeState
 from fleetmem.protocol.spec import Applied
 from fleetmem.protocol.windows import Outcome, Step
-from fleetmem.snapshots.shelf import read_manifest
+from fleetmem.snapshots.folder import read_manifest
 
 
 async def repair(window: Window, job: Repair) -> None:
@@ -37,7 +37,7 @@ async def repair(window: Window, job: Repair) -> None:
     await _take_snapshot(window)
     window.step(Step.WORK)
     await asyncio.to_thread(swap.stage, parts.shelf, read_manifest(parts.shelf.folder / window.record.id))
-    workshop = Bank(str(swap.open_workshop()))
+    workshop = BankOnDisk(str(swap.open_workshop()))
     mended = await _mend(window, job, after, workshop)
     workshop.write_label(spec)
     repaired_id = f"{window.record.id}-repaired"
@@ -87,7 +87,7 @@ async def _take_snapshot(window: Window) -> None:
     await window.seal_snapshot()
 
 
-async def _mend(window: Window, job: Repair, after: Applied, workshop: Bank) -> Mended:
+async def _mend(window: Window, job: Repair, after: Applied, workshop: BankOnDisk) -> RepairCounts:
     # A meter of its own, because searches still need the old embedder.
     meter, attempt_id = window.parts.meter.beside(after.spec.sidecar), uuid.uuid4().hex
     overrides = {"data_dir": str(workshop.files.folder), "meter_token": meter.token}
@@ -102,7 +102,7 @@ async def _mend(window: Window, job: Repair, after: Applied, workshop: Bank) -> 
         )
         with meter.tracing(attempt_id, Purpose.DIGEST, None) as trace:
             try:
-                return Mended.model_validate(await mender.mend(lambda line: window.note(progress=line)))
+                return RepairCounts.model_validate(await mender.mend(lambda line: window.note(progress=line)))
             except RunnerError as error:
                 raise FleetmemError(trace.failure.reason if trace.failure else str(error)) from error
             finally:

@@ -4,14 +4,14 @@ import asyncio
 
 from fleetmem.errors import FleetmemError
 from fleetmem.node.journal.replay import Replay
-from fleetmem.node.parts import Parts
+from fleetmem.node.parts import NodeParts
 from fleetmem.node.window.steps import Window
 from fleetmem.protocol.requests import OpenWindow, PlanRestore, RestorePlan
 from fleetmem.protocol.windows import Outcome, Snapshot, Step
-from fleetmem.snapshots.shelf import verify
+from fleetmem.snapshots.folder import verify
 
 
-def choose(parts: Parts, snapshot_id: str | None, until: float | None) -> Snapshot:
+def choose(parts: NodeParts, snapshot_id: str | None, until: float | None) -> Snapshot:
     snapshots = [s for s in parts.shelf.snapshots() if until is None or s.taken_at <= until]
     snapshot = next((s for s in snapshots if snapshot_id in (None, s.id)), None)
     if snapshot is None:
@@ -22,19 +22,19 @@ def choose(parts: Parts, snapshot_id: str | None, until: float | None) -> Snapsh
     return fitting(parts, snapshot)
 
 
-def fitting(parts: Parts, snapshot: Snapshot) -> Snapshot:
+def fitting(parts: NodeParts, snapshot: Snapshot) -> Snapshot:
     if misfit := snapshot.misfit(parts.supervisor.applied.spec.sidecar):
         raise FleetmemError(f"{misfit}. Restore it onto a host that has those.")
     return snapshot
 
 
-async def _replay(parts: Parts, snapshot: Snapshot, request: PlanRestore | OpenWindow) -> Replay:
+async def _replay(parts: NodeParts, snapshot: Snapshot, request: PlanRestore | OpenWindow) -> Replay:
     return await parts.journal.database.in_thread(
         lambda: parts.journal.timeline.plan(snapshot, replay=request.replay, until=request.until)
     )
 
 
-async def plan(parts: Parts, request: PlanRestore) -> RestorePlan:
+async def plan(parts: NodeParts, request: PlanRestore) -> RestorePlan:
     if request.elsewhere:
         snapshot = fitting(parts, request.elsewhere)
     else:

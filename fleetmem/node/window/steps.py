@@ -8,14 +8,14 @@ from typing import Any
 from fleetmem.errors import FleetmemError
 from fleetmem.host.layout import BankFiles
 from fleetmem.node.journal.moves import SPEC_DUE
-from fleetmem.node.parts import Parts
-from fleetmem.node.runner_process import RunnerProcess
+from fleetmem.node.parts import NodeParts
+from fleetmem.node.supervisor.runner_process import RunnerProcess
 from fleetmem.node.window.copying import Copy, require_sound, require_space
 from fleetmem.node.window.swap import Swap
 from fleetmem.protocol.report import RunnerFacts
 from fleetmem.protocol.spec import Applied
 from fleetmem.protocol.windows import Snapshot, Step, StepRecord, WindowKind, WindowRecord
-from fleetmem.snapshots.shelf import checksums, is_filled, read_manifest
+from fleetmem.snapshots.folder import checksums, is_filled, read_manifest
 
 logger = logging.getLogger("fleetmem.window")
 
@@ -25,7 +25,7 @@ class InTheWayError(FleetmemError):
 
 
 class Window:
-    def __init__(self, parts: Parts, record: WindowRecord) -> None:
+    def __init__(self, parts: NodeParts, record: WindowRecord) -> None:
         self.parts = parts
         self.record = record
         self.standby: RunnerProcess | None = None

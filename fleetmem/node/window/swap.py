@@ -7,7 +7,7 @@ from fleetmem.host import durable
 from fleetmem.host.layout import BankFiles
 from fleetmem.node.window.copying import require_space
 from fleetmem.protocol.windows import Snapshot
-from fleetmem.snapshots.shelf import Shelf, verify
+from fleetmem.snapshots.folder import SnapshotFolder, verify
 
 
 class Swap:
@@ -17,7 +17,7 @@ class Swap:
         self._workshop = bank.folder / "workshop"
         self.replaced = bank.folder / f"data.replaced-{window_id}"
 
-    def stage(self, shelf: Shelf, snapshot: Snapshot) -> None:
+    def stage(self, shelf: SnapshotFolder, snapshot: Snapshot) -> None:
         """The slow part, which is safe while a runner serves."""
         self.discard_staged()
         self._staged.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,7 +1,7 @@
 """The window in which another Hy-Memory version first opens a bank, or fleetmem takes one over."""
 
 from fleetmem.errors import FleetmemError
-from fleetmem.node.runner_process import RunnerRefusedError
+from fleetmem.node.supervisor.runner_process import RunnerRefusedError
 from fleetmem.node.window.steps import Window
 from fleetmem.protocol.report import Obstacle, RunnerFacts
 from fleetmem.protocol.spec import Applied

@@ -3,10 +3,10 @@ from hypothesis import strategies as st
 
 from fleetmem.alerts.finding import REFUSED, BlindSpot, Finding, Severity
 from fleetmem.alerts.finding import AlertName as Name
-from fleetmem.alerts.lifecycle import Alert, Manners, NoticeKind, advance, second_look_at
+from fleetmem.alerts.lifecycle import Alert, NoticeKind, NotificationPolicy, advance, second_look_at
 from fleetmem.alerts.silences import Silence
 
-MANNERS = Manners(debounce=10, remind=3600)
+MANNERS = NotificationPolicy(debounce=10, remind=3600)
 
 
 def finding(name=Name.DRIFT, host="atlas", severity=Severity.CRITICAL, **more):

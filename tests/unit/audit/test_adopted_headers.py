@@ -3,7 +3,7 @@
 import json
 
 from fleetmem.audit.adoption import adopt
-from fleetmem.host.audit_settings import disclose
+from fleetmem.host.audit.settings import disclose
 from fleetmem.inventory.load import load_inventory
 from tests.support.surveys import survey
 

@@ -2,7 +2,7 @@
 
 from fleetmem.audit.adoption import adopt
 from fleetmem.audit.verdicts import check_survey
-from fleetmem.host.audit_jobs import cron_jobs, judge
+from fleetmem.host.audit.jobs import cron_jobs, judge
 from tests.support.surveys import DAY, NOW, survey
 
 

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from fleetmem.audit.verdicts import check_survey
-from fleetmem.host.audit_log import read_log
+from fleetmem.host.audit.log import read_log
 from tests.support.surveys import NOW, survey
 
 FAILURES = {

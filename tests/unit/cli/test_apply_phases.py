@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from fleetmem.cli import profile_plans
-from fleetmem.controller.exclusion import sole_apply
+from fleetmem.controller.rollout.locks import sole_apply
 from fleetmem.errors import FleetmemError
 
 

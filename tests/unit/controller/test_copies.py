@@ -4,13 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from fleetmem.controller import copies
-from fleetmem.controller.link import NodeLink
-from fleetmem.controller.transport import LocalTransport
+from fleetmem.controller.transport.base import LocalTransport
+from fleetmem.controller.transport.link import NodeLink
+from fleetmem.controller.windows import copies
 from fleetmem.protocol.requests import Snapshots
 from fleetmem.protocol.windows import Retention
+from fleetmem.snapshots.folder import SnapshotFolder
 from fleetmem.snapshots.retention import to_keep
-from fleetmem.snapshots.shelf import Shelf
 from tests.support.banks import snapshot_on
 
 KEEP = Retention(daily=2, weekly=0)
@@ -21,7 +21,10 @@ class Site(NodeLink):
 
     def __init__(self, folder):
         super().__init__(SimpleNamespace(name="atlas", root=str(folder / "root")), LocalTransport())
-        self.shelf, self.copies = Shelf(folder / "root/snapshots"), Shelf(folder / "copies/atlas")
+        self.shelf, self.copies = (
+            SnapshotFolder(folder / "root/snapshots"),
+            SnapshotFolder(folder / "copies/atlas"),
+        )
         policies = SimpleNamespace(backup=SimpleNamespace(to="copies", keep=KEEP))
         self.inventory = SimpleNamespace(path=folder / "inventory.yaml", policies=policies)
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from fleetmem.controller.lost_roots import evidence_of_memories, lost_root
-from fleetmem.controller.placements import Placement
+from fleetmem.controller.state.lost_roots import evidence_of_memories, lost_root
+from fleetmem.controller.state.placements import Placement
 from fleetmem.protocol.report import BankFacts
 from fleetmem.protocol.windows import Snapshot
 from tests.support.reports import collection, host_spec

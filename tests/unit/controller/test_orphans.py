@@ -1,7 +1,7 @@
 import pytest
 
-from fleetmem.controller.orphans import Situation, refusals
-from fleetmem.controller.placements import Placement
+from fleetmem.controller.rollout.orphans import HostEdit, refusals
+from fleetmem.controller.state.placements import Placement
 from fleetmem.protocol.report import BankFacts
 from tests.support.reports import agent, collection, host_spec
 
@@ -19,7 +19,7 @@ def refused(edit, **situation):
         "hosts_of_agents": {agent.name: spec.name for agent in spec.agents},
         "start_empty": (),
     }
-    return " ".join(refusals(Situation(**usual | situation)))
+    return " ".join(refusals(HostEdit(**usual | situation)))
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,15 @@ from types import SimpleNamespace
 import pytest
 
 from fleetmem.checks.host import check_host
-from fleetmem.controller.plan import Action, choose_action, node_changes, notes_on_bank
-from fleetmem.controller.regressions import regressions, way_back_from
-from fleetmem.controller.transport import HostUnreachableError
+from fleetmem.controller.rollout.plan import Action, choose_action, node_changes, notes_on_bank
+from fleetmem.controller.rollout.regressions import regressions, rollback_point_from
+from fleetmem.controller.transport.base import HostUnreachableError
 from fleetmem.errors import FleetmemError
-from fleetmem.inventory.model import Supervisor
+from fleetmem.inventory.model import SupervisorKind
 from fleetmem.protocol.observation import Launch, ServiceFacts
 from tests.support.reports import NOW, agent, host_spec, observation
 
-HOST = SimpleNamespace(supervisor=Supervisor.SYSTEMD)
+HOST = SimpleNamespace(supervisor=SupervisorKind.SYSTEMD)
 LAUNCH = Launch(release="r1", version="0.0.1", python="/python", supervisor="systemd", port=19527)
 SERVICE = ServiceFacts(unit="u.service", user="sam", lingers=True, state="active", socket_state="active")
 
@@ -32,7 +32,7 @@ def seen(launch=None, service=None, **changes):
         (seen(service={"socket_state": "inactive"}), Action.RESTART_NODE),
         (seen({"release": "r0"}, report=None, unreachable="speaks protocol 0"), Action.RESTART_NODE),
         (seen(report=None), Action.START),
-        (seen(way_back=way_back_from(seen())), Action.FINISH),
+        (seen(rollback_point=rollback_point_from(seen())), Action.FINISH),
     ],
 )
 def test_the_node_is_restarted_only_when_it_is_not_what_this_release_would_start(found, action):
@@ -78,7 +78,7 @@ BLOCKED = {"state": "blocked", "runner": None, "obstacle": {"check": "graph", "m
     ],
 )
 def test_only_what_the_change_broke_is_a_reason_to_go_back(before, after, worse):
-    sound = way_back_from(observation(**before)).sound
+    sound = rollback_point_from(observation(**before)).sound
     assert {
         check.check for check in regressions(sound, check_host(host_spec(), observation(**after)))
     } == worse

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from fleetmem.controller.bundles import Platform
-from fleetmem.controller.release import NODE_PACKAGES, node_files
+from fleetmem.controller.install.bundles import Platform
+from fleetmem.controller.install.release import NODE_PACKAGES, node_files
 from fleetmem.errors import FleetmemError
 
 

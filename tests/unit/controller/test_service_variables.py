@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from fleetmem.controller.own_unit import needed_variables, unit_text
+from fleetmem.controller.install.own_unit import needed_variables, unit_text
 from fleetmem.errors import BadInputError
 from fleetmem.inventory.load import load_inventory
 from fleetmem.secrets.vault_access import VaultAccess

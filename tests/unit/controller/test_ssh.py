@@ -1,7 +1,7 @@
 import pytest
 
-from fleetmem.controller.ssh import SshTransport
-from fleetmem.controller.ssh_exchange import Exchange
+from fleetmem.controller.transport.exchange import Exchange
+from fleetmem.controller.transport.ssh import SshTransport
 from fleetmem.errors import BadInputError
 from fleetmem.host.ssh_loader import MARK
 

@@ -1,6 +1,6 @@
 import pytest
 
-from fleetmem.controller.placements import Placement, Placements
+from fleetmem.controller.state.placements import Placement, Placements
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.load import load_inventory
 from tests.released.files import RELEASES

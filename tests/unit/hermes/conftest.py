@@ -5,11 +5,12 @@ from pathlib import Path
 import pytest
 
 from fleetmem.hermes.checks import check_isolation, check_profile, check_secrets
+from fleetmem.hermes.comparison import situations
 from fleetmem.hermes.plan import plan_profile
-from fleetmem.hermes.situation import situations
-from fleetmem.hermes.survey import Survey, keys_for, question
+from fleetmem.hermes.survey import ProfileSurvey, keys_for, question
 from fleetmem.hermes.wanted import wanted_profiles
-from fleetmem.host import hermes_edit, hermes_install, hermes_keys, hermes_survey
+from fleetmem.host.hermes import edit, install, survey
+from fleetmem.host.hermes import keys as hermes_keys
 from fleetmem.inventory.load import load_inventory
 
 INVENTORY = """\
@@ -44,8 +45,8 @@ class Desk:
     def see(self):
         inventory = self.load()
         (spec,) = wanted_profiles(inventory, inventory.hosts["here"])
-        found = hermes_survey.survey(self.root, {"ops": question(spec, SECRETS)})
-        return situations("here", [spec], Survey.model_validate(json.loads(json.dumps(found))))[0]
+        found = survey.survey(self.root, {"ops": question(spec, SECRETS)})
+        return situations("here", [spec], ProfileSurvey.model_validate(json.loads(json.dumps(found))))[0]
 
     def plan(self, **options):
         return plan_profile(self.see(), **options)
@@ -55,9 +56,7 @@ class Desk:
         assert not plan.refusals
         edits, keys = list(map(asdict, plan.edits)), keys_for(plan.situation.spec, SECRETS)
         record = plan.record.model_dump(mode="json")
-        hermes_edit.carry_out(
-            self.root, "ops", str(self.home), edits, plan.links, plan.scrub, keys, record, None
-        )
+        edit.carry_out(self.root, "ops", str(self.home), edits, plan.links, plan.scrub, keys, record, None)
 
     def faults(self):
         seen = self.see()
@@ -78,6 +77,6 @@ def desk(tmp_path, monkeypatch):
     (tmp_path / "plugin/__init__.py").touch()
     packages = dict.fromkeys(("hy_memory_hermes", "mcp"), str(tmp_path / "plugin"))
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr(hermes_install, "installation", lambda *_: {"python": "python", "packages": packages})
+    monkeypatch.setattr(install, "installation", lambda *_: {"python": "python", "packages": packages})
     monkeypatch.setattr(hermes_keys, "runtime_folder", lambda: Path(tmp_path, "runtime"))
     return Desk(tmp_path)

@@ -7,8 +7,10 @@ import pytest
 import yaml
 
 from fleetmem.hermes.memory_files import check_archive, check_budget
-from fleetmem.host import archive, archive_capture, memory_hook
-from fleetmem.host.errand import ErrandError
+from fleetmem.host.archive import capture
+from fleetmem.host.archive import entries as archive
+from fleetmem.host.call import HostError
+from fleetmem.host.hermes import memory_hook
 
 
 class Agent:
@@ -30,9 +32,7 @@ class Agent:
         self.calls({"action": "remove", "old_text": text}, *left)
 
     def poll(self, auto_after=0):
-        return archive_capture.poll(self.root, {"ops": {"home": str(self.home), "auto_after": auto_after}})[
-            "ops"
-        ]
+        return capture.poll(self.root, {"ops": {"home": str(self.home), "auto_after": auto_after}})["ops"]
 
     def archived(self, auto_after=0):
         assert "error" not in self.poll(auto_after)
@@ -184,7 +184,7 @@ def test_a_damaged_note_or_a_newer_archive_is_an_error_and_nothing_is_lost(desk,
     database = sqlite3.connect(Path(agent.root, "archive.db"))
     database.execute("PRAGMA user_version = 2")
     database.close()
-    with pytest.raises(ErrandError, match="newer fleetmem"):
+    with pytest.raises(HostError, match="newer fleetmem"):
         archive.entries(agent.root, [])
     assert check_archive(desk.see()).status == "fail"
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from fleetmem.hermes.formats import UnusableFileError, edited, parse
 from fleetmem.hermes.spec import CONFIG, ENV, HONCHO
-from fleetmem.host import hermes_keys
-from fleetmem.host.audit_profiles import find_profiles
+from fleetmem.host.audit.profiles import find_profiles
+from fleetmem.host.hermes import keys
 from fleetmem.node.keyring import Keyring
 from tests.support.odd_input import NAME, UNBOUNDED_YAML, edits_to, fuzz
 
@@ -47,7 +47,7 @@ def test_a_value_is_read_back_as_it_was_written(value):
 def test_a_host_file_is_read_as_a_file_on_the_controller_is(tmp_path, content, secret):
     (file := tmp_path / NAME).write_bytes(content)
     assert Keyring(None).get(f"host-file:{file}") == secret
-    assert bool(hermes_keys.compare(str(tmp_path), {}, {"A": str(file)})["unreadable"]) == (secret is None)
+    assert bool(keys.compare(str(tmp_path), {}, {"A": str(file)})["unreadable"]) == (secret is None)
 
 
 @pytest.mark.parametrize(

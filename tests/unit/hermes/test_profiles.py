@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from fleetmem.hermes.formats import ABSENT, UnusableFileError, edited, parse
-from fleetmem.host.errand import ErrandError
+from fleetmem.host.call import HostError
 from fleetmem.inventory.problems import InvalidFilesError
 
 VARIABLE = "AUXILIARY_FLEETMEM_MODEL_API_KEY"
@@ -71,7 +71,7 @@ def test_a_broken_config_is_reported_by_line_and_never_overwritten(desk):
 def test_a_file_that_hermes_wrote_since_the_plan_is_left_alone(desk):
     plan = desk.plan()
     desk.append("config.yaml", "mine: 1\n")
-    with pytest.raises(ErrandError, match="changed while"):
+    with pytest.raises(HostError, match="changed while"):
         desk.apply(plan)
     assert [path.name for path in desk.home.iterdir()] == ["config.yaml"]
 

@@ -3,7 +3,7 @@ from contextlib import closing
 
 from fleetmem.hermes.saved import never_arrived
 from fleetmem.hermes.survey import Turn
-from fleetmem.host.hermes_talk import fingerprint, talk
+from fleetmem.host.hermes.conversations import fingerprint, talk
 from fleetmem.protocol.arrivals import Arrival, Arrivals
 
 

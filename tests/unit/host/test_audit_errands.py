@@ -3,13 +3,13 @@ import time
 
 import pytest
 
-from fleetmem.host.audit_graph import graph_width
-from fleetmem.host.audit_jobs import cron_jobs, judge
-from fleetmem.host.audit_keeper import Unit, unit_of
-from fleetmem.host.audit_log import read_log
-from fleetmem.host.audit_pipeline import Step, summarise
-from fleetmem.host.audit_profiles import find_profiles
-from fleetmem.host.audit_settings import disclose, parse_dotenv
+from fleetmem.host.audit.graph import graph_width
+from fleetmem.host.audit.jobs import cron_jobs, judge
+from fleetmem.host.audit.log import read_log
+from fleetmem.host.audit.owner import Unit, unit_of
+from fleetmem.host.audit.pipeline import PipelineStep, summarise
+from fleetmem.host.audit.profiles import find_profiles
+from fleetmem.host.audit.settings import disclose, parse_dotenv
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_a_dotenv_is_read_as_hy_memory_reads_it():
 
 
 def step(name, **fields):
-    return Step("write-1", name, "sam", "hermes", 1.0, **fields)
+    return PipelineStep("write-1", name, "sam", "hermes", 1.0, **fields)
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from fleetmem.host import audit_jobs
-from fleetmem.host.audit_jobs import cron_jobs, judge
+from fleetmem.host.audit import jobs as audit_jobs
+from fleetmem.host.audit.jobs import cron_jobs, judge
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ import certifi
 import pytest
 
 from fleetmem.checks.differences import differences
-from fleetmem.controller.grants import named_for
+from fleetmem.controller.state.grants import named_for
 from fleetmem.inventory.advice import warnings_for
 from fleetmem.inventory.starter import starter_inventory
 from fleetmem.protocol.spec import REFERENCE_PREFIXES, HostSpec

@@ -2,14 +2,14 @@ import pytest
 
 from fleetmem.errors import BadInputError
 from fleetmem.inventory.load import load_inventory
-from fleetmem.inventory.model import Agent, Supervisor
+from fleetmem.inventory.model import Agent, SupervisorKind
 from fleetmem.protocol.spec import AgentSpec, Mode, Price, Thinking
 
 
 def test_defaults_are_filled_in(files):
     inventory = files.load("profiles: {chat: {}}\nagents:\n  ops: {host: atlas, profile: chat}\n")
     host = inventory.hosts["atlas"]
-    assert (host.supervisor, host.port, host.managed) == (Supervisor.SYSTEMD, 19527, True)
+    assert (host.supervisor, host.port, host.managed) == (SupervisorKind.SYSTEMD, 19527, True)
     assert host.spec.data_dir == "~/.local/share/fleetmem/bank"
     assert host.spec.sidecar.embedder.base_url == "https://gateway.example/v1"
     assert host.spec.sidecar.embedder.api_key == "env:KEY"

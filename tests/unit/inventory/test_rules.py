@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleetmem.runner.settings import FORBIDDEN, Settings
+from fleetmem.runner.settings import FORBIDDEN, RunnerSettings
 
 SECRET = "hunter2hunter2"
 
@@ -125,7 +125,10 @@ def test_env_may_not_undo_what_fleetmem_relies_on(files, setting, expected):
 
 
 def test_whatever_env_would_stop_the_runner_is_refused_beforehand(files):
-    controlled = [*FORBIDDEN, *Settings(1, "/d", "/h", "pro", "m", "e", 8, "c", "http://m", "t")._pinned()]
+    controlled = [
+        *FORBIDDEN,
+        *RunnerSettings(1, "/d", "/h", "pro", "m", "e", 8, "c", "http://m", "t")._pinned(),
+    ]
     problems = files.problems(f"  b: {{sidecar: {{env: {dict.fromkeys(controlled, 'x')}}}}}")
     assert {problem.split(": ")[1].rpartition(".")[2] for problem in problems} == set(controlled)
 

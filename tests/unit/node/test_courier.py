@@ -9,16 +9,16 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from fleetmem.node import backoff
-from fleetmem.node.courier import Courier
+from fleetmem.node.delivery.courier import Courier
+from fleetmem.node.delivery.limits import day_of
+from fleetmem.node.delivery.setbacks import MOST_CRASHES, Setbacks
+from fleetmem.node.delivery.verdict import Decision
 from fleetmem.node.journal.entries import NewWrite
 from fleetmem.node.journal.journal import Journal
-from fleetmem.node.limits import day_of
 from fleetmem.node.meter.answers import Tokens
 from fleetmem.node.meter.readings import Readings
 from fleetmem.node.meter.server import Meter
-from fleetmem.node.runner_process import RunnerError
-from fleetmem.node.setbacks import MOST_CRASHES, Setbacks
-from fleetmem.node.verdict import Ruling
+from fleetmem.node.supervisor.runner_process import RunnerError
 from fleetmem.protocol.writes import WriteKind
 from tests.support.reports import agent, host_spec
 
@@ -114,7 +114,7 @@ def test_a_text_that_breaks_the_gateway_is_given_up_within_a_minute_even_after_a
         while True:
             if setbacks.stalled_long(now := now + seconds_per_attempt):
                 break
-            setbacks.note(Ruling.STALL, now)
+            setbacks.note(Decision.STALL, now)
             now = setbacks.due
         assert 25 < now < 50
 

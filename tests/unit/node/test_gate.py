@@ -1,6 +1,6 @@
 import pytest
 
-from fleetmem.node.control import answer
+from fleetmem.node.control.server import answer
 from fleetmem.node.gate import admission
 from fleetmem.node.gate.admission import RefusedError
 from fleetmem.node.gate.pending import Waiting, pending_hits

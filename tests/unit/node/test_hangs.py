@@ -1,13 +1,13 @@
 import pytest
 
-from fleetmem.node import hangs
+from fleetmem.node.supervisor import hangs
 
 
 def ended_after(monkeypatch, *, computes_for, digesting):
     """Seconds from a runner's last answer until it counts as hung."""
     now = 0
     monkeypatch.setattr(hangs, "cpu_seconds", lambda _: min(now, computes_for))
-    silence = hangs.Silence(1, now)
+    silence = hangs.HangDetector(1, now)
     while not silence.is_hang(now, digesting=digesting):
         now += 1
     return now

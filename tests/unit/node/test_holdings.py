@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from fleetmem.host.layout import BankFiles, Layout
-from fleetmem.node.bank import Bank
-from fleetmem.node.holdings import Holdings
+from fleetmem.node.bank.holdings import Holdings
+from fleetmem.node.bank.on_disk import BankOnDisk
 from fleetmem.node.journal.entries import NewWrite
 from fleetmem.node.journal.journal import Journal
 from fleetmem.protocol.spec import CANARY_USER
@@ -21,7 +21,7 @@ SIDECAR = host_spec(sidecar__mode="lite").sidecar
 
 class Host:
     def __init__(self, root):
-        self.layout, self.bank = Layout(root), Bank(str(root / "bank"))
+        self.layout, self.bank = Layout(root), BankOnDisk(str(root / "bank"))
         self.journal = Journal(self.layout.journal)
 
     def holds(self, *users):

@@ -4,12 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from fleetmem.node.control.journal import JournalRequests
 from fleetmem.node.gate.admission import RefusedError
 from fleetmem.node.gate.intake import Intake
 from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.entries import NewWrite
 from fleetmem.node.journal.journal import Journal
-from fleetmem.node.journal_requests import JournalRequests
 from fleetmem.protocol.requests import ListWrites
 from fleetmem.protocol.writes import WriteKind
 from tests.support.journals import add

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import example, given
 
-from fleetmem.node.control import answer
+from fleetmem.node.control.server import answer
 from fleetmem.node.gate import admission
 from fleetmem.node.gate.admission import RefusedError
 from fleetmem.node.gate.pending import Waiting, pending_hits

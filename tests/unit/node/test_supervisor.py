@@ -2,12 +2,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from fleetmem.host import holdings
 from fleetmem.host.layout import Layout
+from fleetmem.host.node import holdings
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.keyring import Keyring
-from fleetmem.node.runner_process import RunnerProcess
-from fleetmem.node.supervisor import Supervisor
+from fleetmem.node.supervisor.runner_process import RunnerProcess
+from fleetmem.node.supervisor.supervisor import Supervisor
 from fleetmem.protocol.report import NodeState
 from fleetmem.protocol.spec import Applied
 from tests.released.files import RELEASES

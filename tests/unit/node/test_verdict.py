@@ -1,10 +1,10 @@
 import pytest
 
+from fleetmem.node.delivery.verdict import AttemptResult, Decision, judge
 from fleetmem.node.journal.entries import Deletions, NewWrite
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.meter.answers import Blame, Failure
 from fleetmem.node.meter.trace import Purpose, Trace
-from fleetmem.node.verdict import AttemptResult, Ruling, judge
 from fleetmem.protocol.spec import Mode
 from fleetmem.protocol.writes import WriteKind
 
@@ -26,22 +26,22 @@ def verdict(entry, *, blame=None, stages=("extract",), deletions=None, mode=Mode
 @pytest.mark.parametrize(
     ("case", "ruling"),
     [
-        ({}, Ruling.COMMIT),
-        ({"stages": (), "mode": Mode.LITE}, Ruling.COMMIT),
-        ({"stages": ()}, Ruling.RETRY),
-        ({"reply": {"success": True, "error_code": 502}}, Ruling.RETRY),
-        ({"reply": {"success": False}}, Ruling.RETRY),
-        ({"faults": ["it fell back to adding everything"]}, Ruling.RETRY),
-        ({"blame": Blame.ANSWER}, Ruling.RETRY),
-        ({"blame": Blame.REJECTED}, Ruling.RETRY),
-        ({"blame": Blame.REJECTED, "works": False}, Ruling.WAIT),
-        ({"blame": Blame.OUTAGE}, Ruling.WAIT),
-        ({"blame": Blame.UNCLEAR, "works": False}, Ruling.WAIT),
-        ({"blame": Blame.UNCLEAR}, Ruling.STALL),
-        ({"overrules_newer": True}, Ruling.PARK),
-        ({"deletions": Deletions(frozenset({"new"}))}, Ruling.PARK),
-        ({"deletions": Deletions(made_before=frozenset({"old"}))}, Ruling.PARK),
-        ({"deletions": Deletions(made_before=frozenset({"old", "new"}))}, Ruling.COMMIT),
+        ({}, Decision.COMMIT),
+        ({"stages": (), "mode": Mode.LITE}, Decision.COMMIT),
+        ({"stages": ()}, Decision.RETRY),
+        ({"reply": {"success": True, "error_code": 502}}, Decision.RETRY),
+        ({"reply": {"success": False}}, Decision.RETRY),
+        ({"faults": ["it fell back to adding everything"]}, Decision.RETRY),
+        ({"blame": Blame.ANSWER}, Decision.RETRY),
+        ({"blame": Blame.REJECTED}, Decision.RETRY),
+        ({"blame": Blame.REJECTED, "works": False}, Decision.WAIT),
+        ({"blame": Blame.OUTAGE}, Decision.WAIT),
+        ({"blame": Blame.UNCLEAR, "works": False}, Decision.WAIT),
+        ({"blame": Blame.UNCLEAR}, Decision.STALL),
+        ({"overrules_newer": True}, Decision.PARK),
+        ({"deletions": Deletions(frozenset({"new"}))}, Decision.PARK),
+        ({"deletions": Deletions(made_before=frozenset({"old"}))}, Decision.PARK),
+        ({"deletions": Deletions(made_before=frozenset({"old", "new"}))}, Decision.COMMIT),
     ],
 )
 def test_success_alone_commits_nothing(entry, case, ruling):

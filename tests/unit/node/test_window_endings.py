@@ -7,13 +7,13 @@ from types import SimpleNamespace
 import pytest
 
 from fleetmem.errors import FleetmemError
-from fleetmem.node.bank import Bank
+from fleetmem.node.bank.on_disk import BankOnDisk
 from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.journal import Journal
-from fleetmem.node.window.keeper import Keeper
+from fleetmem.node.window.controller import WindowController
 from fleetmem.node.window.swap import Swap
 from fleetmem.protocol.windows import WindowKind
-from fleetmem.snapshots.shelf import Shelf
+from fleetmem.snapshots.folder import SnapshotFolder
 
 
 async def yes(*_, **__):
@@ -28,17 +28,17 @@ def full_disk(*_):
 def parts(tmp_path):
     journal, nothing = Journal(tmp_path / "journal.db"), contextlib.nullcontext
     supervisor = SimpleNamespace(
-        bank=Bank(str(tmp_path)), runner=None, taken_over=nothing, stop=yes, ensure_runner=yes
+        bank=BankOnDisk(str(tmp_path)), runner=None, taken_over=nothing, stop=yes, ensure_runner=yes
     )
     courier = SimpleNamespace(held=nothing, until=yes, settled=True)
     yield SimpleNamespace(
-        journal=journal, supervisor=supervisor, courier=courier, shelf=Shelf(tmp_path / "snapshots")
+        journal=journal, supervisor=supervisor, courier=courier, shelf=SnapshotFolder(tmp_path / "snapshots")
     )
     journal.database.close()
 
 
 async def test_a_window_that_cannot_open_gives_up_its_claim_at_once(parts, monkeypatch):
-    keeper = Keeper(parts)
+    keeper = WindowController(parts)
     keeper.claim("w")
     monkeypatch.setattr(parts.journal.history, "save_window", full_disk)
 
@@ -49,7 +49,7 @@ async def test_a_window_that_cannot_open_gives_up_its_claim_at_once(parts, monke
 
 
 async def test_other_hosts_do_not_wait_for_a_window_whose_end_cannot_be_recorded(parts, monkeypatch):
-    keeper, tried = Keeper(parts), asyncio.Event()
+    keeper, tried = WindowController(parts), asyncio.Event()
     keeper.open("w", WindowKind.BACKUP, yes)
     monkeypatch.setattr(parts.journal.history, "save_window", lambda _: full_disk(tried.set()))
 
@@ -69,7 +69,7 @@ async def test_a_failed_restore_says_that_the_bank_is_as_it_was_only_if_it_was_p
 
     if undo_fails:
         monkeypatch.setattr(Swap, "switch_back", full_disk)
-    keeper = Keeper(parts)
+    keeper = WindowController(parts)
 
     window = keeper.open("w", WindowKind.RESTORE, fails_after_the_switch)
     await keeper.task

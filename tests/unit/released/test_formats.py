@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 
 from fleetmem.errors import FleetmemError
-from fleetmem.host.errand import ErrandError
+from fleetmem.host.call import HostError
 from fleetmem.runner.errors import StartError
 from tests.released.files import RELEASES, unpack
 from tests.released.readers import READERS, read
@@ -95,7 +95,7 @@ def from_a_newer_release(file):
 @pytest.mark.parametrize("pattern", VERSIONED)
 def test_a_file_of_a_newer_format_is_refused_and_left_as_it_is(newest, pattern):
     (file,) = newest.glob(pattern)
-    refusal = pytest.raises((FleetmemError, ErrandError, StartError), match=r"newer|(?i:upgrade)|Use 1\.")
+    refusal = pytest.raises((FleetmemError, HostError, StartError), match=r"newer|(?i:upgrade)|Use 1\.")
     with from_a_newer_release(file), refusal:
         READERS[VERSIONED[pattern]](newest)
 

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fleetmem.runner.errors import Check, StartError
+from fleetmem.runner.errors import StartCheck, StartError
 from fleetmem.runner.ledger import Ledger
 from fleetmem.runner.undo_log import UndoLog
 
@@ -32,7 +32,9 @@ def test_an_undo_log_keeps_the_first_image_and_ignores_a_torn_last_line(tmp_path
     assert not path.exists()
 
 
-@pytest.mark.parametrize(("line", "check"), [('{"format": 2}', Check.VERSION), ("rubbish", Check.SIDECAR)])
+@pytest.mark.parametrize(
+    ("line", "check"), [('{"format": 2}', StartCheck.VERSION), ("rubbish", StartCheck.SIDECAR)]
+)
 def test_an_undo_log_that_cannot_be_read_stops_the_start(tmp_path, line, check):
     (tmp_path / "left.jsonl").write_text(line + "\n")
     with pytest.raises(StartError) as refusal:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from fleetmem.runner.errors import StartError
-from fleetmem.runner.settings import Settings
+from fleetmem.runner.settings import RunnerSettings
 
 CONFIG = {
     **dict.fromkeys(("data_dir", "home", "llm_model", "embedder_model", "collection", "meter_url"), "x"),
@@ -15,7 +15,7 @@ CONFIG = {
 
 
 def settings(**more):
-    return Settings.parse(json.dumps(CONFIG | more).encode())
+    return RunnerSettings.parse(json.dumps(CONFIG | more).encode())
 
 
 def test_the_users_variables_override_defaults_and_may_repeat_what_is_pinned():
@@ -32,4 +32,6 @@ def test_a_variable_that_fleetmem_must_control_is_refused_by_name_without_its_va
 
 def test_a_config_that_lacks_a_key_names_it():
     with pytest.raises(StartError, match="meter_token"):
-        Settings.parse(json.dumps({key: CONFIG[key] for key in CONFIG.keys() - {"meter_token"}}).encode())
+        RunnerSettings.parse(
+            json.dumps({key: CONFIG[key] for key in CONFIG.keys() - {"meter_token"}}).encode()
+        )

@@ -3,7 +3,7 @@
 import pytest
 
 from fleetmem.hermes.wiki import skeleton
-from fleetmem.host.wiki_read import fitting
+from fleetmem.host.hermes.wiki import fitting
 from fleetmem.inventory.profile import Wiki
 
 SCHEMA = "# Schema\nLink with [[wikilinks]].\n\n## Tag taxonomy\n- Things: soil, `garden-tool`\n"

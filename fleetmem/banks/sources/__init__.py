@@ -1,1 +1,0 @@
-"""Readers of other memory stores. Each yields rows, and only reads its source."""

@@ -1,0 +1,1 @@
+"""Compares models on real conversations."""

@@ -1,0 +1,1 @@
+"""Puts fleetmem and Hy-Memory on a host, and starts and stops its node."""

@@ -1,0 +1,164 @@
+"""Gets the environments onto a host, beside those in use: fleetmem's own, and Hy-Memory's."""
+
+import base64
+import hashlib
+import importlib.metadata
+import io
+import sys
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from fleetmem.controller.install import bundles, release
+from fleetmem.controller.install.bundles import Platform
+from fleetmem.controller.transport.base import HostUnreachableError, Progress
+from fleetmem.controller.transport.link import NodeLink
+from fleetmem.errors import FleetmemError
+from fleetmem.host.node.environments import RUNNER_IMPORTS
+from fleetmem.protocol.spec import HostSpec
+
+# A store's files are tied to its library, so the versions that were tested together stay together.
+_TESTED_STORES = {version: ["chromadb==1.5.9", "kuzu==0.11.3"] for version in ("1.2.21", "2.0.6")}
+_BUILD_TIMEOUT = 3600.0
+_PIECE = 8 * 2**20
+_PIECE_TIMEOUT = 600.0
+
+
+@dataclass(frozen=True)
+class Interpreters:
+    node: str
+    runner: str
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """An environment of packages from an index."""
+
+    name: str
+    title: str
+    requirements: list[str]
+    imports: tuple[str, ...]
+    mebibytes: int  # the most that it takes while it is built
+
+
+def runner_requirements(version: str) -> list[str]:
+    return [f"hy-memory=={version}", *_TESTED_STORES.get(version, [])]
+
+
+def install(link: NodeLink, spec: HostSpec, progress: Progress) -> Interpreters:
+    """Leaves whatever runs on the host as it is."""
+    version = spec.sidecar.version
+    own = spec.python and link.errand("node.environments.check_own", 120, python=spec.python, version=version)
+    if link.host.ssh:
+        site = _Site(link, version, progress)
+        return Interpreters(site.node(), own or site.runner())
+    return Interpreters(sys.executable, own or _local_runner(link, version, progress))
+
+
+def prune(link: NodeLink, pythons: list[str]) -> None:
+    """Keeps the environments of these interpreters."""
+    link.errand("node.environments.prune", 600, root=link.host.root, pythons=pythons, names=[_uv().name])
+
+
+def _local_runner(link: NodeLink, version: str, progress: Progress) -> str:
+    from uv import find_uv_bin
+
+    arguments = {"version": version, "requirements": runner_requirements(version), "uv": find_uv_bin()}
+    build = {"root": link.host.root, "python": sys.executable, **arguments}
+    return str(link.errand("node.environments.build_runner", _BUILD_TIMEOUT, progress, **build))
+
+
+def _uv() -> Recipe:
+    version = importlib.metadata.version("uv")
+    return Recipe(f"uv-{version}", "uv", [f"uv=={version}"], (), 100)
+
+
+class _Site:
+    """A host over SSH. It installs from its own index if it can, and else takes the controller's wheels."""
+
+    def __init__(self, link: NodeLink, version: str, progress: Progress) -> None:
+        self._link, self._root, self._progress = link, link.host.root, progress
+        needs = release.node_requirements()
+        self._packages = Recipe(
+            f"packages-{release.fingerprint(needs)}", "the node's packages", needs, release.NODE_PACKAGES, 100
+        )
+        self._runner = Recipe(
+            f"hy-memory-{version}", f"Hy-Memory {version}", runner_requirements(version), RUNNER_IMPORTS, 1200
+        )
+        self._release = f"fleetmem-{release.release_name(shipped=True)}"
+        names = [self._release, self._packages.name, self._runner.name, _uv().name]
+        found = link.errand("node.environments.survey", root=self._root, names=names)
+        self._platform = Platform.of(found["python"], found["machine"], found["glibc"])
+        self._ready: dict[str, str] = found["ready"]
+        self._has_index = True
+
+    def node(self) -> str:
+        self._provide(self._packages)
+        if self._release in self._ready:
+            return self._ready[self._release]
+        self._progress(f"sending {self._release}")
+        self._send(self._release, bundles.of_files(release.node_files()))
+        return self._unpack(self._release, ("fleetmem.node.__main__",), self._packages.name)
+
+    def runner(self) -> str:
+        return self._provide(self._runner)
+
+    def _provide(self, recipe: Recipe) -> str:
+        if recipe.name in self._ready:
+            return self._ready[recipe.name]
+        self._link.errand("node.bundles.require_room", root=self._root, size=recipe.mebibytes * 2**20)
+        if self._has_index:
+            try:
+                return self._from_index(recipe)
+            except HostUnreachableError:
+                raise
+            except FleetmemError as error:
+                self._has_index = False
+                cause = (
+                    str(error).splitlines()[-1].strip().removeprefix("Caused by: ").removeprefix("cause: ")
+                )
+                self._progress(
+                    f"it cannot install from an index ({cause}), so the controller supplies wheels"
+                )
+        return self._from_controller(recipe)
+
+    def _from_index(self, recipe: Recipe) -> str:
+        uv = _uv()
+        if uv.name not in self._ready:
+            self._ready[uv.name] = self._from_controller(uv)
+        self._progress(f"installing {recipe.title}")
+        program = self._link.errand(
+            "node.environments.program_in", root=self._root, name=uv.name, program="uv"
+        )
+        build = {"name": recipe.name, "requirements": recipe.requirements, "imports": recipe.imports}
+        return str(
+            self._link.errand(
+                "node.environments.from_index", _BUILD_TIMEOUT, root=self._root, uv=program, **build
+            )
+        )
+
+    def _from_controller(self, recipe: Recipe) -> str:
+        self._progress(f"sending {recipe.title}")
+        with bundles.of_packages(recipe.requirements, self._platform).open("rb") as bundle:
+            self._send(recipe.name, bundle)
+        return self._unpack(recipe.name, recipe.imports)
+
+    def _send(self, name: str, bundle: BinaryIO) -> None:
+        size, whole = bundle.seek(0, io.SEEK_END), hashlib.sha256()
+        bundle.seek(0)
+        for number, offset in enumerate(range(0, size, _PIECE)):
+            if number and number % 8 == 0:
+                self._progress(f"sent {offset >> 20} of {size >> 20} MiB")
+            whole.update(piece := bundle.read(_PIECE))
+            self._link.errand(
+                "node.bundles.receive",
+                _PIECE_TIMEOUT,
+                root=self._root,
+                name=name,
+                offset=offset,
+                piece=base64.b64encode(piece).decode(),
+                sha256=whole.hexdigest() if offset + _PIECE >= size else None,
+            )
+
+    def _unpack(self, name: str, imports: tuple[str, ...], packages: str | None = None) -> str:
+        build = {"root": self._root, "name": name, "imports": imports, "packages": packages}
+        return str(self._link.errand("node.environments.from_bundle", _BUILD_TIMEOUT, **build))

@@ -1,0 +1,65 @@
+"""Starts and stops a host's node."""
+
+from fleetmem import __version__
+from fleetmem.controller.install import release
+from fleetmem.controller.transport.base import HostUnreachableError, Progress, silent
+from fleetmem.controller.transport.link import NodeLink, envelope, read_reply
+from fleetmem.errors import FleetmemError
+from fleetmem.inventory.model import Host, SupervisorKind
+from fleetmem.protocol.observation import Launch
+from fleetmem.protocol.requests import Drained, Shutdown
+from fleetmem.protocol.spec import Applied
+
+_TIMEOUT = 300.0  # a node that starts may first have to undo a window
+_CALL_TIMEOUT = 4 * _TIMEOUT
+
+
+def require_supervisor(link: NodeLink, progress: Progress) -> None:
+    if link.host.supervisor is not SupervisorKind.SYSTEMD:
+        return
+    try:
+        link.errand("node.launch.require_systemd", 180, progress)
+    except HostUnreachableError:
+        raise
+    except FleetmemError as error:
+        raise FleetmemError(
+            f"{error}\n  Or give the host `supervisor: process`, and nothing will restart its node."
+        ) from error
+
+
+def launch_of(host: Host, python: str) -> Launch:
+    """Of this fleetmem's own release."""
+    name = release.release_name(shipped=host.ssh is not None)
+    return Launch(
+        release=name, version=__version__, python=python, supervisor=host.supervisor, port=host.port
+    )
+
+
+def start_node(link: NodeLink, applied: Applied, python: str, progress: Progress = silent) -> None:
+    replace_node(link, launch_of(link.host, python), applied, progress)
+
+
+def replace_node(link: NodeLink, launch: Launch, applied: Applied | None, progress: Progress) -> None:
+    """Ends the node that runs, if one does. Without `applied`, the next one starts on the same spec."""
+    link.errand(
+        "node.launch.start",
+        _CALL_TIMEOUT,
+        progress,
+        root=link.host.root,
+        launch=launch.model_dump(mode="json"),
+        templates=release.node_templates(),
+        applied=applied.model_dump(mode="json") if applied else None,
+        farewell=envelope(Shutdown(drain_seconds=0, restarting=True)),
+        timeout=_TIMEOUT,
+    )
+
+
+def take_down(link: NodeLink) -> Drained | None:
+    """Stop the node, and have the controller leave the host alone until the next `apply`.
+
+    Returns None if no node was running.
+    """
+    request = Shutdown()
+    stop = {"root": link.host.root, "farewell": envelope(request), "timeout": _TIMEOUT}
+    reply = link.errand("node.launch.stop", _CALL_TIMEOUT, **stop)
+    return read_reply(request, reply) if reply else None

@@ -1,0 +1,1 @@
+"""Hermes profiles, from the controller's side."""

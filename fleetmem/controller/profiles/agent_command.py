@@ -1,0 +1,72 @@
+"""The process that runs a command as an agent: in its Hermes home, with its keys, on its host."""
+
+import os
+import posixpath
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from fleetmem.controller.fleet import Fleet
+from fleetmem.controller.profiles.survey import applied_profile
+from fleetmem.controller.state.grants import Grants
+from fleetmem.controller.transport.ssh import SshTransport
+from fleetmem.errors import FleetmemError
+from fleetmem.hermes.survey import Installation, keys_for
+from fleetmem.inventory.model import Inventory
+from fleetmem.secrets import variables
+
+# Its arguments: the keys' file or nothing, the home, the folder that holds `hermes`, and the command.
+_LAUNCH = (
+    'if [ -n "$1" ]; then set -a; . "$1"; set +a; fi; '
+    'export HERMES_HOME="$2" PATH="$3:$PATH"; shift 3; exec "$@"'
+)
+
+
+@dataclass(frozen=True)
+class AgentProcess:
+    command: list[str]
+    environment: dict[str, str] = field(repr=False)
+    warning: str | None
+
+
+class _SshSession(SshTransport):
+    def command_for(self, words: Sequence[str], terminal: bool) -> list[str]:
+        ssh, *options, _ = self.command()
+        return [ssh, *(["-t"] if terminal else []), *options, shlex.join(words)]
+
+
+def launch_for(
+    fleet: Fleet, agent: str, words: Sequence[str], grants: Grants, *, terminal: bool
+) -> AgentProcess:
+    """The keys travel through the runtime folder, and are on no command line."""
+    link, applied = applied_profile(fleet, agent)
+    spec = applied.spec
+    grants.require(link.host, spec.secrets.values())
+    keys = keys_for(spec, fleet.secrets.resolve(spec.secrets.values()))
+    found = link.errand("hermes.survey.prepare_run", home=spec.home, hermes=spec.hermes, keys=keys)
+    installation = Installation.model_validate(found["installation"])
+    if installation.problem:
+        raise FleetmemError(
+            f"{link.host.name}: {installation.problem}. Install it, or correct the profile's `hermes`."
+        )
+    words, warning = [installation.program if words[0] == "hermes" else words[0], *words[1:]], None
+    if redirect := found["redirected_to"]:
+        if posixpath.basename(words[0]) == "hermes" or words[0] == installation.program:
+            words[1:1] = ["-p", "default"]
+        else:
+            warning = f"Hermes's active profile is {redirect}: to run as {agent}, say `hermes -p default`."
+    folder = posixpath.dirname(installation.program)
+    command = ["/bin/sh", "-c", _LAUNCH, "fleetmem", found["keys_file"] or "", found["home"], folder, *words]
+    if link.host.ssh:
+        return AgentProcess(
+            _SshSession(link.host.ssh).command_for(command, terminal), dict(os.environ), warning
+        )
+    return AgentProcess(command, _without_secrets(os.environ, fleet.inventory), warning)
+
+
+def _without_secrets(environment: Mapping[str, str], inventory: Inventory) -> dict[str, str]:
+    """An agent on this machine must not inherit the controller's own way into Vault, or others' keys."""
+    held = (inventory.vault, inventory.notify, inventory.profiles, inventory.hosts, inventory.policies)
+    withheld = {*variables.names("TOKEN"), *re.findall(r"'env:(\w+)'", repr(held))}
+    return {name: value for name, value in environment.items() if name not in withheld}

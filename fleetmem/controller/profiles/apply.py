@@ -1,0 +1,131 @@
+"""`plan` and `apply` for the Hermes profiles of one host."""
+
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field
+
+from fleetmem.controller.fleet import Fleet
+from fleetmem.controller.profiles.archive import tend
+from fleetmem.controller.profiles.survey import take_survey
+from fleetmem.controller.transport.base import Progress
+from fleetmem.controller.transport.link import NodeLink
+from fleetmem.errors import FleetmemError
+from fleetmem.hermes.comparison import situations
+from fleetmem.hermes.plan import ProfilePlan, plan_profile
+from fleetmem.hermes.spec import ProfileSpec
+from fleetmem.hermes.survey import keys_for
+from fleetmem.hermes.wanted import wanted_profiles
+from fleetmem.inventory.model import Host
+
+
+@dataclass(frozen=True)
+class HostProfiles:
+    host: Host
+    plans: list[ProfilePlan]
+    released: list[ProfileSpec]  # applied once, and no longer in the inventory here under that name and home
+    secrets: dict[str, str] = field(repr=False)
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.released) or any(plan.changes or plan.refusals for plan in self.plans)
+
+
+def plan_profiles(fleet: Fleet, host: Host, start_empty: Collection[str] = ()) -> HostProfiles:
+    """Changes nothing. Raises if a secret is missing, or the host cannot be asked."""
+    specs = wanted_profiles(fleet.inventory, host)
+    secrets = fleet.secrets.resolve(reference for spec in specs for reference in spec.secrets.values())
+    survey = take_survey(fleet.link(host), specs, secrets)
+    plans = [
+        plan_profile(seen, start_empty=seen.spec.agent in start_empty)
+        for seen in situations(host.name, specs, survey)
+    ]
+    wanted = {(spec.agent, spec.home) for spec in specs}
+    released = [
+        last.spec for last in survey.records.values() if (last.spec.agent, last.spec.home) not in wanted
+    ]
+    return HostProfiles(host, plans, released, secrets)
+
+
+def require_no_refusals(profiles: HostProfiles) -> None:
+    if refusals := [f"{plan.agent}: {refusal}" for plan in profiles.plans for refusal in plan.refusals]:
+        raise FleetmemError("\n  ".join(["no profile was changed.", *refusals]))
+
+
+def apply_profiles(
+    fleet: Fleet, host: Host, start_empty: Collection[str], progress: Progress
+) -> HostProfiles:
+    """The plan, once it has been carried out."""
+    link = fleet.link(host)
+    planned = current = plan_profiles(fleet, host, start_empty)
+    require_no_refusals(planned)
+    if _install(link, planned, progress):
+        current = plan_profiles(fleet, host, start_empty)  # only now is it known where the links lead
+        require_no_refusals(current)
+        if still_missing := [package.module for plan in current.plans for package in plan.installs]:
+            raise FleetmemError(
+                f"Hermes cannot import {still_missing[0]}, though it is installed. Reinstall it."
+            )
+    homes_in_use = {plan.situation.spec.home for plan in current.plans}
+    for spec in current.released:
+        home = None if spec.home in homes_in_use else spec.home
+        link.errand("hermes.edit.release", 120, root=host.root, agent=spec.agent, home=home)
+    for plan in (plan for plan in current.plans if plan.changes):
+        seen = plan.situation
+        link.errand(
+            "hermes.edit.carry_out",
+            120,
+            root=host.root,
+            agent=plan.agent,
+            home=seen.facts.home,
+            files=[asdict(edit) for edit in plan.edits],
+            links=plan.links,
+            scrub=plan.scrub,
+            keys=keys_for(seen.spec, current.secrets),
+            record=plan.record.model_dump(mode="json"),
+            reload=seen.facts.unit.system if plan.reloads and seen.facts.unit else None,
+        )
+        _set_up_wiki(link, plan)
+    # Polling needs something to compare with.
+    if troubles := tend(
+        link, (plan.situation.spec for plan in current.plans if plan.changes), graduate=False
+    ):
+        raise FleetmemError(
+            "\n  ".join(["its profiles are applied, but their archive is behind.", *troubles.values()])
+        )
+    return planned
+
+
+def _set_up_wiki(link: NodeLink, plan: ProfilePlan) -> None:
+    facts = plan.situation.facts
+    if plan.creates:
+        link.errand("hermes.edit.create", paths=plan.creates, home=facts.home)
+    if plan.jobs or plan.removes_jobs:
+        link.errand(
+            "hermes.python.keep_jobs",
+            200,
+            python=facts.installation.python,
+            home=facts.home,
+            wanted={job.name: job.model_dump(exclude_none=True) for job in plan.jobs},
+            unwanted=plan.removes_jobs,
+        )
+
+
+def _install(link: NodeLink, profiles: HostProfiles, progress: Progress) -> bool:
+    wanted = {
+        (plan.situation.facts.installation.python, package.requirement)
+        for plan in profiles.plans
+        for package in plan.installs
+    }
+    for python, requirement in sorted(wanted):
+        from uv import find_uv_bin
+
+        progress(f"installing {requirement[-1]} for Hermes")
+        uv = None if link.host.ssh else find_uv_bin()
+        link.errand(
+            "hermes.install.add_package",
+            600,
+            root=link.host.root,
+            python=python,
+            requirement=list(requirement),
+            uv=uv,
+        )
+    return bool(wanted)

@@ -1,0 +1,1 @@
+"""Takes hosts from what they are to what the inventory describes, or back."""

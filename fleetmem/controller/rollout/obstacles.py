@@ -1,0 +1,47 @@
+"""Names what is in a node's way on a host, and the commands that stop it. fleetmem stops none of it."""
+
+from typing import Any
+
+from fleetmem.controller.transport.link import NodeLink
+from fleetmem.protocol.observation import Observation, Process
+from fleetmem.protocol.spec import HostSpec
+
+_PREPARE_FIRST = (
+    "\n    Writes are refused from then until `apply` ends, so first let `fleetmem apply --prepare` install."
+)
+
+
+def in_the_way(link: NodeLink, spec: HostSpec, seen: Observation, *, of_bank: bool) -> list[str]:
+    """What holds the port, unless that is this host's own node or socket; with `of_bank`, the bank too."""
+    report, service = seen.report, seen.service
+    listens = report or seen.unreachable or (service and service.socket_state == "active")
+    port = None if listens and (seen.applied.port == spec.port if seen.applied else service) else spec.port
+    if port is None and not of_bank:
+        return []
+    own = [report.node_pid, report.runner_pid] if report else []
+    found = link.errand("node.obstacles.find", port=port, data_dir=spec.data_dir, own=own)
+    first = _PREPARE_FIRST if seen.applied is None else ""
+    return [
+        _sentence(holder, spec) + (first if "bank" in holder["holds"] else "")
+        for holder in found
+        if of_bank or "port" in holder["holds"]
+    ]
+
+
+def leftover_jobs(link: NodeLink, spec: HostSpec) -> list[str]:
+    return [
+        f"{job['name']} {'starts a stock sidecar' if job['starts'] else 'digests a bank'}. "
+        f"If it is this one's, end it: {job['stop']}"
+        for job in link.errand("node.obstacles.jobs", port=spec.port)
+    ]
+
+
+def _sentence(holder: dict[str, Any], spec: HostSpec) -> str:
+    names = {"port": f"port {spec.port}", "bank": f"the bank in {spec.data_dir}"}
+    held = " and ".join(names[what] for what in holder["holds"])
+    process = Process(pid=holder["pid"], command=holder["command"])
+    keeper = f", kept running by {holder['name']}" if holder.get("kind") in ("systemd", "cron") else ""
+    other_port = ", or choose another port" if holder["holds"] == ["port"] else ""
+    commands = "".join(f"\n    {command}" for command in holder["stop"])
+    verb = "is" if len(holder["holds"]) == 1 else "are"
+    return f"{held} {verb} held by {process}{keeper}. Stop it{other_port}{':' if commands else '.'}{commands}"

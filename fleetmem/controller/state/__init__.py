@@ -1,0 +1,1 @@
+"""What commands remember between runs, in small files of the state folder."""

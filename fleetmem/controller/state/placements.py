@@ -1,0 +1,55 @@
+"""Where each host was last applied. Once the inventory points elsewhere, only this still knows."""
+
+import threading
+from collections.abc import Collection
+from pathlib import Path
+from typing import Literal
+
+from fleetmem.controller.state.file import StateFile
+from fleetmem.protocol.spec import HostSpec
+from fleetmem.protocol.wire import Wire
+
+_writing = threading.Lock()
+
+
+class Placement(Wire):
+    ssh: str | None
+    root: str
+    spec: HostSpec
+    downed: bool = False  # so it may leave the inventory without a word
+
+
+class _File(Wire):
+    format: Literal[1] = 1
+    hosts: dict[str, Placement] = {}
+
+
+class Placements:
+    def __init__(self, state_folder: Path) -> None:
+        self._file = StateFile(state_folder / "placements.json", _File)
+
+    def read(self) -> dict[str, Placement]:
+        return self._file.read().hosts
+
+    def record(self, placement: Placement) -> None:
+        """It replaces the same host under an earlier name, and takes its agents from any other."""
+        with _writing:
+            before, moved = self.read(), {agent.name for agent in placement.spec.agents}
+            hosts = {
+                name: _without(other, moved)
+                for name, other in before.items()
+                if (other.ssh, other.root) != (placement.ssh, placement.root)
+            } | {placement.spec.name: placement}
+            if hosts != before:
+                self._file.write(_File(hosts=hosts))
+
+    def mark_downed(self, names: Collection[str]) -> None:
+        with _writing:
+            hosts = self.read()
+            if downed := {n: hosts[n].model_copy(update={"downed": True}) for n in names if n in hosts}:
+                self._file.write(_File(hosts=hosts | downed))
+
+
+def _without(placement: Placement, agents: set[str]) -> Placement:
+    staying = tuple(agent for agent in placement.spec.agents if agent.name not in agents)
+    return placement.model_copy(update={"spec": placement.spec.model_copy(update={"agents": staying})})

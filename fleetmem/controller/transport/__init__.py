@@ -1,0 +1,1 @@
+"""How calls reach a host, and requests its node."""

@@ -1,0 +1,165 @@
+"""Carries errands to a host through the system's ssh, with the user's own config, keys and known hosts."""
+
+import hashlib
+import os
+import random
+import re
+import shutil
+import stat
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fleetmem.controller.transport.base import HostUnreachableError, Progress, silent
+from fleetmem.controller.transport.exchange import Exchange, exchange
+from fleetmem.controller.transport.payload import REMOTE_COMMAND, payload
+from fleetmem.errors import BadInputError, FleetmemError
+
+_OPTIONS = (
+    "BatchMode=yes",
+    "ConnectTimeout=15",
+    "ServerAliveInterval=10",
+    "ServerAliveCountMax=3",
+    "ControlMaster=auto",
+    "ControlPersist=120",  # Longer than a watch interval, so the controller's connections stay warm.
+    # What a user's config may ask for that suits only their own logins:
+    "ClearAllForwardings=yes",
+    "ForwardAgent=no",
+    "ForwardX11=no",
+    "PermitLocalCommand=no",
+    "RemoteCommand=none",
+    "RequestTTY=no",
+    "LogLevel=INFO",
+)
+# An older ssh refuses these. IgnoreUnknown would not do: it would replace the user's own.
+_OPTIONS_SINCE_8_7 = ("SessionType=default", "StdinNull=no", "ForkAfterAuthentication=no")
+_CHATTER = ("Authenticated to ", "Authenticated using ", "Transferred: ", "Bytes per second")
+_RETRY_PAUSES = (0.2, 0.4, 0.8, 1.6, 3.2)
+_SSH_FAILED, _COMMAND_NOT_FOUND = 255, 127
+_PYTHON_FIX = (
+    "Install Python 3.11 or later as `python3` on the PATH of ssh logins (Debian: apt install python3)."
+)
+
+
+class SshTransport:
+    """One round trip for each errand, over a connection that is shared between errands and commands."""
+
+    _ssh_is_old = False  # learnt from its first complaint
+
+    def __init__(self, target: str) -> None:
+        if not re.fullmatch(r"[^\s-]\S*", target) or not target.isprintable():
+            raise BadInputError(
+                f"{target!r} is not an SSH target. Use HOST, USER@HOST or ssh://USER@HOST:PORT."
+            )
+        self.target = target
+
+    def run(
+        self, name: str, arguments: Mapping[str, Any], timeout: float, progress: Progress = silent
+    ) -> Any:
+        """An errand that outlasts the timeout or the connection runs on to its end on the host."""
+        deadline = time.monotonic() + timeout
+        command, sent = self._errand_command(), payload(name, arguments)
+        seen = exchange(command, sent, deadline, progress)
+        if not seen.started and b"command-line: line 0: Bad configuration option" in seen.stderr:
+            SshTransport._ssh_is_old = True
+            command = self._errand_command()
+            seen = exchange(command, sent, deadline, progress)
+        for pause in _RETRY_PAUSES:
+            if not _was_turned_away(seen) or time.monotonic() + 2 * pause > deadline:
+                break
+            time.sleep(pause * random.uniform(0.5, 1.5))
+            seen = exchange(command, sent, deadline, progress)
+        return _result(self.target, seen, timeout)
+
+    def _errand_command(self) -> list[str]:
+        """At INFO, newer clients do not say that a server hung up before its greeting. The first value counts."""
+        ssh, *rest = self.command()
+        return [ssh, "-oLogLevel=VERBOSE", *rest]
+
+    def command(self) -> list[str]:
+        ssh = shutil.which("ssh")
+        if ssh is None:
+            raise HostUnreachableError(
+                f"ssh {self.target}: this machine has no ssh. Install OpenSSH's client."
+            )
+        config = os.path.expanduser(os.environ.get("FLEETMEM_SSH_CONFIG", ""))
+        # %C leaves out the alias and the config, yet two aliases may reach two machines at one address.
+        route = hashlib.sha256(os.fsencode(f"{config}\0{self.target}")).hexdigest()[:8]
+        newer = () if self._ssh_is_old else _OPTIONS_SINCE_8_7
+        options = (*_OPTIONS, *newer, f"ControlPath={_control_folder()}/{route}%C")
+        chosen_config = ["-F", config] if config else []
+        return [
+            ssh,
+            *chosen_config,
+            *(f"-o{option}" for option in options),
+            "--",
+            self.target,
+            REMOTE_COMMAND,
+        ]
+
+
+def _control_folder() -> Path:
+    """Short, since ssh takes a socket path of 90 bytes at most; private, since a socket is a login."""
+    runtime = os.environ.get("XDG_RUNTIME_DIR", "")
+    usable = re.fullmatch(r"/[\w./-]{1,26}", runtime, re.ASCII) and _is_private(Path(runtime))
+    folder = Path(runtime, "fleetmem-ssh") if usable else Path(f"/tmp/fleetmem-ssh-{os.getuid()}")
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise HostUnreachableError(f"cannot make a folder for SSH connections: {error}") from error
+    if not _is_private(folder):
+        raise HostUnreachableError(f"{folder} is for SSH connections, but is not yours alone. Remove it.")
+    return folder
+
+
+def _is_private(folder: Path) -> bool:
+    try:
+        found = folder.lstat()
+    except OSError:
+        return False
+    return stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o077
+
+
+def _was_turned_away(seen: Exchange) -> bool:
+    """A busy sshd (MaxStartups) hangs up before the greeting. Nothing has run, so trying again is safe."""
+    return seen.exit_code == _SSH_FAILED and not seen.started and b"_exchange_identification" in seen.stderr
+
+
+def _result(target: str, seen: Exchange, timeout: float) -> Any:
+    match seen.answer:
+        case ("result", value):
+            return value
+        case ("failed", message):
+            raise FleetmemError(message)
+        case ("old_python", version):
+            raise FleetmemError(f"python3 on {target} is {version}. {_PYTHON_FIX}")
+        case (_, _):
+            raise HostUnreachableError(f"ssh {target}: something else on the host wrote into the answer.")
+    if seen.exit_code is None:
+        raise HostUnreachableError(f"ssh {target}: no answer within {timeout:g} s.{_reason(seen)}")
+    if seen.started:
+        raise HostUnreachableError(f"ssh {target}: cut off before the answer came.{_reason(seen)}")
+    if seen.exit_code == _COMMAND_NOT_FOUND:
+        raise FleetmemError(f"{target} has no python3. {_PYTHON_FIX}")
+    if seen.exit_code == _SSH_FAILED:
+        raise HostUnreachableError(f"ssh {target}:{_reason(seen) or ' the connection failed.'}{_hint(seen)}")
+    raise HostUnreachableError(
+        f"ssh {target}: the login ended early, with status {seen.exit_code}.{_reason(seen)} "
+        "The account needs a shell whose start-up files leave stdin alone, and no forced command."
+    )
+
+
+def _reason(seen: Exchange) -> str:
+    lines = [line.strip().removeprefix("ssh: ") for line in seen.stderr.decode(errors="replace").splitlines()]
+    lines = [line for line in lines if line and not line.startswith(_CHATTER)]
+    said = "".join(f" {line.rstrip('.')}." for line in lines[-3:])
+    return "".join(filter(str.isprintable, said))
+
+
+def _hint(seen: Exchange) -> str:
+    if b"Host key verification failed" in seen.stderr:
+        return " Log in once with ssh, to check the host's key."
+    if b"Permission denied" in seen.stderr:
+        return " fleetmem cannot ask for a password: use a key, with ssh-agent if it has a passphrase."
+    return ""

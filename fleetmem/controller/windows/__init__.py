@@ -1,0 +1,1 @@
+"""Opens windows on nodes, and keeps copies of the snapshots that they leave."""

@@ -1,0 +1,283 @@
+"""The controller's pass: look at every host side by side, judge, send, and start what is due."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from fleetmem.alerts.history import HostHistory, with_baseline_reset
+from fleetmem.alerts.lifecycle import Alert, NotificationPolicy, second_look_at
+from fleetmem.alerts.rules.fleet import inventory_invalid
+from fleetmem.alerts.rules.input import RuleResult
+from fleetmem.controller.fleet import Fleet
+from fleetmem.controller.state.grants import Grants
+from fleetmem.controller.transport.base import Progress, silent
+from fleetmem.controller.windows.run import run_windows
+from fleetmem.daemon import assess
+from fleetmem.daemon.background import Jobs, described, in_background
+from fleetmem.daemon.copying import Copying
+from fleetmem.daemon.deep_looks import DeepLooks, next_attempt
+from fleetmem.daemon.evaluate import Evaluation, Evaluator
+from fleetmem.daemon.inventory_source import InventorySource
+from fleetmem.daemon.notify.dispatcher import Dispatcher
+from fleetmem.daemon.notify.failure import FailureAlert
+from fleetmem.daemon.observe.host import HostObservation, HostObserver, watched_hosts
+from fleetmem.daemon.observe.peers import Peers
+from fleetmem.daemon.observe.profiles import load_providers
+from fleetmem.daemon.observe.secrets import SecretCache
+from fleetmem.daemon.rounds import Rounds, RunWindows
+from fleetmem.daemon.state.history import StoredHistory
+from fleetmem.daemon.state.lock import AlreadyRunningError, sole_controller
+from fleetmem.daemon.state.state import State
+from fleetmem.daemon.view import FleetView, HostView
+from fleetmem.inventory.digest_schedule import schedule_of
+from fleetmem.inventory.model import Inventory
+from fleetmem.secrets.resolver import SecretResolver
+from fleetmem.wording import counted
+
+_SINGLE_PASS_TIMEOUT = 10.0
+_PARTING_WAIT = 5.0
+
+
+class Daemon:
+    def __init__(
+        self,
+        source: InventorySource,
+        state: State,
+        log: Progress = silent,
+        clock: Callable[[], float] = time.time,
+        open_fleet: Callable[[Inventory], Fleet] = Fleet,
+        run_windows: RunWindows = run_windows,
+    ) -> None:
+        self._source, self._state, self._clock, self._open_fleet = source, state, clock, open_fleet
+        self._fleet = open_fleet(source.inventory)
+        self._keyring = SecretCache(lambda references: self._fleet.secrets.resolve(references))
+        self.log: Progress = lambda line: log(self._keyring.hide(line))
+        self.hide = self._keyring.hide
+        self.dispatch = Dispatcher(state, self._keyring, lambda: self.inventory, clock, self.log)
+        self.rounds = Rounds(
+            state, lambda: self._fleet, run_windows, self.dispatch.ping_digest, clock, self.log
+        )
+        self.jobs = Jobs(self.log)
+        self._copying = Copying(clock)
+        self._deep_looks = DeepLooks(state, lambda: self._fleet, clock)
+        self._failure = FailureAlert(
+            state.path.parent, lambda: self.inventory, self._keyring, clock, self.log
+        )
+        self.on_late_look: Callable[[], None] = lambda: None
+        self.fleet_view = FleetView(at=None, interval=self.interval, zone=self.inventory.policies.digest.zone)
+        self._views: dict[str, HostView] = {}
+        self._looks: dict[str, Future[HostObservation]] = {}
+        self._slow: set[str] = set()
+        self._alerts: list[Alert] = []
+        self._beat_owed = self._had_round = False
+
+    @property
+    def inventory(self) -> Inventory:
+        return self._source.inventory
+
+    @property
+    def interval(self) -> float:
+        return self.inventory.policies.alerts.interval.total_seconds()
+
+    def once(self) -> list[Alert]:
+        """One whole pass, with the windows and deep looks that are due, and all sending. Returns the firing alerts.
+
+        No second look follows, so nothing is debounced.
+        """
+        self._look(_SINGLE_PASS_TIMEOUT)
+        started = self.judge(debounce=False)
+        if self._looks:
+            wait(self._looks.values())
+            started += self.judge(debounce=False)
+        had_round = self._had_round  # a host's jobs wait until its window has ended
+        while started:
+            self.rounds.wait()
+            self.jobs.wait()
+            self._look(None)
+            started, had_round = self.judge(debounce=False, digests=False, jobs=had_round), False
+        self.dispatch.wait()
+        self.note_failure(None)
+        return list(self.fleet_view.alerts)
+
+    def note_failure(self, reason: str | None) -> None:
+        """How the last pass ended. A failure is sent at once, and shown on the page."""
+        if reason is None:
+            self._failure.resolve()
+            return
+        self._failure.fire(reason)
+        if alert := self._failure.alert:
+            others = (other for other in self.fleet_view.alerts if other.finding.key != alert.finding.key)
+            self.fleet_view = replace(self.fleet_view, alerts=(alert, *others))
+
+    def take_pass(self) -> None:
+        """A host that is slow to answer is not waited for: `on_late_look` says when to `judge` again."""
+        self._look(self.interval / 3)
+        self.judge()
+
+    def second_look_in(self) -> float | None:
+        now = self._clock()
+        moment = second_look_at(self._alerts, self._notification_policy(debounce=True), now)
+        return None if moment is None else moment - now
+
+    def next_digest_after(self, moment: float) -> float:
+        inventory = self.inventory
+        schedules = {schedule_of(inventory, host) for host in inventory.hosts.values()}
+        return min(schedule.slot_after(moment) for schedule in schedules)
+
+    def judge(self, debounce: bool = True, digests: bool = True, jobs: bool = True) -> int:
+        """Takes in the looks that have come back. Returns how many windows and jobs that started."""
+        inventory, now, errors = self.inventory, self._clock(), self._source.errors
+        looks = [self._looks.pop(name).result() for name, look in list(self._looks.items()) if look.done()]
+        judge = Evaluator(self._state, inventory, self._notification_policy(debounce), self.hide, now)
+        self._state.read_outgoing()
+        others: list[RuleResult] = [inventory_invalid(errors)] if errors else []
+        others += [verdict for look in looks for verdict in self._copying.verdicts(inventory, look)]
+        ruling = judge.rule(self._views, looks, self._looks, others)
+        self._views, self._alerts = ruling.views, ruling.alerts
+        for notice in ruling.notices:
+            finding = notice.alert.finding
+            self.log(f"{notice.kind}: {finding.name} on {finding.place}: {finding.summary}")
+        if ruling.dropped:
+            self.log(f"the outbox is full: {counted(ruling.dropped, 'old message')} dropped")
+        good = self._beat_owed and self._pass_is_good(now)
+        self._beat_owed &= not good
+        self.dispatch.send_soon(good)
+        self._publish(ruling, now)
+        looked_at = [look.host.name for look in looks if look.host.name in self._views]
+        started = self._start_digests(looked_at, now) if digests else 0
+        return started + (self._start_jobs(looked_at, now) if jobs else 0)
+
+    def _look(self, timeout: float | None) -> None:
+        if self._source.reload():
+            fleet = self._open_fleet(self.inventory)
+            if fleet.inventory.vault == self._fleet.inventory.vault:
+                fleet.secrets = self._fleet.secrets  # keeps the login: a secret_id may be good for only one
+            self._fleet = fleet
+            self.dispatch.forget_problems()
+            self.log("the inventory has changed, and was read again")
+        self._keyring.begin_pass()
+        histories, pauses = self._state.histories.all(), self._state.pauses_at(self._clock())
+        for name, reset in self._state.baseline_resets.all().items():
+            histories[name] = with_baseline_reset(histories.get(name, HostHistory()), reset.at)
+        folder, peers = self._state.path.parent, Peers(self.inventory, histories)
+        looker = HostObserver(
+            self._fleet,
+            self._keyring,
+            self._clock,
+            peers,
+            Grants(self.inventory, folder),
+            folder,
+            self._state.provider_loads.all(),
+        )
+        begun = {}
+        for host in watched_hosts(self.inventory):
+            if (name := host.name) not in self._looks:
+                previous = self._views[name].look if name in self._views else None
+                look = partial(
+                    looker.look, host, previous, histories.get(name, HostHistory()), name in pauses
+                )
+                begun[name] = self._looks[name] = in_background(f"look {name}", look)
+        self._beat_owed = True
+        # A host that kept the last pass waiting is only waited for while the others are.
+        prompt = [look for name, look in begun.items() if name not in self._slow or timeout is None]
+        wait(prompt or begun.values(), timeout)
+        self._slow = {name for name, look in self._looks.items() if not look.done()}
+        for name in self._slow & set(begun):
+            begun[name].add_done_callback(lambda _: self.on_late_look())
+
+    def _notification_policy(self, debounce: bool) -> NotificationPolicy:
+        policy = self.inventory.policies.alerts
+        wait_for = policy.interval / 3 if policy.debounce is None else policy.debounce
+        return NotificationPolicy(
+            wait_for.total_seconds() if debounce else 0.0, policy.remind.total_seconds()
+        )
+
+    def _pass_is_good(self, now: float) -> bool:
+        """Every host that is the controller's business answered, and got its secrets."""
+        excused = {
+            *self._state.pauses_at(now),
+            *(n for n, view in self._views.items() if view.history.left_alone),
+        }
+        failed = {
+            n for n, view in self._views.items() if view.look.seen.unreachable or view.look.supply.problem
+        }
+        return self._source.errors is None and {*self._looks, *failed} <= excused
+
+    def _start_digests(self, looked_at: list[str], now: float) -> int:
+        busy = self.rounds.hosts()  # before the turns are read: a window that ends writes its turn first
+        turns = self._state.digest_turns.all()
+        due = [
+            name
+            for name, view in self._views.items()
+            if name in looked_at and name not in busy
+            if assess.digest_is_due(self.inventory, view, turns.get(name), now)
+        ]
+        self.rounds.start(due)
+        self._had_round |= bool(due)
+        return len(due)
+
+    def _start_jobs(self, looked_at: list[str], now: float) -> int:
+        running, in_round = self.jobs.running(), self.rounds.hosts()  # before their records are read
+        due: dict[str, Callable[[], object]] = {}
+        for name in looked_at:
+            view = self._views[name]
+            limits = self.inventory.policies.alerts.for_host(name, view.look.host.groups)
+            attempt = next_attempt(view, self._state.deep_looks.get(name), limits, now)
+            if attempt and name not in in_round:
+                due[f"the deep look at {name}"] = partial(self._deep_looks.make, name, attempt)
+            if self._copying.is_due(self.inventory, view.look) and name not in in_round:
+                due[f"copying the snapshots of {name}"] = partial(self._copying.copy, self._fleet, view.look)
+            if to_load := view.look.profiles.to_load:
+                link = self._fleet.link(view.look.host)
+                due[f"loading the providers of {name}"] = partial(
+                    load_providers, link, to_load, self._state, now
+                )
+        for job in due.keys() - running:
+            self.jobs.start(job, due[job])
+        return len(due.keys() - running)
+
+    def _publish(self, ruling: Evaluation, now: float) -> None:
+        hosts = watched_hosts(self.inventory)
+        problems = tuple(self.dispatch.problems)
+        self.fleet_view = FleetView(
+            at=now,
+            interval=self.interval,
+            zone=self.inventory.policies.digest.zone,
+            hosts=tuple(self._views.values()),
+            unseen=tuple(host.name for host in hosts if host.name not in self._views),
+            alerts=tuple(alert for alert in self._alerts if alert.firing),
+            spending=ruling.spending,
+            spending_unknown=tuple(ruling.spending_unknown),
+            undelivered=len(self._state.outbox.names()) if problems else 0,
+            sending_problems=problems,
+        )
+
+
+@contextmanager
+def open_daemon(inventory_file: Path, state_folder: Path, log: Progress = silent) -> Iterator[Daemon]:
+    """The only controller on this state folder, for as long as the block lasts."""
+    source = InventorySource(inventory_file)
+    daemon = None
+    try:
+        with sole_controller(state_folder), State(state_folder) as state:
+            daemon = Daemon(
+                source, state, log, open_fleet=partial(Fleet, logbook=StoredHistory(state_folder))
+            )
+            try:
+                yield daemon
+            finally:
+                daemon.dispatch.wait(_PARTING_WAIT)  # a message sent but not ticked off would be sent again
+    except AlreadyRunningError:
+        raise
+    except Exception as error:
+        if daemon:
+            daemon.note_failure(described(error))
+        else:
+            inventory = source.inventory
+            keyring = SecretCache(SecretResolver(inventory.vault, inventory.path.parent).resolve)
+            FailureAlert(state_folder, lambda: inventory, keyring, time.time, log).fire(described(error))
+        raise

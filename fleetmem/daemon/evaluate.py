@@ -1,0 +1,144 @@
+"""Judges the looks that have come back, and stores the outcome in one transaction."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from fleetmem.alerts.finding import AlertName, BlindSpot, Finding
+from fleetmem.alerts.lifecycle import Alert, Notice, NotificationPolicy, advance
+from fleetmem.alerts.messages import compose
+from fleetmem.alerts.rules import unknowns
+from fleetmem.alerts.rules.input import RuleResult
+from fleetmem.daemon import assess
+from fleetmem.daemon.notify import outbox
+from fleetmem.daemon.observe.host import HostObservation, unusable, watched_hosts
+from fleetmem.daemon.observe.peers import Peers
+from fleetmem.daemon.observe.spending import Spending, recorded
+from fleetmem.daemon.state.state import Alerts, LastPass, State, Unknowns
+from fleetmem.daemon.view import HostView
+from fleetmem.inventory.model import Inventory
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    views: dict[str, HostView]
+    alerts: list[Alert]
+    notices: list[Notice]
+    dropped: int  # old messages that a full outbox let go
+    spending: dict[str, Spending]
+    spending_unknown: list[str]
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    state: State
+    inventory: Inventory
+    notification: NotificationPolicy
+    hide: Callable[[str], str]
+    now: float
+
+    def rule(
+        self,
+        views: Mapping[str, HostView],
+        looks: Sequence[HostObservation],
+        awaited: Collection[str],
+        others: Sequence[RuleResult],
+    ) -> Evaluation:
+        """An event, the alert that it raises and the message about it are stored together or not at all."""
+        state, now = self.state, self.now
+        watched = [host.name for host in watched_hosts(self.inventory)]
+        with state.transaction():
+            fresh = self._take_in(views, [look for look in looks if look.host.name in watched])
+            verdicts: list[RuleResult] = [
+                *others,
+                *(BlindSpot(name) for name in watched if name not in fresh),
+            ]
+            for name in fresh:
+                fresh[name], found = self._judge(fresh[name])
+                verdicts += found
+                state.histories.put(fresh[name].history, name)
+            views = {
+                name: fresh.get(name) or views[name] for name in watched if name in fresh or name in views
+            }
+            unseen = [name for name in watched if name not in views]
+            before = state.all_alerts()
+            verdicts += assess.fleet_verdicts(self.inventory, list(views.values()), unseen, before, now)
+            spending = self._record_spending(fresh)
+            without = assess.spending_unknown(self.inventory, views, spending, now)
+            verdicts += assess.budget_verdicts(self.inventory, spending, without, now)
+            verdicts += [
+                unknowns.look_not_ended(name)
+                for name in watched
+                if name in awaited and not (name in views and views[name].history.left_alone)
+            ]
+
+            findings = self._findings([self._without_secrets(v) for v in verdicts], before)
+            blind_spots = [v for v in verdicts if isinstance(v, BlindSpot)]
+            alerts, notices = advance(
+                before, findings, blind_spots, state.silences_at(now), self.notification, now
+            )
+            state.alerts.put(Alerts(alerts=tuple(alerts)))
+            dropped = outbox.enqueue(state, compose(notices, self.notification.remind, now))
+            interval = self.inventory.policies.alerts.interval.total_seconds()
+            state.last_pass.put(LastPass(at=now, interval=interval))
+            state.forget_all_but(watched, now)
+        return Evaluation(views, alerts, notices, dropped, spending, without)
+
+    def _findings(self, verdicts: Sequence[RuleResult], alerts: Sequence[Alert]) -> list[Finding]:
+        """Of the unknowns, only those that have lasted."""
+
+        def after(name: str) -> float:
+            policy, host = self.inventory.policies.alerts, self.inventory.hosts[name]
+            return policy.for_host(name, host.groups).cannot_check.total_seconds()
+
+        earlier = (self.state.unknowns.get() or Unknowns()).findings
+        firing = [alert.finding for alert in alerts if alert.firing]
+        remembered, raised = unknowns.lasting(earlier, verdicts, firing, after, self.now)
+        self.state.unknowns.put(Unknowns(findings=tuple(remembered)))
+        return [
+            v for v in verdicts if isinstance(v, Finding) and v.name is not AlertName.CANNOT_CHECK
+        ] + raised
+
+    def _record_spending(self, fresh: Mapping[str, HostView]) -> dict[str, Spending]:
+        spending, zone = self.state.spending.all(), self.inventory.policies.digest.zone
+        for name, view in fresh.items():
+            if view.look.ledger is None or view.look.seen.report is None:
+                continue
+            place, earlier = (view.look.host.ssh, view.look.host.root), spending.get(name)
+            for former in spending.keys() - self.inventory.hosts.keys():
+                if spending[former].place == place:  # renamed: its node reports those days again
+                    earlier = spending.pop(former)
+                    self.state.spending.remove(former)
+            spending[name] = recorded(earlier, view.look.ledger, place, self.now, zone)
+            self.state.spending.put(spending[name], name)
+        return spending
+
+    def _take_in(
+        self, views: Mapping[str, HostView], looks: Sequence[HostObservation]
+    ) -> dict[str, HostView]:
+        histories, pauses = self.state.histories.all(), self.state.pauses_at(self.now)
+        fresh = {}
+        for look in looks:
+            name = look.host.name
+            view = views.get(name) or HostView(look=look, history=look.history)
+            view = replace(view, history=look.history, pause=pauses.get(name))
+            try:
+                fresh[name] = assess.take_in(self.inventory, look, view, self.now)
+            except Exception as error:  # noqa: BLE001 - one host's bad reply is that host's alert
+                fresh[name] = replace(view, look=unusable(look, error))
+        peers = Peers(self.inventory, histories | {name: view.history for name, view in fresh.items()})
+        return {name: assess.compared(self.inventory, view, peers) for name, view in fresh.items()}
+
+    def _judge(self, view: HostView) -> tuple[HostView, list[RuleResult]]:
+        turn, attempt = self.state.digest_turns.get(view.name), self.state.deep_looks.get(view.name)
+        try:
+            return view, assess.host_verdicts(self.inventory, view, turn, attempt, self.now)
+        except Exception as error:  # noqa: BLE001 - one host's bad reply is that host's alert
+            view = replace(view, look=unusable(view.look, error))
+            return view, assess.host_verdicts(self.inventory, view, turn, attempt, self.now)
+
+    def _without_secrets(self, finding: RuleResult) -> RuleResult:
+        """Evidence quotes gateways, and some gateways quote the key that they refuse."""
+        if isinstance(finding, BlindSpot):
+            return finding
+        texts = {"summary": finding.summary, "evidence": finding.evidence, "fix": finding.fix}
+        return finding.model_copy(update={field: self.hide(text) for field, text in texts.items()})

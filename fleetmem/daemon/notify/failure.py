@@ -1,0 +1,101 @@
+"""`controller_failing`: the one alert that needs neither the state nor the outbox, since they may be the fault."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from fleetmem.alerts import alertmanager, notifiers
+from fleetmem.alerts.lifecycle import Alert, Notice, NoticeKind
+from fleetmem.alerts.messages import compose
+from fleetmem.alerts.rules.fleet import controller_failing
+from fleetmem.daemon.background import described
+from fleetmem.daemon.observe.secrets import SecretCache
+from fleetmem.host.system.secrets import runtime_folder
+from fleetmem.inventory.model import Inventory
+
+_Send = Callable[[str, Notice, float, float], None]
+
+
+class FailureAlert:
+    """systemd restarts a failing controller again and again, and that must not repeat the message.
+
+    So an empty file on tmpfs stands for each destination that was told, and its time for when.
+    """
+
+    def __init__(
+        self,
+        state_folder: Path,
+        inventory: Callable[[], Inventory],
+        keyring: SecretCache,
+        clock: Callable[[], float],
+        log: Callable[[str], None],
+    ) -> None:
+        self._state_folder, self._inventory, self._keyring = state_folder.resolve(), inventory, keyring
+        self._clock, self._log = clock, log
+        self._told: dict[str, float] = {}
+        self._unsent: dict[str, str] = {}
+        self._folder = runtime_folder() or self._state_folder
+        self.alert: Alert | None = None
+
+    def fire(self, reason: str) -> None:
+        now, remind = self._clock(), self._inventory().policies.alerts.remind.total_seconds()
+        finding = controller_failing(self._keyring.hide(reason))
+        self.alert = Alert(finding=finding, since=self.alert.since if self.alert else now, firing=True)
+        for given, send in self._destinations():
+            told = self._told_at(given)
+            if told is not None and abs(now - told) < remind:
+                continue
+            kind = NoticeKind.FIRING if told is None else NoticeKind.REMINDER
+            self._attempt(given, partial(self._tell, given, send, Notice(kind, self.alert)))
+
+    def resolve(self) -> None:
+        for given, send in self._destinations():
+            if (told := self._told_at(given)) is not None:
+                alert = self.alert or Alert(finding=controller_failing(""), since=told)
+                self._attempt(given, partial(self._tell, given, send, Notice(NoticeKind.RESOLVED, alert)))
+        self.alert = None
+
+    def _destinations(self) -> Iterator[tuple[str, _Send]]:
+        inventory = self._inventory()
+        yield from ((given, _notify) for given in inventory.notify)
+        yield from ((given, _post) for given in inventory.policies.alerts.alertmanager)
+
+    def _tell(self, given: str, send: _Send, notice: Notice) -> None:
+        now, marker = self._clock(), self._marker(given)
+        send(self._keyring.url(given), notice, self._inventory().policies.alerts.remind.total_seconds(), now)
+        if notice.kind is NoticeKind.RESOLVED:
+            self._told.pop(given, None)
+            marker.unlink(missing_ok=True)
+        else:
+            self._told[given] = now
+            marker.touch(mode=0o600)
+            os.utime(marker, (now, now))
+
+    def _attempt(self, given: str, job: Callable[[], None]) -> None:
+        try:
+            job()
+        except Exception as error:  # noqa: BLE001 - it is logged, and tried again after the next pass
+            why = self._keyring.hide(described(error))
+            if self._unsent.get(given) != why:
+                self._unsent[given] = why
+                self._log(f"cannot send controller_failing: {why}")
+
+    def _told_at(self, given: str) -> float | None:
+        marker = self._marker(given)
+        return self._told.get(given) or (marker.stat().st_mtime if os.path.exists(marker) else None)
+
+    def _marker(self, given: str) -> Path:
+        name = hashlib.sha256(bytes(self._state_folder) + b"\0" + given.encode()).hexdigest()[:16]
+        return self._folder / f"controller-failing-{name}"
+
+
+def _notify(url: str, notice: Notice, remind: float, now: float) -> None:
+    for message in compose([notice], remind, now):
+        notifiers.send(url, message, now)
+
+
+def _post(url: str, notice: Notice, remind: float, now: float) -> None:
+    firing = [] if notice.kind is NoticeKind.RESOLVED else [notice.alert]
+    alertmanager.post(url, firing, [notice.alert], now, 2 * remind)

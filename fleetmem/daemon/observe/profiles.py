@@ -1,0 +1,108 @@
+"""A host's Hermes profiles: their keys, their archive and their checks, by what was last applied to each."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from fleetmem.checks.verdict import Check
+from fleetmem.controller.transport.link import NodeLink
+from fleetmem.daemon.observe.probes import is_due_again
+from fleetmem.daemon.observe.secrets import SuppliedSecrets
+from fleetmem.daemon.state.state import ProviderLoad, ProviderLoads, State
+from fleetmem.errors import CouldNotTellError, FleetmemError
+from fleetmem.inventory.alert_policy import Thresholds
+
+if TYPE_CHECKING:
+    from fleetmem.hermes.comparison import ProfileComparison
+    from fleetmem.hermes.memory_files import Budget
+    from fleetmem.hermes.spec import WikiSpec
+
+
+@dataclass(frozen=True)
+class ProfilesSeen:
+    checks: Sequence[Check] = ()
+    budgets: Sequence["Budget"] = ()
+    wikis: Sequence["WikiSpec"] = ()
+    to_load: Sequence["ProfileComparison"] = ()  # those whose provider is due to be loaded
+
+
+def check_profiles(
+    link: NodeLink,
+    supply_of: Callable[[Sequence[str]], SuppliedSecrets],
+    paused: bool,
+    limits: Thresholds,
+    loads: Mapping[str, ProviderLoad],
+    now: float,
+) -> ProfilesSeen:
+    """Raises FleetmemError if they could not be looked at. While paused, no key is sent and nothing graduates."""
+    from fleetmem.controller.profiles.archive import tend
+    from fleetmem.controller.profiles.survey import applied_profiles, judge, take_survey
+    from fleetmem.hermes.checks import Loaded
+    from fleetmem.hermes.comparison import situations
+    from fleetmem.hermes.memory_files import budgets
+    from fleetmem.hermes.survey import keys_for
+
+    specs = [applied.spec for applied in applied_profiles(link).values()]
+    if not specs:
+        return ProfilesSeen()
+    secrets: dict[str, str] = {}
+    troubles: dict[str, FleetmemError] = {}
+    for spec in specs:
+        supply = supply_of(list(spec.secrets.values()))
+        secrets |= supply.values
+        if supply.problem:
+            troubles[spec.agent] = (CouldNotTellError if supply.vault_outage else FleetmemError)(
+                supply.problem
+            )
+    survey = take_survey(link, specs, secrets)
+    for spec in () if paused else specs:
+        keys = survey.profiles[spec.agent].keys
+        lacking = keys.stale or set(spec.secrets) - set(keys.held)
+        if lacking and spec.agent not in troubles and not keys.unreadable:
+            link.errand("hermes.keys.deliver", home=spec.home, **keys_for(spec, secrets))
+            survey = take_survey(link, specs, secrets)
+    behind = tend(link, specs, graduate=not paused)
+    found = situations(link.host.name, specs, survey)
+    checks, to_load = [], []
+    for seen in found:
+        agent = seen.spec.agent
+        last = loads.get(agent) if limits.deep_look else None
+        last = last if last and last.changed_at == _changed_at(seen) else None
+        loaded = Loaded.model_validate(last.model_dump()) if last else None
+        checks += judge(
+            link, seen, troubles.get(agent), limits, archive_trouble=behind.get(agent), loaded=loaded
+        )
+        # Without its keys or its Hermes, a provider fails to load for a reason that is told already.
+        can_load = not (paused or agent in troubles or seen.facts.installation.problem)
+        if can_load and _load_is_due(last, limits, now):
+            to_load.append(seen)
+    return ProfilesSeen(
+        checks=checks,
+        budgets=[budget for seen in found for budget in budgets(seen)],
+        wikis=[spec.wiki for spec in specs if spec.wiki],
+        to_load=to_load,
+    )
+
+
+def load_providers(link: NodeLink, due: Sequence["ProfileComparison"], state: State, now: float) -> None:
+    """The deep part of the `profile` check. It takes seconds for each agent, so no look waits for it."""
+    from fleetmem.controller.profiles.survey import load_provider
+
+    for seen in due:
+        loaded = load_provider(link, seen)
+        load = ProviderLoad(at=now, changed_at=_changed_at(seen), **loaded.model_dump())
+        known = state.provider_loads.get(link.host.name) or ProviderLoads()
+        state.provider_loads.put(ProviderLoads(agents=known.agents | {seen.spec.agent: load}), link.host.name)
+
+
+def _load_is_due(last: ProviderLoad | None, limits: Thresholds, now: float) -> bool:
+    if limits.deep_look is None:
+        return False
+    if last is None or abs(now - last.at) >= limits.deep_look.total_seconds():
+        return True
+    failing = last.error is not None or (bool(last.provider) and not last.available)
+    return failing and is_due_again(last.at, now, failing=True)
+
+
+def _changed_at(seen: "ProfileComparison") -> float:
+    return max(seen.applied.changed_at if seen.applied else 0.0, seen.facts.keys.written_at or 0.0)

@@ -1,0 +1,1 @@
+"""The daemon's SQLite file, which commands share with it."""

@@ -1,0 +1,135 @@
+"""The demo's fleet: a scratch folder, an inventory, and the real commands run on it."""
+
+import json
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+import platformdirs
+from uv import find_uv_bin
+
+from fleetmem.controller.install.environments import runner_requirements
+from fleetmem.controller.transport.base import LocalTransport
+from fleetmem.demo.agents import DemoAgent
+from fleetmem.demo.gateway import ScriptedGateway
+from fleetmem.errors import FleetmemError
+
+VERSION = "2.0.6"
+HOSTS = {"atlas": ("ops", "scout", "clerk"), "pi": ("cook", "tutor")}
+
+
+@dataclass(frozen=True)
+class DemoFleet:
+    folder: Path
+    gateway: ScriptedGateway
+    agents: dict[str, DemoAgent]
+
+    def fleetmem(self, *arguments: str, shown: bool = True) -> str:
+        """Run a command as the user would. If it is not shown, its output is returned."""
+        if shown:
+            click.secho(f"$ fleetmem {' '.join(arguments)}", bold=True)
+        own = {name: value for name, value in os.environ.items() if not name.startswith("FLEETMEM_")}
+        done = subprocess.run(
+            [sys.executable, "-m", "fleetmem", *arguments],
+            cwd=self.folder,
+            env=own,
+            capture_output=not shown,
+            text=True,
+        )
+        if done.returncode:
+            raise FleetmemError(
+                f"`fleetmem {' '.join(arguments)}` exited with {done.returncode}. {done.stderr or ''}"
+            )
+        return done.stdout or ""
+
+
+def hy_memory_python() -> str:
+    """Installed once, and beside fleetmem where that is possible, so that it goes when fleetmem does."""
+    in_own_environment = sys.prefix != sys.base_prefix and os.access(sys.prefix, os.W_OK)
+    root = (
+        Path(sys.prefix, "share", "fleetmem")
+        if in_own_environment
+        else platformdirs.user_cache_path("fleetmem")
+    )
+    arguments = {"version": VERSION, "requirements": runner_requirements(VERSION), "uv": find_uv_bin()}
+    build = {"root": str(root), "python": sys.executable, **arguments}
+    return str(
+        LocalTransport().run(
+            "node.environments.build_runner", build, 0, lambda line: click.echo(f"{line} in {root}")
+        )
+    )
+
+
+@contextmanager
+def set_stage(python: str) -> Iterator[DemoFleet]:
+    key = secrets.token_urlsafe()
+    with tempfile.TemporaryDirectory(prefix="fleetmem-demo-") as name, ScriptedGateway(keys=[key]) as gateway:
+        folder, ports = Path(name), dict(zip(HOSTS, _free_ports(len(HOSTS)), strict=True))
+        inventory = {
+            "version": 1,
+            "user": "demo",
+            "sidecar": {
+                "version": VERSION,
+                "mode": "ultra",
+                "llm": {
+                    "model": "scripted-chat",
+                    "base_url": gateway.url,
+                    "api_key": "file:gateway.key",
+                    "price": {"input": 0.5, "output": 1.0},
+                },
+                "embedder": {"model": "scripted-embedder", "dims": 256},
+            },
+            "hosts": {
+                host: {"supervisor": "process", "root": str(folder / host), "port": port, "python": python}
+                for host, port in ports.items()
+            },
+            "agents": {agent: {"host": host} for host, agents in HOSTS.items() for agent in agents},
+        }
+        (folder / "inventory.yaml").write_text(json.dumps(inventory, indent=2))
+        # With the key and the state in the folder, a command works there from any shell, with no option.
+        (folder / "gateway.key").touch(mode=0o600)
+        (folder / "gateway.key").write_text(key)
+        (folder / "fleetmem-state").mkdir(mode=0o700)
+        (folder / "policies").mkdir()
+        (folder / "policies" / "alerts.yaml").write_text("interval: 5s\nfast_writes: {baseline: 10}\n")
+        agents = {agent: DemoAgent(agent, ports[host]) for host, names in HOSTS.items() for agent in names}
+        stage = DemoFleet(folder, gateway, agents)
+        try:
+            yield stage
+        except KeyboardInterrupt:
+            click.echo("\nTaking the demo's fleet down.", err=True)
+            raise
+        finally:
+            gateway.latency.clear()
+            gateway.heal()
+            _take_down(stage)
+
+
+def _free_ports(count: int) -> list[int]:
+    probes = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [probe.getsockname()[1] for probe in probes]
+    for probe in probes:
+        probe.close()
+    return ports
+
+
+def _take_down(stage: DemoFleet) -> None:
+    """After Ctrl-C a window may still be open, and a node refuses to stop until it has ended."""
+    deadline = time.monotonic() + 120
+    while True:
+        try:
+            stage.fleetmem("down", shown=False)
+            return
+        except FleetmemError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(1)

@@ -1,0 +1,175 @@
+"""One profile as it should be and as it is, and where the two differ. `plan` and `verify` both start here."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from fleetmem.hermes.drop_in import drop_in_text
+from fleetmem.hermes.effective import HermesSettings, wanted_namespace
+from fleetmem.hermes.formats import ABSENT, same, value_at
+from fleetmem.hermes.spec import AppliedProfile, CronJob, Package, ProfileSpec, Setting
+from fleetmem.hermes.survey import CronJobFacts, ProfileFacts, ProfileSurvey
+from fleetmem.inventory.problems import looks_like_secret
+from fleetmem.inventory.profile import names_a_secret
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    setting: Setting
+    found: Any
+    wanted: Any
+
+    @property
+    def is_secret(self) -> bool:
+        return self.setting.is_secret or names_a_secret(self.setting.keys[-1])
+
+    def __str__(self) -> str:
+        if self.setting.item_mark:
+            return f"{self.setting.name} lacks fleetmem's entry"
+        return f"{self.setting.name} is {self.shown(self.found)}, not {self.shown(self.wanted)}"
+
+    @property
+    def change(self) -> str:
+        if self.setting.item_mark:
+            return f"{self.setting.name}: add fleetmem's entry"
+        return f"{self.setting.name}: {self.shown(self.found)} -> {self.shown(self.wanted)}"
+
+    def shown(self, value: Any) -> str:
+        """What is found in a file may be a key, or hold one in a URL or among a command's arguments."""
+        if value is ABSENT or value == "":
+            return "unset"
+        if (
+            value is self.wanted
+        ):  # the inventory's, with no key; never ask this of a list shared with the user
+            return str(value)
+        if self.is_secret or isinstance(value, list | dict) or looks_like_secret(str(value)):
+            return "another value"
+        return "another URL" if "://" in str(value) else str(value)[:80]
+
+
+@dataclass(frozen=True)
+class ProfileComparison:
+    host: str
+    spec: ProfileSpec
+    survey: ProfileSurvey
+    homes: dict[str, HermesSettings]
+
+    @property
+    def facts(self) -> ProfileFacts:
+        return self.survey.profiles[self.spec.agent]
+
+    @property
+    def applied(self) -> AppliedProfile | None:
+        return self.survey.records.get(self.spec.agent)
+
+    @property
+    def effective(self) -> HermesSettings:
+        return self.homes[self.facts.home]
+
+    @property
+    def namespace(self) -> str | None:
+        return wanted_namespace(self.spec, self.survey.user_home)
+
+    @property
+    def apply(self) -> str:
+        return f"fleetmem apply --limit {self.host}"
+
+    @property
+    def unusable(self) -> list[str]:
+        owned = {setting.file for setting in self.spec.settings}
+        errors = [file.error for file in self.facts.files.values() if file.error]
+        errors += filter(None, [self.facts.wiki.jobs_error] if self.spec.wiki else [])
+        return [why for file, why in self.effective.unusable.items() if file in owned] + errors
+
+    def own_mismatches(self) -> list[Mismatch]:
+        return list(self._mismatches(self.effective.own, overlay=False))
+
+    def overridden(self) -> list[Mismatch]:
+        """By the managed overlay, which is an administrator's and which fleetmem never changes."""
+        return list(self._mismatches(self.effective.managed, overlay=True))
+
+    @property
+    def changed_files(self) -> list[str]:
+        return [name for name, text in self.spec.files.items() if self.facts.files[name].text != text]
+
+    @property
+    def missing_packages(self) -> list[Package]:
+        return [
+            package
+            for package in self.spec.packages
+            if package.module not in self.facts.installation.packages
+        ]
+
+    @property
+    def wrong_links(self) -> dict[str, str | None]:
+        """Where each should lead; None while its package is missing."""
+        targets = {
+            name: self.facts.installation.packages.get(module) for name, module in self.spec.links.items()
+        }
+        return {name: to for name, to in targets.items() if to is None or self.facts.links[name].target != to}
+
+    @property
+    def wrong_jobs(self) -> list[CronJob]:
+        """The wanted ones that are missing or differ. Where the inventory names no model, a job may name any."""
+        return [
+            job
+            for job in (self.spec.wiki.jobs if self.spec.wiki else ())
+            if not any(
+                (found.name, found.schedule, found.prompt) == (job.name, job.schedule, job.prompt)
+                and job.model in (None, found.model)
+                for found in self.facts.wiki.jobs
+                if found not in self.surplus_jobs
+            )
+        ]
+
+    @property
+    def surplus_jobs(self) -> list[CronJobFacts]:
+        wanted = {job.name for job in self.spec.wiki.jobs} if self.spec.wiki else set()
+        first = {job.name: job.id for job in reversed(self.facts.wiki.jobs)}
+        return [job for job in self.facts.wiki.jobs if job.name not in wanted or job.id != first[job.name]]
+
+    @property
+    def drop_in(self) -> str | None:
+        return drop_in_text(self.spec, self.facts, self.survey.user_home) if self.facts.unit else None
+
+    @property
+    def home_sharers(self) -> list[str]:
+        agents = self.survey.profiles.items()
+        return [
+            agent for agent, facts in agents if facts.home == self.facts.home and agent != self.spec.agent
+        ]
+
+    def namespace_sharers(self) -> list[str]:
+        own = self.effective.namespace
+        return [
+            path
+            for path, home in self.homes.items()
+            if own and home.namespace == own and path != self.facts.home
+        ]
+
+    @property
+    def restart(self) -> str:
+        unit = self.facts.unit
+        if unit and unit.installed:
+            return f"systemctl {'' if unit.system else '--user '}restart {unit.name}"
+        return f"stop it, then: fleetmem exec {self.spec.agent} -- hermes gateway run"
+
+    def install_command(self, package: Package) -> str:
+        return shlex.join(
+            ["uv", "pip", "install", "--python", self.facts.installation.python, *package.requirement]
+        )
+
+    def _mismatches(self, layer: dict[str, dict[str, Any]], *, overlay: bool) -> Iterator[Mismatch]:
+        for setting in self.spec.settings:
+            found = value_at(layer.get(setting.file), setting.keys)
+            wanted = ABSENT if setting.absent else setting.wanted_over(found, self.survey.user_home)
+            # Hermes leaves out what is empty when it writes its config.
+            both_empty = wanted in ("", []) and found in (ABSENT, None)
+            if not (same(found, wanted) or both_empty or (overlay and found is ABSENT)):
+                yield Mismatch(setting, found, wanted)
+
+
+def situations(host: str, specs: Iterable[ProfileSpec], survey: ProfileSurvey) -> list[ProfileComparison]:
+    homes = {path: HermesSettings.of(path, home, survey.user_home) for path, home in survey.homes.items()}
+    return [ProfileComparison(host, spec, survey, homes) for spec in specs]

@@ -1,0 +1,1 @@
+"""The entries that agents evicted from their memory files."""

@@ -1,0 +1,1 @@
+"""Examines sidecars that were started by hand, and changes nothing."""

@@ -1,0 +1,87 @@
+"""What keeps a process running, and the command that stops it. fleetmem never runs that command itself."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fleetmem.host.audit.discovery import stat_fields
+from fleetmem.host.audit.jobs import jobs_for
+from fleetmem.host.call import HostError
+from fleetmem.host.system.processes import describe
+
+# Units that hold whatever was started through them, and are not there for its sake.
+_BYSTANDERS = re.compile(r"(sshd?|crond?|cronie|atd|getty|user|hermes-gateway.*|.*terminal.*)(@.*)?\.service")
+_MOST_WRAPPERS = 2  # As in `sh -c "uv run python ..."`.
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+    manager: int | None  # The uid of a user's manager, or None for the system's.
+
+    @property
+    def scope(self) -> list[str]:
+        if self.manager is None:
+            return []
+        return ["--user"] if self.manager == os.getuid() else ["--user", f"--machine={self.manager}@"]
+
+
+def keeper(pid: int, port: int | None = None) -> dict[str, Any]:
+    """`kind` is systemd, cron or process. `stop` lists commands, in the order in which to run them."""
+    try:
+        unit, family = unit_of(Path(f"/proc/{pid}/cgroup").read_text()), _with_wrappers(pid)
+    except (FileNotFoundError, ProcessLookupError) as error:
+        raise HostError(f"process {pid} has ended") from error
+    shown = _show(unit) if unit else {}
+    if int(shown.get("MainPID", 0)) not in (0, *family):
+        unit = None  # Something that runs in the unit started it in passing: an editor, or tmux.
+    jobs = jobs_for(port, unit.name if unit else None)
+    starter = next((job for job in jobs if job["starts"]), None)
+    if unit:
+        kind, name = "systemd", f"the unit {unit.name}"
+        sudo = [] if os.getuid() in (0, unit.manager) else ["sudo"]
+        triggers = shown.get("TriggeredBy", "").split()
+        stop = shlex.join([*sudo, "systemctl", *unit.scope, "disable", "--now", *triggers, unit.name])
+    else:
+        kind, name = ("cron", starter["name"]) if starter else ("process", f"process {pid}")
+        # Hy-Memory 1.2.21 hangs on SIGTERM, once its write in flight is done.
+        stop = f"kill {pid} && {{ timeout 90 tail --pid={pid} -f /dev/null || kill -9 {pid}; }}"
+    stops = [*(job["stop"] for job in jobs), stop]
+    return {**describe(pid), "kind": kind, "name": name, "jobs": jobs, "stop": stops}
+
+
+def unit_of(cgroups: str) -> Unit | None:
+    """The service named in /proc/PID/cgroup."""
+    path = max(re.findall(r"(?m)^\d+:(?:name=systemd)?:(.*)", cgroups), key=len, default="")
+    # systemd puts an underscore before a name that could be the kernel's, such as memory.service.
+    units = [part.removeprefix("_") for part in path.split("/") if part.endswith((".service", ".scope"))]
+    if not units or units[-1].endswith(".scope") or _BYSTANDERS.fullmatch(units[-1]):
+        return None
+    manager = re.search(r"/user@(\d+)\.service/", path)
+    return Unit(units[-1], int(manager[1]) if manager else None)
+
+
+def _show(unit: Unit) -> dict[str, str]:
+    """Empty where the manager is out of reach, and the cgroup's word stands."""
+    systemctl = shutil.which("systemctl")
+    if systemctl is None:
+        return {}
+    command = [systemctl, *unit.scope, "show", "--property=MainPID,TriggeredBy", "--", unit.name]
+    env = {"XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}", **os.environ}
+    try:
+        shown = subprocess.run(command, input="", capture_output=True, text=True, env=env, timeout=30)
+    except subprocess.TimeoutExpired as error:
+        raise HostError(f"systemd does not answer about {unit.name}") from error
+    return dict(re.findall(r"(?m)^(\w+)=(.*)", shown.stdout))
+
+
+def _with_wrappers(pid: int) -> list[int]:
+    family = [pid]
+    while len(family) <= _MOST_WRAPPERS and (parent := int(stat_fields(family[-1])[1])) > 1:
+        family.append(parent)
+    return family

@@ -1,0 +1,48 @@
+"""Who has a bank's stores open, found without taking a lock. Chroma has none, and two writers damage it."""
+
+import fcntl
+import os
+import struct
+
+from fleetmem.host.layout import BankFiles
+from fleetmem.host.system import processes
+
+_FLOCK = struct.Struct("hhqqi4x")  # type, whence, start, length, pid
+
+
+def holder(data_dir: str) -> int | None:
+    """The holder's pid, or None when the lock is free.
+
+    Closing any descriptor of kuzu_db drops the lock, so the holder itself must never call this.
+    """
+    try:
+        descriptor = os.open(BankFiles(data_dir).kuzu, os.O_RDONLY)
+    except FileNotFoundError:
+        return None
+    try:
+        answer = fcntl.fcntl(descriptor, fcntl.F_GETLK, _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0))
+    finally:
+        os.close(descriptor)
+    kind, _, _, _, pid = _FLOCK.unpack(answer)
+    return None if kind == fcntl.F_UNLCK else int(pid)
+
+
+def chroma_writers(data_dir: str) -> list[int]:
+    path = str(BankFiles(data_dir).chroma.resolve())
+    return [pid for pid in processes.holders({path}) if _writes(pid, path)]
+
+
+def _writes(pid: int, path: str) -> bool:
+    """The mode of a descriptor's link in /proc is that of the descriptor."""
+    try:
+        links = [f"/proc/{pid}/fd/{descriptor}" for descriptor in os.listdir(f"/proc/{pid}/fd")]
+    except OSError:  # it has ended
+        return False
+    return any(_is_writable_link(link, path) for link in links)
+
+
+def _is_writable_link(link: str, path: str) -> bool:
+    try:
+        return os.readlink(link) == path and bool(os.lstat(link).st_mode & 0o200)
+    except OSError:  # closed since the listing
+        return False

@@ -1,0 +1,68 @@
+"""An agent's keys on its host: one file in the runtime folder, which systemd and sh read alike."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Any
+
+from fleetmem.host import durable
+from fleetmem.host.call import HostError
+from fleetmem.host.layout import expand
+from fleetmem.host.system.secrets import read_secret, runtime_folder
+
+_ASSIGNMENT = re.compile(r'^(\w+)="((?:[^"\\]|\\.)*)"$', re.MULTILINE | re.DOTALL)
+
+
+def keys_file(home: str) -> Path | None:
+    folder = runtime_folder()
+    name = hashlib.sha256(bytes(expand(home).resolve())).hexdigest()[:16]
+    return folder / f"hermes-{name}.env" if folder else None
+
+
+def held(home: str) -> dict[str, str]:
+    file = keys_file(home)
+    text = file.read_bytes().decode() if file and file.exists() else ""
+    return {name: re.sub(r"\\(.)", r"\1", value) for name, value in _ASSIGNMENT.findall(text)}
+
+
+def compare(home: str, values: dict[str, str], host_files: dict[str, str]) -> dict[str, Any]:
+    """Names only: no value leaves the host."""
+    file, present = keys_file(home), held(home)
+    from_files = {name: read_secret(path) for name, path in host_files.items()}
+    return {
+        "file": file and str(file),
+        "written_at": file.stat().st_mtime if file and file.exists() else None,
+        "held": sorted(present),
+        "stale": sorted(k for k, v in (values | from_files).items() if v and present.get(k, v) != v),
+        "unreadable": sorted(host_files[name] for name, value in from_files.items() if value is None),
+    }
+
+
+def deliver(home: str, values: dict[str, str], host_files: dict[str, str]) -> str | None:
+    """Returns the file, or None if the agent has no keys. It is left untouched if it is up to date."""
+    keys, file = with_host_files(values, host_files), keys_file(home)
+    if not keys:
+        erase(home)
+        return None
+    if file is None:
+        raise HostError("there is no private tmpfs folder for keys: neither /run/user/UID nor /dev/shm.")
+    if held(home) != keys:
+        escaped = {name: re.sub(r'([\\"$`])', r"\\\1", value) for name, value in keys.items()}
+        durable.write_file(file, "".join(f'{name}="{value}"\n' for name, value in escaped.items()))
+    return str(file)
+
+
+def with_host_files(values: dict[str, str], host_files: dict[str, str]) -> dict[str, str]:
+    keys = dict(values)
+    for name, path in host_files.items():
+        if (value := read_secret(path)) is None:
+            raise HostError(
+                f"cannot read host-file:{path}: it is missing, empty, not UTF-8 or not this user's to read."
+            )
+        keys[name] = value
+    return keys
+
+
+def erase(home: str) -> None:
+    if file := keys_file(home):
+        file.unlink(missing_ok=True)

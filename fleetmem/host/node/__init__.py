@@ -1,0 +1,1 @@
+"""A node from outside: installing it, starting it, reaching it, and the records under its root."""

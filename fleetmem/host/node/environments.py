@@ -1,0 +1,171 @@
+"""Virtual environments on a host. Each has a folder of its own, so the one in use is never touched."""
+
+import contextlib
+import os
+import platform
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from fleetmem.host import durable
+from fleetmem.host.call import HostError, report_progress
+from fleetmem.host.layout import Layout, expand
+from fleetmem.host.node import bundles, detached, records
+from fleetmem.host.system import programs
+
+RUNNER_IMPORTS = ("chromadb", "kuzu", "openai")
+# Without this, uv would try to compile Kuzu on a Python that is too new for its wheels, and say nothing meanwhile.
+WHEELS_ONLY = ("--only-binary", "kuzu")
+_BUILD_TIMEOUT = 1800.0
+_NO_KUZU = (
+    "Kuzu has no wheel for this Python or this processor. Hy-Memory runs on 64-bit Python 3.11 to 3.14: install "
+    "fleetmem with one of those, or set the host's `python` to an environment that you built with one."
+)
+_READY = ".ready"
+_PACKAGES = "fleetmem-packages.pth"
+
+
+def survey(root: str, names: list[str]) -> dict[str, Any]:
+    """What wheels must suit here, and the interpreter of each of these environments that is ready."""
+    folders = {name: Layout(root).environments / name for name in names}
+    return {
+        "python": ".".join(platform.python_version_tuple()[:2]),
+        "machine": platform.machine() if sys.maxsize > 2**32 else f"32-bit {platform.machine()}",
+        "glibc": libc[1] if (libc := platform.libc_ver())[0] == "glibc" else None,
+        "ready": {name: str(_python(folder)) for name, folder in folders.items() if _is_ready(folder)},
+    }
+
+
+def build_runner(root: str, version: str, requirements: list[str], uv: str, python: str) -> str:
+    """Hy-Memory's environment, for a controller on this same machine. Returns its interpreter."""
+    folder = Layout(root).environments / f"hy-memory-{version}"
+    if not _is_ready(folder):
+        report_progress(f"installing Hy-Memory {version}")
+        from_index(root, folder.name, requirements, list(RUNNER_IMPORTS), uv, python)
+    return str(_python(folder))
+
+
+def from_index(
+    root: str, name: str, requirements: list[str], imports: list[str], uv: str, python: str = sys.executable
+) -> str:
+    """Returns the interpreter. The index is the one that uv's own settings on this host name."""
+    with _building(Layout(root), name, imports, python) as folder:
+        if folder:
+            install = [
+                uv,
+                "pip",
+                "install",
+                "--quiet",
+                *WHEELS_ONLY,
+                "--python",
+                _python(folder),
+                *requirements,
+            ]
+            try:
+                programs.run(f"install {requirements[0]}", install, _BUILD_TIMEOUT, "", _impatient())
+            except HostError as error:
+                if "Wheels are required for `kuzu`" in str(error):
+                    raise HostError(f"could not install {requirements[0]}. {_NO_KUZU}") from error
+                raise
+    return str(_python(Layout(root).environments / name))
+
+
+def from_bundle(root: str, name: str, imports: list[str], packages: str | None = None) -> str:
+    """Returns the interpreter. `packages` names an environment whose packages this one also sees."""
+    layout = Layout(root)
+    with _building(layout, name, imports, sys.executable) as folder:
+        if folder:
+            site = _site_packages(folder)
+            bundles.unpack(layout, name, site)
+            if packages:
+                (site / _PACKAGES).write_text(f"{_site_packages(layout.environments / packages)}\n")
+    return str(_python(layout.environments / name))
+
+
+def program_in(root: str, name: str, program: str) -> str:
+    return str(_site_packages(Layout(root).environments / name) / "bin" / program)
+
+
+def prune(root: str, pythons: list[str], names: list[str]) -> None:
+    """Remove all environments but those of these interpreters, those that they draw on, and those named."""
+    environments = Layout(root).environments
+    if not environments.exists():
+        return
+    with records.locked(environments / ".lock"):
+        used = [Path(python).parents[1] for python in pythons]
+        links = [link for folder in used for link in folder.glob(f"lib/*/site-packages/{_PACKAGES}")]
+        kept = {*names, *(folder.name for folder in used)}
+        kept |= {Path(link.read_text().strip()).parents[2].name for link in links}
+        for folder in environments.iterdir():
+            if folder.name not in kept and (folder / _READY).exists():
+                (folder / _READY).unlink()
+                shutil.rmtree(folder)
+
+
+def check_own(python: str, version: str) -> str:
+    """Returns the interpreter of an environment that the user built, if it holds this version."""
+    interpreter = expand(python)
+    ask = "import importlib.metadata as m; print(*(d.version for d in m.distributions(name='hy-memory')))"
+    found = programs.run(f"run {interpreter}", [interpreter, "-I", "-B", "-c", ask], 120).strip()
+    if found != version:
+        has = f"has Hy-Memory {found}" if found else "has no Hy-Memory"
+        raise HostError(f"{interpreter} {has}, not {version}. Change `version`, or remove `python`.")
+    return str(interpreter)
+
+
+@contextlib.contextmanager
+def _building(layout: Layout, name: str, imports: list[str], python: str) -> Iterator[Path | None]:
+    """An empty environment to fill, or None if it is ready. It is marked so only once it has been seen to work."""
+    folder = layout.environments / name
+    layout.create()
+    layout.environments.mkdir(mode=0o700, exist_ok=True)
+    with records.locked(layout.environments / ".lock"):
+        if _is_ready(folder):
+            yield None
+            return
+        try:
+            # Without pip, since Debian has the means to install that only in python3-venv.
+            make = [python, "-I", "-m", "venv", "--clear", "--without-pip", folder]
+            programs.run(f"make {folder}", make, _BUILD_TIMEOUT)
+            yield folder
+            _try_imports(folder, imports)
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)  # the journal may need the space
+            raise
+        programs.run(f"sync {folder}", ["sync", "-f", folder], _BUILD_TIMEOUT)
+        durable.write_file(folder / _READY, "")
+
+
+def _try_imports(folder: Path, imports: list[str]) -> None:
+    """Finds a missing system library now, and leaves the bytecode that makes each start quicker."""
+    with tempfile.TemporaryDirectory() as home:
+        command = [_python(folder), "-I", "-c", "".join(f"import {name};" for name in imports)]
+        try:
+            environment = detached.environment() | {"HOME": home}
+            programs.run(f"import {', '.join(imports)}", command, _BUILD_TIMEOUT, "", environment)
+        except HostError as error:
+            fix = "\nInstall the C++ library (Debian: apt install libstdc++6)." * ("libstdc++" in str(error))
+            raise HostError(f"{error}{fix}") from error
+
+
+def _impatient() -> dict[str, str]:
+    """A host with no route to an index should say so soon."""
+    return {"UV_HTTP_RETRIES": "1", **os.environ}
+
+
+def _python(folder: Path) -> Path:
+    return folder / "bin" / "python"
+
+
+def _site_packages(folder: Path) -> Path:
+    ask = "import sys; print('python%d.%d' % sys.version_info[:2])"
+    version = programs.run(f"run {_python(folder)}", [_python(folder), "-I", "-S", "-c", ask], 120).strip()
+    return folder / "lib" / version / "site-packages"
+
+
+def _is_ready(folder: Path) -> bool:
+    """An upgrade of the system's Python leaves an environment with packages that it no longer reads."""
+    return (folder / _READY).exists() and _python(folder).exists() and _site_packages(folder).is_dir()

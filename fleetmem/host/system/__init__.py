@@ -1,0 +1,1 @@
+"""The machine itself: its processes, its programs, systemd, and where secrets rest."""

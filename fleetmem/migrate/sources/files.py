@@ -1,0 +1,194 @@
+"""Opens a source's file, whatever its encoding, and tells what kind of store it is from."""
+
+import codecs
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+import ijson
+
+from fleetmem.errors import BadInputError
+from fleetmem.migrate.sources.rows import Record, SourceKind
+
+_SQLITE = b"SQLite format 3\0"
+_DEEPEST = 500
+_STEPS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+_NAMES = {
+    SourceKind.MNEMOSYNE: "a Mnemosyne bank",
+    SourceKind.HINDSIGHT: "Hindsight's list of memories",
+    SourceKind.RUNTIME_MEMORY: "a Runtime Memory bank",
+    SourceKind.HERMES: "a Hermes memory file",
+    SourceKind.JSONL: "JSON Lines of memories",
+}
+# A key that only this kind's JSON has, as ijson names it.
+_SIGNS = {
+    "mnemosyne_export": SourceKind.MNEMOSYNE,
+    "working_memory": SourceKind.MNEMOSYNE,
+    "items": SourceKind.HINDSIGHT,
+    "item.items": SourceKind.HINDSIGHT,
+    "item.fact_type": SourceKind.HINDSIGHT,
+    "item.outcome_score": SourceKind.RUNTIME_MEMORY,
+    "item.archived": SourceKind.RUNTIME_MEMORY,
+    "content": SourceKind.JSONL,
+}
+
+
+def is_database(path: Path) -> bool:
+    return _opening(path).startswith(_SQLITE)
+
+
+def open_text(path: Path) -> TextIO:
+    """A byte that is not UTF-8 becomes a lone surrogate, and spoils only its own row."""
+    if _opening(path).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return path.open(encoding="utf-16", errors="replace")
+    return path.open(encoding="utf-8-sig", errors="surrogateescape")
+
+
+class _Utf8:
+    def __init__(self, text: TextIO) -> None:
+        self._text = text
+
+    def read(self, size: int) -> bytes:
+        return self._text.read(size).encode(errors="surrogateescape")
+
+
+def json_items(path: Path, prefix: str) -> Iterator[Any]:
+    """The values at an ijson prefix, one in memory at a time."""
+    with _open_json(path) as file:
+        yield from ijson.items(file, prefix, map_type=Record, use_float=True, multiple_values=True)
+
+
+def json_records(path: Path) -> Iterator[Any]:
+    """Each value of the file, and in place of an array each of its items, one in memory at a time."""
+    with _open_json(path) as file:
+        depth, in_array, builder = 0, False, ijson.ObjectBuilder(map_type=Record)
+        for event, value in ijson.basic_parse(file, use_float=True, multiple_values=True):
+            if depth == 0 and event == ("end_array" if in_array else "start_array"):
+                in_array = not in_array
+                continue
+            builder.event(event, value)
+            if (depth := depth + _STEPS.get(event, 0)) == 0:
+                yield builder.value
+                builder = ijson.ObjectBuilder(map_type=Record)
+
+
+@contextmanager
+def _open_json(path: Path) -> Iterator[_Utf8]:
+    with open_text(path) as text:
+        try:
+            yield _Utf8(text)
+        except (ijson.JSONError, UnicodeError) as error:
+            cause = (
+                str(error).removeprefix("b'").partition("\\n")[0].partition("\n")[0]
+            )  # what follows quotes the file
+            raise BadInputError(
+                f"{path}:{_line_of_fault(path)} is not whole JSON in UTF-8 ({cause}). Correct it, or export it again."
+            ) from None
+
+
+def _line_of_fault(path: Path) -> int:
+    """ijson tells no position, so the file is given to it once more, a line at a time."""
+    number, events = 1, ijson.sendable_list()
+    parser = ijson.basic_parse_coro(events, use_float=True, multiple_values=True)
+    with open_text(path) as text, suppress(ijson.JSONError, UnicodeError):
+        while line := text.readline(2**16):
+            parser.send(line.encode(errors="surrogateescape"))
+            events.clear()
+            number += line.endswith("\n")
+        parser.close()
+    return number
+
+
+@contextmanager
+def open_database(path: Path) -> Iterator[sqlite3.Connection]:
+    # With no log to read, `immutable` keeps SQLite from making side files in the source's folder.
+    logged = any(Path(f"{path.resolve()}{suffix}").exists() for suffix in ("-wal", "-journal"))
+    uri = f"{path.resolve().as_uri()}?{'mode=ro' if logged else 'immutable=1'}"
+    try:
+        with closing(sqlite3.connect(uri, uri=True, timeout=30)) as db:
+            db.row_factory = lambda cursor, row: dict(
+                zip((c[0] for c in cursor.description), row, strict=True)
+            )
+            db.text_factory = lambda raw: raw.decode(errors="surrogateescape")
+            db.execute("BEGIN")  # one state of a bank that is in use
+            yield db
+    except sqlite3.Error as error:
+        raise BadInputError(f"{path} cannot be read: {error}.") from error
+    except UnicodeDecodeError:
+        raise BadInputError(f"{path} cannot be read: its schema is damaged.") from None
+
+
+def tables_of(db: sqlite3.Connection) -> set[str]:
+    return {row["name"] for row in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+
+
+def require_kind(path: Path, kind: SourceKind) -> None:
+    if kind not in (SourceKind.HERMES, SourceKind.JSONL) and not is_database(path):
+        _refuse_deep_nesting(path)
+    found = _identify(path)
+    if isinstance(found, SourceKind) and found is not kind:
+        raise BadInputError(f"{path} is {_NAMES[found]}, not {_NAMES[kind]}. Use --from {found}.")
+    fits = {
+        "text": (SourceKind.HERMES, SourceKind.JSONL),
+        "JSON of another shape": (SourceKind.JSONL,),  # its first line may be its one bad row
+        "a list of memories": (SourceKind.RUNTIME_MEMORY, SourceKind.JSONL),
+        "an empty list": (SourceKind.RUNTIME_MEMORY, SourceKind.JSONL),
+        "empty": (SourceKind.HERMES, SourceKind.JSONL),
+    }
+    if found is not kind and kind not in fits.get(found, ()):
+        raise BadInputError(f"{path} is {found}, not {_NAMES[kind]}.")
+
+
+def _refuse_deep_nesting(path: Path) -> None:
+    """ijson keeps a name for each level, and so needs memory by the square of the depth."""
+    depth = 0
+    # A file that is not JSON is told so by whatever reads it next.
+    with open_text(path) as text, suppress(ijson.JSONError, UnicodeError):
+        for event, _ in ijson.basic_parse(_Utf8(text), use_float=True, multiple_values=True):
+            depth += _STEPS.get(event, 0)
+            if depth > _DEEPEST:
+                raise BadInputError(f"{path} is nested more than {_DEEPEST} deep. Export it again.")
+
+
+def _opening(path: Path) -> bytes:
+    if not path.is_file():
+        raise BadInputError(f"{path} is not a file.")
+    try:
+        with path.open("rb") as file:
+            return file.read(64)
+    except OSError as error:
+        raise BadInputError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def _identify(path: Path) -> SourceKind | str:
+    if is_database(path):
+        with open_database(path) as db:
+            if "working_memory" in (tables := tables_of(db)):
+                return SourceKind.MNEMOSYNE
+            columns = {row["name"] for row in db.execute("PRAGMA table_info(memories)")}
+        is_bank = "memories" in tables and {"category", "archived"} <= columns  # a view might never end
+        return SourceKind.RUNTIME_MEMORY if is_bank else "another program's database"
+    with open_text(path) as text:
+        opening = text.read(4096).strip()
+        if "\0" in opening:
+            return "a binary file"
+        if not opening or "".join(opening.split()) == "[]":
+            return "an empty list" if opening else "empty"
+        text.seek(0)
+        keys, is_list = 0, False
+        try:
+            for prefix, event, value in ijson.parse(_Utf8(text), buf_size=256):
+                if prefix.count(".") > _DEEPEST or (is_list and (prefix, event) == ("item", "end_map")):
+                    break
+                if event == "map_key":
+                    keys += 1
+                    is_list = is_list or (prefix, value) == ("item", "content")
+                    if kind := _SIGNS.get(f"{prefix}.{value}".lstrip(".")):
+                        return kind
+        except (ijson.JSONError, UnicodeError):
+            pass  # what was seen up to there decides
+        if keys:
+            return "a list of memories" if is_list else "JSON of another shape"
+        return SourceKind.HERMES if "\n§\n" in opening else "text"

@@ -1,0 +1,1 @@
+"""The bank as the node sees it, which never opens the stores."""

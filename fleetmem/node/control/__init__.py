@@ -1,0 +1,1 @@
+"""The control socket, and the answers to the controller's requests."""

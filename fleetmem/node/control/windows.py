@@ -1,0 +1,70 @@
+"""Answers the control requests that are about windows and snapshots."""
+
+import asyncio
+from functools import partial
+
+from fleetmem.errors import FleetmemError
+from fleetmem.node.control.server import Handlers
+from fleetmem.node.parts import NodeParts
+from fleetmem.node.window import digest, repair, restore
+from fleetmem.node.window.controller import WindowController, Work
+from fleetmem.protocol import requests
+from fleetmem.protocol.windows import WindowKind, WindowRecord
+
+
+class WindowRequests:
+    def __init__(self, parts: NodeParts, keeper: WindowController) -> None:
+        self._parts = parts
+        self._keeper = keeper
+        self.handlers: Handlers = {
+            requests.GetTurn: self._turn,
+            requests.ClaimTurn: self._claim,
+            requests.YieldTurn: self._yield,
+            requests.OpenWindow: self._open,
+            requests.GetWindows: self._windows,
+            requests.GetSnapshots: self._snapshots,
+            requests.PlanRestore: partial(restore.plan, parts),
+        }
+
+    async def _turn(self, _: requests.GetTurn) -> requests.WindowTurn:
+        return requests.WindowTurn(busy=self._keeper.busy)
+
+    async def _claim(self, request: requests.ClaimTurn) -> requests.Done:
+        return requests.Done(changed=self._keeper.claim(request.window_id))
+
+    async def _yield(self, request: requests.YieldTurn) -> requests.Done:
+        self._keeper.yield_claim(request.window_id)
+        return requests.Done()
+
+    async def _open(self, request: requests.OpenWindow) -> WindowRecord:
+        self._keeper.yield_claim(request.window_id)  # first, since the window may fail to open
+        self._keeper.require_free()
+        work: dict[WindowKind, Work] = {
+            WindowKind.DIGEST: partial(digest.digest, timeout=request.timeout),
+            WindowKind.BACKUP: digest.back_up,
+            WindowKind.RESTORE: partial(restore.restore, request=request),
+        }
+        if request.repair:
+            work[WindowKind.REPAIR] = partial(repair.repair, job=request.repair)
+        if request.kind not in work or self._parts.journal.history.window(request.window_id):
+            raise FleetmemError(
+                f"window {request.window_id} has been opened before, or is of a kind that `apply` opens."
+            )
+        return self._keeper.open(request.window_id, request.kind, work[request.kind], request.keep).record
+
+    async def _windows(self, request: requests.GetWindows) -> requests.Windows:
+        history, keeper = self._parts.journal.history, self._keeper
+        if request.id is None:
+            return requests.Windows(windows=tuple(history.windows(request.limit)))
+        if keeper.task and keeper.window and keeper.window.record.id == request.id:
+            await asyncio.wait([keeper.task], timeout=request.wait)
+            if keeper.unrecorded:
+                return requests.Windows(windows=(keeper.unrecorded,))
+        return requests.Windows(windows=tuple(filter(None, [history.window(request.id)])))
+
+    async def _snapshots(self, _: requests.GetSnapshots) -> requests.Snapshots:
+        shelf = self._parts.shelf
+        found, unreadable = shelf.survey()
+        return requests.Snapshots(
+            folder=str(shelf.folder), snapshots=tuple(found), unreadable=tuple(unreadable)
+        )

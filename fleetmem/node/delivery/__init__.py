@@ -1,0 +1,1 @@
+"""Takes writes from the journal to the runner, and judges each attempt."""

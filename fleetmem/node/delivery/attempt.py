@@ -1,0 +1,150 @@
+"""One attempt at one write: run it, judge it, and then commit it or undo it."""
+
+import logging
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fleetmem.node.delivery.verdict import (
+    AttemptResult,
+    Decision,
+    Verdict,
+    faulty_stages,
+    final_state,
+    judge,
+    work_done,
+)
+from fleetmem.node.journal.answers import Owner
+from fleetmem.node.journal.database import JournalError
+from fleetmem.node.journal.entries import Entry
+from fleetmem.node.journal.imports import Portion
+from fleetmem.node.journal.journal import Journal
+from fleetmem.node.meter.answers import Blame
+from fleetmem.node.meter.models import EMBED
+from fleetmem.node.meter.reuse import Reuse
+from fleetmem.node.meter.server import Meter
+from fleetmem.node.meter.trace import Purpose, Trace
+from fleetmem.node.supervisor.runner_process import RunnerError, RunnerProcess
+from fleetmem.protocol.events import Work, WriteFinished
+from fleetmem.protocol.spec import CANARY_USER, HostSpec
+from fleetmem.protocol.writes import WriteKind, WriteState
+
+_ATTEMPT_TIMEOUT = 3600.0  # beyond what the meter's own timeouts add up to
+_SETTLE_TIMEOUT = 300.0
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Delivered:
+    verdict: Verdict
+    result: AttemptResult | None = None
+    trace: Trace | None = None
+
+
+class Delivery:
+    """If a step raises, the write stays `delivering`, and `settle` later asks the runner what became of it."""
+
+    def __init__(
+        self, entry: Entry, spec: HostSpec, runner: RunnerProcess, journal: Journal, meter: Meter
+    ) -> None:
+        self._entry = entry
+        self._spec = spec
+        self._runner = runner
+        self._queue = journal.queue
+        self._answers = journal.answers
+        self._attempt_id = entry.attempt_id if entry.state is WriteState.DELIVERING else None
+        self.owner = Owner(entry.id, entry.user_id, write_id=entry.id)
+        self.reuse: Reuse | None = None
+        self._meter = meter
+        agent = spec.agent_in(entry.user_id, entry.agent_id)
+        self.agent = agent.name if agent else None
+
+    async def attempt(self, stalled_long: Callable[[], bool]) -> Delivered:
+        entry, sidecar, attempt_id = self._entry, self._spec.sidecar, uuid.uuid4().hex
+        body = self._queue.body(entry)
+        request = {
+            "attempt_id": attempt_id,
+            "kind": entry.kind,
+            "user_id": entry.user_id,
+            "body": body,
+            "memory_id": entry.memory_id,
+            "query": {key: body[key] for key in ("kind", "variant") if key in body},
+            "target": entry.target.model_dump() if entry.target else None,
+        }
+        self._queue.begin(entry, attempt_id)
+        self._attempt_id = attempt_id
+        await self._meter.finish_calls(entry.id)
+        started = time.monotonic()
+        purpose = Purpose.DEEP_LOOK if entry.user_id == CANARY_USER else Purpose.WRITE
+        reuse = self.reuse = Reuse(self._answers, self.owner, sidecar, body)
+        timeout = max(_ATTEMPT_TIMEOUT, 6 * sidecar.timeout("llm"))
+        with self._meter.tracing(attempt_id, purpose, self.agent, reuse) as trace:
+            answer = await self._runner.call("POST", "attempts", request, timeout=timeout)
+        seconds = time.monotonic() - started - trace.retry_seconds + reuse.saved_seconds
+        result = AttemptResult.model_validate(answer)
+        deletions = self._queue.deletions_since(entry)
+        verdict = judge(
+            entry, result, trace, deletions, sidecar.mode, gateway_works=await self._gateway_works(trace)
+        )
+        if verdict.ruling is Decision.STALL and stalled_long() and await self._text_is_at_fault(trace):
+            verdict = Verdict(Decision.GIVE_UP, verdict.reason)
+        if verdict.ruling is not Decision.COMMIT:
+            # If nothing else explains the failure, any of the answers may.
+            for stage in faulty_stages(result.faults) or (() if trace.failure else (None,)):
+                reuse.discard(stage)
+            await self._conclude(attempt_id, "undo")
+            return Delivered(verdict, result, trace)
+        await self._conclude(attempt_id, "commit")
+        work = Work.UNEXTRACTED if entry.kind is WriteKind.IMPORT else work_done(result, trace)
+        timed = WriteFinished(
+            agent=self.agent,
+            work=work,
+            seconds=seconds,
+            models_key=sidecar.models_key,
+            baseless=result.baseless,
+        )
+        self._finish(result, None if entry.replay or entry.user_id == CANARY_USER else timed)
+        return Delivered(verdict, result, trace)
+
+    async def settle(self) -> Delivered:
+        """After a crash: the runner's ledger alone says whether the attempt happened."""
+        attempt_id = str(self._attempt_id)
+        found = await self._runner.call("GET", f"attempts/{attempt_id}", timeout=_SETTLE_TIMEOUT)
+        if found["state"] != "committed":
+            await self._conclude(attempt_id, "undo")
+            return Delivered(Verdict(Decision.CRASH, "its delivery was interrupted"))
+        result = AttemptResult.model_validate(found["result"])
+        self._finish(result, None)
+        return Delivered(Verdict(Decision.COMMIT), result)
+
+    async def abandon(self, reason: str) -> Delivered:
+        """After an unexpected error: the write is parked, unless the runner has committed it."""
+        try:
+            if self._attempt_id and (settled := await self.settle()).verdict.ruling is Decision.COMMIT:
+                return settled
+        except (RunnerError, JournalError):
+            raise
+        except Exception:
+            logger.exception("cannot settle write %s", self._entry.id)
+            reason += ". It may be stored all the same"
+        return Delivered(Verdict(Decision.PARK, reason))
+
+    async def _gateway_works(self, trace: Trace) -> bool:
+        if trace.failure is None or trace.failure.blame not in (Blame.UNCLEAR, Blame.REJECTED):
+            return True
+        return await self._meter.models.probe(str(trace.failed_stage)) is None
+
+    async def _text_is_at_fault(self, trace: Trace) -> bool:
+        if trace.failed_stage == EMBED:  # the probe was a text like any other
+            return True
+        prompt = trace.failed_prompt
+        return prompt is not None and await self._meter.models.takes_similar(prompt, trace)
+
+    async def _conclude(self, attempt_id: str, how: str) -> None:
+        await self._runner.call("POST", f"attempts/{attempt_id}/{how}", {}, timeout=_SETTLE_TIMEOUT)
+
+    def _finish(self, result: AttemptResult, timed: WriteFinished | None) -> None:
+        state = final_state(self._entry, result, self._spec.sidecar.mode)
+        portion = Portion(result.placed, result.put_off) if self._entry.kind is WriteKind.IMPORT else None
+        self._queue.finish(self._entry, state, result.made, result.target, timed, portion)

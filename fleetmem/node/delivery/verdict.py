@@ -1,0 +1,117 @@
+"""Judges one attempt, from the runner's result and from the model calls that the meter saw."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from fleetmem.node.journal.entries import Deletions, Entry, MadeMemory, Memory
+from fleetmem.node.meter.answers import Blame
+from fleetmem.node.meter.trace import Trace
+from fleetmem.protocol.events import Work
+from fleetmem.protocol.spec import Mode
+from fleetmem.protocol.wire import Wire
+from fleetmem.protocol.writes import OVERRULES_NEWER, WriteKind, WriteState
+
+_FAULTY_ANSWER = re.compile(r"the model's (\w+) answer")  # as the runner words it
+
+
+class AttemptResult(Wire):
+    """The runner's account of an attempt."""
+
+    status: int
+    reply: dict[str, Any]
+    made: tuple[MadeMemory, ...] = ()
+    changed: bool = False
+    target: Memory | None = None
+    faults: tuple[str, ...] = ()
+    overrules_newer: bool = False
+    baseless: bool = False
+    placed: tuple[int, ...] = ()  # of an import's memories, by position: those that became rows
+    put_off: tuple[int, ...] = ()  # and those left for a later attempt
+
+
+class Decision(Enum):
+    COMMIT = auto()
+    WAIT = auto()  # an outage, which costs the write nothing
+    STALL = auto()  # as WAIT, but the write may be the cause
+    GIVE_UP = auto()  # a stall of which the write is the cause
+    CRASH = auto()  # the runner died, and the write may be the cause
+    RETRY = auto()  # the write's own failure, which costs it an attempt
+    PARK = auto()  # another attempt would end the same way
+
+
+@dataclass(frozen=True)
+class Verdict:
+    ruling: Decision
+    reason: str = ""
+
+
+def judge(
+    entry: Entry,
+    result: AttemptResult,
+    trace: Trace,
+    deletions: Deletions,
+    mode: Mode,
+    *,
+    gateway_works: bool,
+) -> Verdict:
+    if failure := trace.failure:
+        if failure.blame is Blame.OUTAGE or not gateway_works:
+            return Verdict(Decision.WAIT, failure.reason)
+        return Verdict(Decision.STALL if failure.blame is Blame.UNCLEAR else Decision.RETRY, failure.reason)
+    if result.faults:
+        return Verdict(Decision.RETRY, "; ".join(result.faults))
+    if result.status == 404 and entry.kind in (WriteKind.UPDATE, WriteKind.DELETE):
+        lost_edit = entry.kind is WriteKind.UPDATE and entry.replay
+        return (
+            Verdict(Decision.PARK, "the replay did not make the memory that it edits")
+            if lost_edit
+            else _COMMIT
+        )
+    if error := _reported_error(result):
+        return Verdict(Decision.RETRY, error)
+    if entry.kind is WriteKind.ADD and mode is not Mode.LITE and "extract" not in trace.stages:
+        return Verdict(Decision.RETRY, "Hy-Memory reported success, but the meter saw no extraction")
+    if result.overrules_newer:
+        return Verdict(Decision.PARK, OVERRULES_NEWER)
+    made = {memory.fingerprint for memory in result.made}
+    if made & deletions.fingerprints:
+        return Verdict(Decision.PARK, "it would bring back a memory that was deleted since")
+    if deletions.made_before is not None and not made <= deletions.made_before:
+        return Verdict(
+            Decision.PARK, "one of its memories was deleted, and the replay words them differently"
+        )
+    return _COMMIT
+
+
+_COMMIT = Verdict(Decision.COMMIT)
+
+
+def _reported_error(result: AttemptResult) -> str | None:
+    """Only codes are quoted: Hy-Memory's messages can hold a memory's text."""
+    reply = result.reply
+    if result.status == 200 and reply.get("success", True) and not reply.get("error_code"):
+        return None
+    tag = re.match(r"\[[A-Z0-9_]{1,40}\]", str(reply.get("error_message")))
+    return f"Hy-Memory reported error {reply.get('error_code') or result.status} {tag[0] if tag else ''}".rstrip()
+
+
+def faulty_stages(faults: Iterable[str]) -> set[str]:
+    """The stages whose answers the runner could not use."""
+    return {found[1] for fault in faults if (found := _FAULTY_ANSWER.match(fault))}
+
+
+def final_state(entry: Entry, result: AttemptResult, mode: Mode) -> WriteState:
+    keeps_raw_text = mode is Mode.LITE and entry.kind is WriteKind.ADD
+    stored = result.changed or result.placed or keeps_raw_text or entry.kind is WriteKind.DELETE_ALL
+    return WriteState.STORED if stored else WriteState.NOTHING_TO_STORE
+
+
+def work_done(result: AttemptResult, trace: Trace) -> Work:
+    if "extract" not in trace.stages:
+        return Work.UNEXTRACTED
+    if not result.made:
+        return Work.NOTHING
+    return Work.RECONCILED if "reconcile" in trace.stages else Work.EXTRACTED

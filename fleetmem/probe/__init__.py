@@ -1,0 +1,1 @@
+"""Tests recall with questions whose answers are known."""

@@ -1,1 +1,0 @@
-"""The long-running controller: it looks at the fleet, injects secrets, starts digests and sends alerts."""
