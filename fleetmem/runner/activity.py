@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from .undo_log import UndoLog
+from .stores.undo_log import UndoLog
 
 
 class Stage(StrEnum):

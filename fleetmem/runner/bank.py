@@ -8,14 +8,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from . import sdk
 from .errors import StartCheck, StartError
-from .graph import Graph
-from .graph_undo import restore_graph, watch_kuzu
-from .index import IndexSample, sample_index
+from .hy_memory import names
 from .settings import RunnerSettings
-from .undo_log import UndoLog
-from .vectors import restore_rows
+from .stores.chroma_watch import restore_rows
+from .stores.index_sample import IndexSample, sample_index
+from .stores.kuzu_graph import Graph
+from .stores.kuzu_watch import restore_graph, watch_kuzu
+from .stores.undo_log import UndoLog
 
 _INDEX_SAMPLE = 24
 _SAMPLE_LASTS = 60.0
@@ -34,13 +34,13 @@ def _lock(data_dir: Path) -> None:
 class Bank:
     def __init__(self, settings: RunnerSettings) -> None:
         self.settings = settings
-        self.version: str = sdk.version()
+        self.version: str = names.version()
         _lock(Path(settings.data_dir))
         settings.stores.mkdir(exist_ok=True)
         self._graph_path = settings.graph_file
         self.graph = self._open_graph() if self._wants_graph() else None
-        self.client = sdk.find("server:_get_client")()
-        sdk.require_of(self.client, sdk.CLIENT_NAMES)
+        self.client = names.find("server:_get_client")()
+        names.require_of(self.client, names.CLIENT_NAMES)
         if (self.client._graph_store is None) != (self.graph is None):
             raise StartError(
                 StartCheck.VERSION, f"fleetmem cannot tell when Hy-Memory {self.version} has a graph"
@@ -53,7 +53,7 @@ class Bank:
 
     def _wants_graph(self) -> bool:
         if self.settings.mode == "pro" and not self.version.startswith("1."):
-            return bool(sdk.find("config:_get_env_bool")("MEMORY_ENABLE_GRAPH", False))
+            return bool(names.find("config:_get_env_bool")("MEMORY_ENABLE_GRAPH", False))
         return self.settings.mode == "ultra"
 
     def _open_graph(self) -> Graph:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from .adaptations import CACHED_VECTORS
+from .hy_memory.adaptations import CACHED_VECTORS
 
 Vector = list[float]
 

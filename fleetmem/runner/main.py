@@ -6,9 +6,9 @@ import socket
 from pathlib import Path
 from typing import NoReturn
 
-from . import sdk
 from .channel import Channel, leave
 from .errors import StartCheck, StartError
+from .hy_memory import names
 from .logs import describe, log, start_logging
 from .settings import RunnerSettings
 
@@ -29,19 +29,21 @@ def _run(channel: Channel, listener: socket.socket) -> None:
     _isolate(settings)
     start_logging(settings.env.get("MEMORY_LOG_LEVEL"))
     gc.disable()  # imports make no garbage, and collecting during them costs a fifth of their time
-    sdk.load()
+    names.load()
 
     # These import Hy-Memory's own dependencies, which `load` has just shown to be there.
-    from . import activity, adaptations, models, vectors
-    from .attempts import Attempts
+    from . import activity, models
+    from .attempts.registry import Attempts
     from .bank import Bank
-    from .repair import BankRepair
+    from .hy_memory import adaptations
+    from .repair.run import BankRepair
     from .server import Server
+    from .stores import chroma_watch
 
     models.refuse_other_connections(settings.meter_url)
     models.route_model_calls(settings)
     activity.follow_background_work()
-    vectors.watch_chroma()
+    chroma_watch.watch_chroma()
     adaptations.adapt()
     gc.freeze()
     gc.enable()

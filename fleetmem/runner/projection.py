@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from . import sdk
 from .bank import Bank
 from .errors import FaultError
+from .hy_memory import names
 
 FACT = "l2_fact"
 _NEIGHBOURS = 5
@@ -38,7 +38,7 @@ def project(bank: Bank, row_ids: Sequence[str]) -> None:
         )
     }
     counts = client._loop_thread.run(
-        sdk.find("pipelines._graph.projector:project_memories_to_graph")(
+        names.find("pipelines._graph.projector:project_memories_to_graph")(
             graph_store=client._graph_store,
             embed_service=client._embed_service,
             nodes=client._loop_thread.run(store.get_by_ids(list(neighbours))),

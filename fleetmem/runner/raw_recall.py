@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from . import sdk
 from .bank import Bank
+from .hy_memory import names
 
 
 def is_needed(bank: Bank) -> bool:
@@ -18,7 +18,7 @@ def raw_hits(bank: Bank, request: dict[str, Any]) -> list[dict[str, Any]]:
             query_embedding=await client._embed_service.embed(request["query"]),
             user_ids=request.get("user_ids") or [request["user_id"]],
             agent_ids=request.get("agent_ids"),
-            layers=[sdk.find("models.memory:MemoryLayer.L1_RAW")],
+            layers=[names.find("models.memory:MemoryLayer.L1_RAW")],
             limit=request.get("limit", 10),
             score_threshold=request.get("min_score", 0.4),
         )

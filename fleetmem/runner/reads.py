@@ -2,19 +2,20 @@
 
 from typing import Any
 
-from . import raw_recall, stock
+from . import raw_recall
 from .activity import Activity, FaultSource, current, setting
 from .bank import Bank
-from .vectors import without_vectors
+from .hy_memory import client
+from .stores.chroma_watch import without_vectors
 
 SEARCH, LIST = "/api/v1/search", "/api/v1/list"
 _INTENTION_SCORE = 0.3  # below the 0.4 that a fact needs, since a missed reminder does more harm
 
 
-def read(bank: Bank, method: str, path: str, body: dict[str, Any] | None = None) -> stock.Reply:
+def read(bank: Bank, method: str, path: str, body: dict[str, Any] | None = None) -> client.Reply:
     activity = Activity(read_only=True)
     with setting(current, activity), setting(without_vectors, path == LIST):  # 1.x would load them all
-        status, reply = stock.ask(method, path, body)
+        status, reply = client.ask(method, path, body)
         if path == SEARCH and status == 200 and body and not activity.faults and raw_recall.is_needed(bank):
             reply["memories"]["normal"] += raw_recall.raw_hits(bank, body)
     if bank.graph and bank.graph.problem:  # the facts report it, and recall goes on without schemas

@@ -10,15 +10,15 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import unquote
 
-from .attempts import Attempts
+from .attempts.registry import Attempts
+from .attempts.writes import Write
 from .bank import Bank
-from .digest import digest
+from .digest.run import digest
 from .errors import RequestError
+from .hy_memory.client import Reply
 from .logs import describe, log
 from .reads import LIST, SEARCH, read
-from .stock import Reply
 from .trials import try_embedder, try_extraction
-from .writes import Write
 
 READ_POSTS = (SEARCH, LIST, "/api/v1/user_profile")
 ATTEMPT = re.compile(r"/fleetmem/attempts/([^/]+)(?:/(commit|undo))?")

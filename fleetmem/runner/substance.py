@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .effects import BASIC_INFO, RAW, Row, is_memory
+from .attempts.effects import BASIC_INFO, RAW, Row, is_memory
 from .embedding import Vector, cosine
 from .errors import FaultError
 

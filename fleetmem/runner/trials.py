@@ -4,11 +4,12 @@ import json
 from datetime import datetime
 from typing import Any
 
-from . import index, sdk
 from .activity import Activity, current, setting
 from .bank import Bank
 from .embedding import embed
+from .hy_memory import names
 from .logs import describe
+from .stores import index_sample
 
 _TEXTS_COMPARED = 10
 
@@ -18,18 +19,18 @@ def try_embedder(bank: Bank, request: dict[str, Any]) -> dict[str, Any]:
     client, activity = bank.client, Activity(str(request["attempt_id"]), read_only=True)
     try:
         with setting(current, activity):
-            stored = index.stored_vectors(bank.collection, _TEXTS_COMPARED)
+            stored = index_sample.stored_vectors(bank.collection, _TEXTS_COMPARED)
             client._embed_service.clear_cache()
             fresh = client._loop_thread.run(embed(client._embed_service, list(stored)))
     except Exception as error:  # noqa: BLE001 - the node reports that it could not look
         return {"faults": activity.sentences() or [describe(error)]}
-    return {"likenesses": index.likenesses(stored, fresh)}
+    return {"likenesses": index_sample.likenesses(stored, fresh)}
 
 
 def try_extraction(bank: Bank, request: dict[str, Any]) -> dict[str, Any]:
     """What the model extracts from a conversation."""
     client, activity = bank.client, Activity(str(request["attempt_id"]), read_only=True)
-    extractor = sdk.find("agent.mem_agent:MemAgent")(client._config).extractor
+    extractor = names.find("agent.mem_agent:MemAgent")(client._config).extractor
     today = datetime.now().astimezone().date().isoformat()
     with setting(current, activity):
         result = client._loop_thread.run(extractor.extract(json.dumps(request["turn"]), current_time=today))

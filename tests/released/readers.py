@@ -35,8 +35,8 @@ from fleetmem.node.meter.readings import Readings
 from fleetmem.probe.suite import load_suite
 from fleetmem.protocol.arrivals import GetArrivals
 from fleetmem.protocol.spec import AgentSpec
-from fleetmem.runner.ledger import Ledger
-from fleetmem.runner.undo_log import UndoLog
+from fleetmem.runner.attempts.ledger import Ledger
+from fleetmem.runner.stores.undo_log import UndoLog
 from fleetmem.snapshots.folder import SnapshotFolder, read_manifest, verify
 from fleetmem.wiki.record import RawRecord, records_folder
 from tests.released import SCRATCH

@@ -1,6 +1,6 @@
 import pytest
 
-from fleetmem.runner.cypher import Reach, changes_anything, reach_of, without_detach
+from fleetmem.runner.stores.cypher import Reach, changes_anything, reach_of, without_detach
 
 KEYS = {"Memory": "node_id", "Topic": "topic_id"}
 GIVEN = {"m": "1", "t": "2"}

@@ -2,9 +2,9 @@ from datetime import UTC, datetime
 
 import pytest
 
+from fleetmem.runner.attempts.ledger import Ledger
 from fleetmem.runner.errors import StartCheck, StartError
-from fleetmem.runner.ledger import Ledger
-from fleetmem.runner.undo_log import UndoLog
+from fleetmem.runner.stores.undo_log import UndoLog
 
 ROW = ("row", "memories", "1")
 

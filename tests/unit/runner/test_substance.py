@@ -1,7 +1,7 @@
 import pytest
 
 from fleetmem.runner.errors import FaultError
-from fleetmem.runner.index import spread
+from fleetmem.runner.stores.index_sample import spread
 from fleetmem.runner.substance import is_nearest, refuse_placeholders, shares_words
 
 

@@ -4,11 +4,11 @@ import json
 import re
 from pathlib import Path
 
-from .effects import SCHEMA
-from .errors import FaultError
-from .graph import Graph
-from .repair_rows import Embed
-from .vectors import PAGE
+from ..attempts.effects import SCHEMA
+from ..errors import FaultError
+from ..repair.rows import Embed
+from .chroma_watch import PAGE
+from .kuzu_graph import Graph
 
 _VECTORS = ("embedding", "beh_embedding")
 _PARCEL = "table.parquet"  # in the working folder, since Cypher takes a path only as a literal

@@ -7,24 +7,25 @@ from typing import Any
 
 import chromadb
 
-from . import repair_rows, sdk
-from .activity import Activity, current, setting
-from .attempts import Attempts
-from .bank import Bank
-from .effects import SCHEMA
-from .embedding import Vector, embed
-from .errors import FaultError, StartCheck, StartError
-from .graph import Graph
-from .graph_undo import restore_graph
-from .index import remove_index
-from .ledger import Ledger
-from .projection import has_fact_nodes, project
-from .repair_graph import carry_over, remove_graph
-from .repair_namespace import move_graph, move_rows
-from .repair_rows import Progress, ids_in, pages
-from .settings import RunnerSettings
-from .undo_log import UndoLog
-from .vectors import restore_rows
+from ..activity import Activity, current, setting
+from ..attempts.effects import SCHEMA
+from ..attempts.ledger import Ledger
+from ..attempts.registry import Attempts
+from ..bank import Bank
+from ..embedding import Vector, embed
+from ..errors import FaultError, StartCheck, StartError
+from ..hy_memory import names
+from ..projection import has_fact_nodes, project
+from ..settings import RunnerSettings
+from ..stores.chroma_watch import restore_rows
+from ..stores.index_sample import remove_index
+from ..stores.kuzu_graph import Graph
+from ..stores.kuzu_repair import carry_over, remove_graph
+from ..stores.kuzu_watch import restore_graph
+from ..stores.undo_log import UndoLog
+from . import rows
+from .namespace import move_graph, move_rows
+from .rows import Progress, ids_in, pages
 
 
 class BankRepair:
@@ -56,7 +57,7 @@ class BankRepair:
         self._undo_interrupted_writes(chroma, graph)
         arrivals: list[str] = []
         if kind == "embeddings":
-            self._counts["embedded"], arrivals = repair_rows.gather(
+            self._counts["embedded"], arrivals = rows.gather(
                 chroma, name, self._embed, self._progress, embed_all=self._job["embed_all"]
             )
         collection = chroma.get_or_create_collection(name, metadata={"hnsw:space": "cosine"})
@@ -66,10 +67,10 @@ class BankRepair:
             self._counts["moved"] = len(arrivals)
             if graph:
                 move_graph(graph, moves)
-        self._counts["duplicates"] = repair_rows.hide_duplicates(collection, arrivals)
+        self._counts["duplicates"] = rows.hide_duplicates(collection, arrivals)
         if graph is None:
             remove_graph(self._graph_path)
-            self._counts["marks_cleared"] = repair_rows.clear_marks(collection, ids_in(collection))
+            self._counts["marks_cleared"] = rows.clear_marks(collection, ids_in(collection))
             self._counts["graph_rebuilt"] = self._settings.mode == "ultra"
         elif kind == "embeddings" and (self._job["embed_all"] or graph.dims() != self._settings.dims):
             self._widen(graph)
@@ -139,8 +140,8 @@ class BankRepair:
 
 def _embed_service() -> Any:
     """Set up as the server would, with no client, since that would open the stores."""
-    config = sdk.find("config:MemoryConfig").from_env()
+    config = names.find("config:MemoryConfig").from_env()
     model = config.embedder.model.lower()
-    if sdk.version().startswith("1.") and ("qwen3-embedding" in model or "-for-online" in model):
+    if names.version().startswith("1.") and ("qwen3-embedding" in model or "-for-online" in model):
         config.embedder.embedding_dims = 0
-    return sdk.find("core.embed_service:EmbedService")(config)
+    return names.find("core.embed_service:EmbedService")(config)

@@ -7,16 +7,17 @@ from enum import StrEnum
 from typing import Any
 from urllib.parse import urlencode
 
-from . import effects, sdk, stock
-from .activity import Activity, current, setting
-from .adaptations import known_tags
-from .bank import Bank
+from ..activity import Activity, current, setting
+from ..bank import Bank
+from ..errors import RequestError
+from ..hy_memory import client, names
+from ..hy_memory.adaptations import known_tags
+from ..stores.chroma_watch import read_rows
+from ..stores.undo_log import UndoLog
+from ..substance import is_baseless
+from . import effects
 from .effects import BASIC_INFO, Row
-from .errors import RequestError
 from .imports import BatchImport
-from .substance import is_baseless
-from .undo_log import UndoLog
-from .vectors import read_rows
 
 
 class AttemptKind(StrEnum):
@@ -79,17 +80,17 @@ def _with_agents(bank: Bank, scope: dict[str, Any]) -> dict[str, Any]:
     return scope | {"agent_ids": sorted(agents)}
 
 
-def _send(bank: Bank, write: Write, target: Row | None) -> stock.Reply:
+def _send(bank: Bank, write: Write, target: Row | None) -> client.Reply:
     if write.kind is AttemptKind.DELETE_ALL:
-        return stock.ask("POST", "/api/v1/delete_all", _with_agents(bank, write.body))
+        return client.ask("POST", "/api/v1/delete_all", _with_agents(bank, write.body))
     if write.kind not in (AttemptKind.UPDATE, AttemptKind.DELETE):
-        return stock.ask("POST", f"/api/v1/{write.kind}", write.body)
+        return client.ask("POST", f"/api/v1/{write.kind}", write.body)
     if target is None:
         return 404, {"success": False, "error": "not_found", "memory_id": write.memory_id}
     path = f"/api/v1/memories/{target['node_id']}"
-    if write.query and not sdk.version().startswith("1."):  # 1.x would take it for a part of the id
+    if write.query and not names.version().startswith("1."):  # 1.x would take it for a part of the id
         path += f"?{urlencode(write.query)}"
-    return stock.ask("PUT" if write.kind is AttemptKind.UPDATE else "DELETE", path, write.body)
+    return client.ask("PUT" if write.kind is AttemptKind.UPDATE else "DELETE", path, write.body)
 
 
 def _overrules_newer(bank: Bank, activity: Activity, after: dict[str, Row]) -> bool:

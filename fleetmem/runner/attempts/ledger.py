@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from .errors import StartCheck, StartError
+from ..errors import StartCheck, StartError
 
 FORMAT = 1
 KEPT = 2000  # a node asks only about the attempts that were in flight when it or its runner died

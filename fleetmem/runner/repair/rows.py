@@ -4,10 +4,10 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from .effects import RAW, Row
-from .embedding import Vector
-from .errors import FaultError
-from .vectors import PAGE, read_rows
+from ..attempts.effects import RAW, Row
+from ..embedding import Vector
+from ..errors import FaultError
+from ..stores.chroma_watch import PAGE, read_rows
 
 Embed = Callable[[Sequence[str]], list[Vector]]
 Progress = Callable[[str], None]

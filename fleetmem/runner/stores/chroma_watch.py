@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .activity import Activity, FaultSource, current, note_fault
-from .effects import BASIC_INFO, INTENTION, STATED_AT, Row
-from .logs import describe
+from ..activity import Activity, FaultSource, current, note_fault
+from ..attempts.effects import BASIC_INFO, INTENTION, STATED_AT, Row
+from ..logs import describe
 from .undo_log import UndoLog
 
 PAGE = 100

@@ -5,14 +5,14 @@ import inspect
 import threading
 from typing import Any
 
-from . import sdk
-from .activity import Activity, FaultSource, current, note_fault, setting
-from .bank import Bank
-from .digest_verdict import DigestOutcome, DigestVerdict, Schema, Schemas, judge
-from .effects import SCHEMA
-from .errors import RequestError
-from .graph import Graph
-from .logs import log
+from ..activity import Activity, FaultSource, current, note_fault, setting
+from ..attempts.effects import SCHEMA
+from ..bank import Bank
+from ..errors import RequestError
+from ..hy_memory import names
+from ..logs import log
+from ..stores.kuzu_graph import Graph
+from .verdict import DigestOutcome, DigestVerdict, Schema, Schemas, judge
 
 _one_at_a_time = threading.Lock()
 
@@ -30,7 +30,7 @@ def _schemas(graph: Graph, user_id: str) -> Schemas:
 
 async def _rounds(bank: Bank, user_id: str, agent_id: str) -> list[dict[str, Any]]:
     # Unwrapped, it runs in this thread's loop, and its clustering does not block the one that searches use.
-    one_round = inspect.unwrap(sdk.digest_method())
+    one_round = inspect.unwrap(names.digest_method())
     results: list[dict[str, Any]] = []
     remaining = float("inf")
     while True:

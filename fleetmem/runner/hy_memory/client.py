@@ -4,13 +4,13 @@ import io
 import json
 from typing import Any
 
-from . import sdk
+from . import names
 
 Reply = tuple[int, Any]  # status and JSON body
 
 
 def ask(method: str, path: str, body: dict[str, Any] | None = None) -> Reply:
-    handler_class = sdk.find("server:MemoryHTTPHandler")
+    handler_class = names.find("server:MemoryHTTPHandler")
     handler = handler_class.__new__(handler_class)  # its constructor would serve a connection
     request, reply, statuses = json.dumps(body or {}).encode(), io.BytesIO(), list[int]()
     handler.path = path

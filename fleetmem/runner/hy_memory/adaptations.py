@@ -5,9 +5,9 @@ import os
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from . import sdk
-from .activity import FaultSource, Stage, current, note_fault, setting, stage
-from .vectors import without_vectors
+from ..activity import FaultSource, Stage, current, note_fault, setting, stage
+from ..stores.chroma_watch import without_vectors
+from . import names
 
 Coroutine = Callable[..., Awaitable[Any]]
 
@@ -21,7 +21,7 @@ known_tags: dict[tuple[str, str], set[str]] = {}
 def _replace(name: str, replacement: Callable[[Any], Any]) -> None:
     module, _, path = name.partition(":")
     owner, _, attribute = path.rpartition(".")
-    setattr(sdk.find(f"{module}:{owner}"), attribute, replacement(sdk.find(name)))
+    setattr(names.find(f"{module}:{owner}"), attribute, replacement(names.find(name)))
 
 
 def _with(variable: Any, value: object) -> Callable[[Coroutine], Coroutine]:
@@ -95,7 +95,7 @@ def _brief_history(original: Coroutine) -> Coroutine:
 def _without_tool_messages(original: Any) -> Any:
     """With the coding store off, Hy-Memory no longer takes tool traffic out of a conversation."""
     has_any, strip = (
-        sdk.find(f"coding.preproc:{n}") for n in ("has_any_tool_message", "strip_tool_messages")
+        names.find(f"coding.preproc:{n}") for n in ("has_any_tool_message", "strip_tool_messages")
     )
 
     def parse_input(data: Any) -> Any:
@@ -124,7 +124,7 @@ def _drop_traces(client: Any) -> None:
 
 
 def adapt() -> None:
-    sdk.find("utils.log_setup:")._logging_configured = True  # or it logs memory text into the data folder
+    names.find("utils.log_setup:")._logging_configured = True  # or it logs memory text into the data folder
     for name, its_stage in {
         "agent.extractor:Extractor.extract": Stage.EXTRACT,
         "agent.reconciler:MemoryReconciler.reconcile": Stage.RECONCILE,
@@ -135,15 +135,15 @@ def adapt() -> None:
         _replace(name, _with(stage, its_stage))
     _replace("agent.reconciler:MemoryReconciler.reconcile", _reporting_fallback)
     _replace("pipelines.system2_agent:prepare_materials", _noting_the_offer)
-    if not sdk.version().startswith("1."):
+    if not names.version().startswith("1."):
         _replace("pipelines.system2_agent:fact_has_unreviewed_sources", _digested_once)
     _replace("pipelines.writer:MemoryWriter._collect_existing_tags", _remembering_tags)
     _replace("pipelines.writer:MemoryWriter._get_recent_history", _brief_history)
     _replace("client:HyMemoryClient._parse_input", _without_tool_messages)
-    client = sdk.find("client:HyMemoryClient")
+    client = names.find("client:HyMemoryClient")
     client._spawn_search_dedup = lambda *_, **__: None
     if os.environ["MEMORY_PIPELINE_TRACE_ENABLED"] == "false":  # which leaves their copy in files on
         client._install_pipeline_observability_hooks = _drop_traces
-    service = sdk.find("core.embed_service:EmbedService")
+    service = names.find("core.embed_service:EmbedService")
     service.embed_queued = _embed_at_once
     service.embed_queued_with_meta = _embed_at_once_with_meta

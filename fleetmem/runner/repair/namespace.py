@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from .effects import Row, stated_at
-from .errors import FaultError
-from .graph import Graph
-from .repair_rows import ids_in, pages, update
-from .vectors import read_rows
+from ..attempts.effects import Row, stated_at
+from ..errors import FaultError
+from ..stores.chroma_watch import read_rows
+from ..stores.kuzu_graph import Graph
+from .rows import ids_in, pages, update
 
 Ids = tuple[str, str]
 Moves = Mapping[Ids, Ids]

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .effects import RAW
-from .embedding import Vector, cosine
-from .logs import describe
+from ..attempts.effects import RAW
+from ..embedding import Vector, cosine
+from ..logs import describe
 
 _ENDS = 3  # rows taken from each end of a bank, since damage and a change of embedder both divide it by age
 _SAME_PLACE = 1e-3  # a cosine distance

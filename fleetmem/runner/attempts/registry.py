@@ -5,13 +5,13 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from .adaptations import known_tags
-from .bank import Bank
-from .channel import leave
-from .errors import RequestError
+from ..bank import Bank
+from ..channel import leave
+from ..errors import RequestError
+from ..hy_memory.adaptations import known_tags
+from ..logs import describe, log, opening_words
+from ..stores.undo_log import UndoLog, sync_folder
 from .ledger import Ledger
-from .logs import describe, log, opening_words
-from .undo_log import UndoLog, sync_folder
 from .writes import Write, perform
 
 

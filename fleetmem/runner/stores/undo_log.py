@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from .errors import StartCheck, StartError
+from ..errors import StartCheck, StartError
 
 FORMAT = 1
 

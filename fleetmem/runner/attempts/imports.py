@@ -7,16 +7,18 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from . import effects, sdk, stock
-from .activity import Activity, FaultSource, note_fault
-from .bank import Bank
-from .co_occurrence import said_apart
+from ..activity import Activity, FaultSource, note_fault
+from ..bank import Bank
+from ..co_occurrence import said_apart
+from ..embedding import Vector, cosine, embed
+from ..errors import FaultError
+from ..hy_memory import client as stock
+from ..hy_memory import names
+from ..logs import describe
+from ..projection import has_fact_nodes, project
+from ..stores.chroma_watch import read_rows
+from . import effects
 from .effects import BASIC_INFO, RAW, STATED_AT, Row
-from .embedding import Vector, cosine, embed
-from .errors import FaultError
-from .logs import describe
-from .projection import has_fact_nodes, project
-from .vectors import read_rows
 
 Memory = dict[str, Any]
 
@@ -150,12 +152,12 @@ class BatchImport:
             ids[position] = row["node_id"]
         # In lite mode, 2.x searches raw text only.
         raw = memory["form"] == "fact" and not self._bank.version.startswith("1.")
-        status = sdk.find("models.memory:MemoryStatus")
+        status = names.find("models.memory:MemoryStatus")
         return [
-            sdk.find("models.memory:MemoryNode")(
+            names.find("models.memory:MemoryNode")(
                 node_id=ids[n],
                 **scope,
-                layer=sdk.find("models.memory:MemoryLayer")(RAW if raw else memory["layer"]),
+                layer=names.find("models.memory:MemoryLayer")(RAW if raw else memory["layer"]),
                 content=version["content"],
                 tags=list(version["tags"]),
                 custom={"basic_info_kv": version["fields"]} if version["fields"] else {},

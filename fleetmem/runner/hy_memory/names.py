@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .errors import StartCheck, StartError
-from .logs import describe
+from ..errors import StartCheck, StartError
+from ..logs import describe
 
 NAMES = (
     "server:_get_client",

@@ -6,11 +6,11 @@ from typing import Any
 
 import kuzu
 
-from .activity import FaultSource, current, note_fault
+from ..activity import FaultSource, current, note_fault
+from ..errors import FaultError
+from ..logs import describe
 from .cypher import Node, Reach, changes_anything, parameters_in, reach_of, without_detach, without_index
-from .errors import FaultError
-from .graph import Graph, edge_tables_of
-from .logs import describe
+from .kuzu_graph import Graph, edge_tables_of
 from .undo_log import Key, UndoLog
 
 Properties = dict[str, Any]

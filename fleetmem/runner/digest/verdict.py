@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from .activity import Activity, FaultSource, Stage
+from ..activity import Activity, FaultSource, Stage
 
 
 class DigestOutcome(StrEnum):

@@ -1,0 +1,1 @@
+"""All that the runner knows of the stores: one interface for vector stores, Chroma behind it, and Kuzu."""
