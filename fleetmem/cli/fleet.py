@@ -7,19 +7,13 @@ import click
 
 from fleetmem.cli.output import progress
 from fleetmem.cli.settings import current_settings
-from fleetmem.controller.fleet import Fleet
-from fleetmem.daemon.state.history import StoredHistory
-from fleetmem.errors import ExitCode, FleetmemError, worst
-from fleetmem.inventory.load import load_inventory
+from fleetmem.errors import ExitCode, worst
+from fleetmem.operations.fleet import OpenFleet, errors_in, open_fleet
 
 
-def load_fleet() -> Fleet:
+def load_fleet() -> OpenFleet:
     settings = current_settings()
-    return Fleet(load_inventory(settings.inventory_file), StoredHistory(settings.state_folder))
-
-
-def errors_in(results: Mapping[str, object]) -> dict[str, FleetmemError]:
-    return {host: result for host, result in results.items() if isinstance(result, FleetmemError)}
+    return open_fleet(settings.inventory_file, settings.state_folder)
 
 
 def errors_json(results: Mapping[str, object]) -> list[dict[str, str]]:

@@ -5,40 +5,44 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import NoReturn
 
 import click
 
 from fleetmem.cli.output import progress, quiet_for, report_error
 from fleetmem.errors import FleetmemError
+from fleetmem.operations.events import Event, ProgressLine, StageEnded, StageStarted, stage
 
 _LONGEST_SILENCE = 15.0
 _GRACE = 3.0
 
+_stages_over: list[threading.Event] = []  # one for each stage under way, the innermost last
 
-@contextmanager
-def under_way(if_interrupted: str = "") -> Iterator[None]:
-    """Ask no question inside it, since a sign of life would land on the prompt."""
-    started, over = time.monotonic(), threading.Event()
 
-    def show_life() -> None:
-        borne = _LONGEST_SILENCE
-        while not over.wait(borne / 15):
-            if min(quiet_for(), taken := time.monotonic() - started) >= borne:
-                progress(f"still working, after {taken:.0f} s")
-                borne = min(2 * borne, 4 * _LONGEST_SILENCE)
+def show_event(event: Event) -> None:
+    """The command line's listener."""
+    match event:
+        case ProgressLine(text):
+            progress(text)
+        case StageStarted():
+            _stages_over.append(over := threading.Event())
+            threading.Thread(target=_show_life, args=(time.monotonic(), over), daemon=True).start()
+        case StageEnded():
+            _stages_over.pop().set()
 
-    threading.Thread(target=show_life, daemon=True).start()
-    try:
-        yield
-    except KeyboardInterrupt as interrupt:
-        if if_interrupted:
-            interrupt.add_note(if_interrupted)
-        raise
-    finally:
-        over.set()
+
+def under_way(if_interrupted: str = "") -> AbstractContextManager[None]:
+    """A stage of the command's own. Ask no question inside it, since a sign of life would land on the prompt."""
+    return stage(show_event, if_interrupted)
+
+
+def _show_life(started: float, over: threading.Event) -> None:
+    allowed = _LONGEST_SILENCE
+    while not over.wait(allowed / 15):
+        if min(quiet_for(), taken := time.monotonic() - started) >= allowed:
+            progress(f"still working, after {taken:.0f} s")
+            allowed = min(2 * allowed, 4 * _LONGEST_SILENCE)
 
 
 def end_interrupted(ctx: click.Context, interrupt: KeyboardInterrupt) -> NoReturn:

@@ -6,20 +6,11 @@ import click
 
 from fleetmem.cli.completion import complete_hosts
 from fleetmem.cli.fleet import finish, load_fleet
-from fleetmem.cli.long_work import under_way
+from fleetmem.cli.long_work import show_event
 from fleetmem.cli.options import dry_run_option, json_option, moment, yes_option
 from fleetmem.cli.output import confirm, iso_time, print_json, progress, say
-from fleetmem.cli.settings import current_settings
-from fleetmem.controller.fleet import Fleet
-from fleetmem.controller.rollout.recovery import plan_recovery, reinstall
-from fleetmem.controller.state.lost_roots import or_start_empty
-from fleetmem.controller.transport.link import NodeLink
-from fleetmem.controller.windows import copies
-from fleetmem.controller.windows.replay import await_replay
-from fleetmem.controller.windows.run import run_window
-from fleetmem.errors import FleetmemError
-from fleetmem.protocol.requests import GetSnapshots, OpenWindow, PlanRestore, RestorePlan
-from fleetmem.protocol.windows import WindowKind, new_window_id
+from fleetmem.operations import restore
+from fleetmem.protocol.requests import RestorePlan
 
 
 @click.command("restore")
@@ -48,20 +39,10 @@ def command(
 ) -> None:
     """Put a snapshot in the place of HOST's bank, and replay the writes made since. The old bank is kept."""
     fleet = load_fleet()
-    host = fleet.node_named(host_name)
-    link = fleet.link(host)
-    with under_way("Nothing was changed."):
-        lost = link.observe().lost
-        folder = folder or _copies_if_needed(fleet, link, snapshot, root_is_lost=lost is not None)
-        copy, stores = copies.find(folder, host.name, snapshot, until) if folder else (None, None)
-        if lost is None:
-            plan = link.call(
-                PlanRestore(snapshot=snapshot, elsewhere=copy, replay=not no_replay, until=until)
-            )
-        elif copy:
-            plan = plan_recovery(host, copy)
-        else:
-            raise FleetmemError(f"{host.name}: {lost.evidence}. {lost.fix}")
+    planned = restore.plan(
+        fleet, host_name, show_event, snapshot=snapshot, folder=folder, until=until, replay=not no_replay
+    )
+    host, plan = planned.host, planned.effect
     progress(_describe(host.name, plan))
     result = {
         "ok": True,
@@ -75,30 +56,7 @@ def command(
             print_json(result | {"dry_run": True})
         return
     confirm(f"Replace the bank of {host.name}?", yes)
-    if lost:
-        with under_way("No snapshot is back yet. Run this command again."):
-            reinstall(
-                fleet, host, current_settings().state_folder, lambda line: progress(f"{host.name}: {line}")
-            )
-    if copy and stores:
-        with under_way("The restore had not begun."):
-            copies.send(link, copy, stores)
-    request = OpenWindow(
-        window_id=new_window_id(),
-        kind=WindowKind.RESTORE,
-        snapshot=plan.snapshot.id,
-        replay=not no_replay,
-        until=until,
-    )
-    with under_way(
-        "The node finishes a restore that it has begun, with its replay, or else keeps the old bank."
-    ):
-        record = run_window(fleet, host, request, progress)
-    if record.ok:
-        with under_way(
-            f"The snapshot is back, and the node goes on with the replay. The old bank is in {record.replaced_bank}"
-        ):
-            await_replay(link, progress)
+    record = restore.run(fleet, planned, show_event)
     if as_json:
         print_json(result | record.model_dump(include={"ok", "reason", "replayed", "replaced_bank"}))
     elif record.ok:
@@ -108,24 +66,6 @@ def command(
     else:
         say(f"{host.name}: not restored{record.bank_afterwards}: {record.reason}")
     finish({}, failed=not record.ok)
-
-
-def _copies_if_needed(
-    fleet: Fleet, link: NodeLink, snapshot: str | None, *, root_is_lost: bool
-) -> Path | None:
-    """The backup policy's folder, if the host itself has no such snapshot."""
-    host = link.host
-    on_host = () if root_is_lost else link.call(GetSnapshots()).snapshots
-    if any(snapshot in (None, found.id) for found in on_host):
-        return None
-    if (copied := copies.listed(fleet.inventory, host.name)) and copied.snapshots:
-        return Path(copied.folder)
-    if host.spec and not on_host and not root_is_lost:
-        raise FleetmemError(
-            f"{host.name}: there is no snapshot, on the host or among the copies. If you have one elsewhere, "
-            f"add `--from FOLDER`. If the bank is lost, mount its disk. {or_start_empty(host.spec)}"
-        )
-    return None
 
 
 def _describe(host: str, plan: RestorePlan) -> str:
