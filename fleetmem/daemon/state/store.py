@@ -9,11 +9,11 @@ from typing import Generic, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from fleetmem import migrations
 from fleetmem.errors import BadInputError, FleetmemError
 
-FORMAT = 2  # 1 has the same table, and fewer kinds of record and of alert
-_SCHEMA = """CREATE TABLE IF NOT EXISTS records (
-    kind TEXT NOT NULL, key TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (kind, key))"""
+FORMAT = 2
+MIGRATIONS = Path(__file__).with_name("migrations")
 
 RecordT = TypeVar("RecordT", bound=BaseModel)
 
@@ -33,7 +33,8 @@ class Store:
             where = self.path if create or self.path.exists() else ":memory:"
             self._db = sqlite3.connect(where, timeout=30, isolation_level=None, check_same_thread=False)
         try:
-            self._prepare()
+            with self._explained():
+                self._migrate()
         except FleetmemError:
             self._db.close()
             raise
@@ -65,17 +66,14 @@ class Store:
             "that forgets baselines, silences and pauses, and no memory."
         )
 
-    def _prepare(self) -> None:
-        found = int(self.run("PRAGMA user_version")[0][0])
+    def _migrate(self) -> None:
+        found = migrations.format_of(self._db)
         if found > FORMAT:
             raise BadInputError(
                 f"{self.path}: a newer fleetmem wrote this state (format {found}; this one reads {FORMAT}). "
                 "Upgrade fleetmem, or give another --state-dir."
             )
-        if found < FORMAT:
-            with self.transaction():
-                self.run(_SCHEMA)
-                self.run(f"PRAGMA user_version = {FORMAT}")
+        migrations.migrate(self._db, MIGRATIONS)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
