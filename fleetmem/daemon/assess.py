@@ -14,11 +14,10 @@ from fleetmem.alerts.rules.upkeep import held_back_at
 from fleetmem.controller.fleet import has_node
 from fleetmem.daemon.deep_looks import why_overdue
 from fleetmem.daemon.observe.host import HostObservation
-from fleetmem.daemon.observe.host_state import HostState, standing_of
+from fleetmem.daemon.observe.host_state import HostState, pending_edits, standing_of
 from fleetmem.daemon.observe.peers import Peers
 from fleetmem.daemon.observe.spending import Spending, day_of, spent_on
 from fleetmem.daemon.state.state import DeepLookAttempt, DigestTurn
-from fleetmem.daemon.status import pending_edits
 from fleetmem.daemon.view import HostView
 from fleetmem.inventory.digest_schedule import leeway_of, schedule_of
 from fleetmem.inventory.model import Inventory

@@ -11,8 +11,7 @@ from prometheus_client.utils import floatToGoString
 from fleetmem.checks.verdict import Status
 from fleetmem.controller.fleet import has_node
 from fleetmem.daemon.observe.event_counts import WRITE_BOUNDS
-from fleetmem.daemon.observe.host_state import HostState
-from fleetmem.daemon.status import memories_by_agent
+from fleetmem.daemon.observe.host_state import HostState, memories_by_agent
 from fleetmem.daemon.view import FleetView, HostView
 from fleetmem.protocol.events import Work
 from fleetmem.protocol.report import NodeReport

@@ -8,9 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from fleetmem import wording
 from fleetmem.alerts.finding import Severity
 from fleetmem.checks.verdict import Check, Status
-from fleetmem.daemon.observe.host_state import HostState
+from fleetmem.daemon.observe.host_state import HostState, memories_by_agent
 from fleetmem.daemon.observe.spending import spent_on
-from fleetmem.daemon.status import memories_by_agent
 from fleetmem.daemon.view import FleetView, HostView
 from fleetmem.errors import ExitCode
 from fleetmem.web import charts

@@ -1,11 +1,14 @@
-"""Where a host stands, in one word."""
+"""What `status` and the page both say of a host: its state in one word, its pending edits and its memories."""
 
 from enum import StrEnum
 
+from fleetmem.checks.differences import differences
+from fleetmem.checks.strays import memory_counts
 from fleetmem.controller.fleet import has_node
 from fleetmem.errors import ExitCode
 from fleetmem.inventory.model import Host
 from fleetmem.protocol.observation import Observation
+from fleetmem.protocol.report import NodeReport
 
 
 class HostState(StrEnum):
@@ -54,3 +57,17 @@ def standing_of(host: Host, seen: Observation) -> HostState:
     if seen.downed:
         return HostState.STOPPED
     return HostState.NOT_APPLIED if seen.applied is None else HostState.DOWN
+
+
+def pending_edits(host: Host, seen: Observation) -> list[str]:
+    if seen.applied is None or host.spec is None or seen.applied == host.spec:
+        return []
+    return [str(change) for change in differences(seen.applied, host.spec)]
+
+
+def memories_by_agent(report: NodeReport) -> dict[str, int] | None:
+    """None when the bank could not be read."""
+    if report.bank.error:
+        return None
+    counts = memory_counts(report.bank, report.spec)
+    return {agent.name: counts.get((agent.user_id, agent.agent_id), 0) for agent in report.spec.agents}
