@@ -57,7 +57,7 @@ class Fleet:
         return NodeLink(host, SshTransport(host.ssh) if host.ssh else LocalTransport(), self._loss)
 
     def _loss(self, link: NodeLink) -> LostRoot | None:
-        from fleetmem.controller.state.lost_roots import loss_of  # late, since few looks find no node
+        from fleetmem.controller.state.lost_roots import loss_of  # late, since few observations find no node
 
         return loss_of(link, self.inventory, self.logbook)
 

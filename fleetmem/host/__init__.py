@@ -1,5 +1,5 @@
-"""Errands: functions that the controller has run on a host, where only Python need be installed.
+"""Functions that the controller has run on a host, where only Python need be installed.
 
-This package imports the standard library and itself, nothing else. An errand is named
-`module.function`, takes JSON values by keyword, and returns one.
+This package imports the standard library and itself, nothing else. The controller calls a function through
+`NodeLink.remote`, so its arguments and its result must survive JSON: no tuple, set or path comes back.
 """

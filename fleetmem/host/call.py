@@ -9,11 +9,11 @@ _listener: ContextVar[Callable[[str], None]] = ContextVar("listener")
 
 
 class HostError(Exception):
-    """The errand could not be done. The message is for the operator."""
+    """The call could not be done. The message is for the operator."""
 
 
 def report_progress(line: str) -> None:
-    """Show the operator what a long errand is doing."""
+    """Show the operator what a long call is doing."""
     _listener.get()(line)
 
 

@@ -1,8 +1,8 @@
-"""The far end of the SSH transport: runs one errand from source that arrives on stdin.
+"""The far end of the SSH transport: runs one call from source that arrives on stdin.
 
 The controller sends this file's text and calls `serve()`. After it come a line with a length, that many bytes
-of the package's modules, and the errand as JSON. Answers are lines that start with MARK, so that nothing
-a login shell prints can be taken for one. It runs for every errand, so it imports as little as it can.
+of the package's modules, and the call as JSON. Answers are lines that start with MARK, so that nothing
+a login shell prints can be taken for one. It runs for every call, so it imports as little as it can.
 """
 
 import gc
@@ -36,7 +36,7 @@ class SentModules:
 
 
 def serve() -> None:
-    # The errand and its children get stderr for their stdout, and cannot write into an answer.
+    # The function and its children get stderr for their stdout, and cannot write into an answer.
     channel = os.dup(1)
     os.dup2(2, 1)
 
@@ -46,7 +46,7 @@ def serve() -> None:
             while unsent:
                 unsent = unsent[os.write(channel, unsent) :]
         except ConnectionError:
-            return  # The controller has gone. Better to finish the errand than to stop halfway.
+            return  # The controller has gone. Better to finish the call than to stop halfway.
 
     send("started", None)
     stdin = sys.stdin.buffer
@@ -60,7 +60,7 @@ def serve() -> None:
     except HostError as error:
         send("failed", str(error))
     except Exception as error:  # noqa: BLE001 - the controller reports it
-        send("failed", f"the errand {name} broke, which is a bug in fleetmem: {_whereabouts(error)}")
+        send("failed", f"the call {name} broke, which is a bug in fleetmem: {_whereabouts(error)}")
     gc.freeze()  # or the interpreter spends its exit collecting
 
 

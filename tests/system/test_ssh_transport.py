@@ -1,4 +1,4 @@
-"""Errands reach a host that has only sshd and python3, and every way of failing is named."""
+"""Calls reach a host that has only sshd and python3, and every way of failing is named."""
 
 import functools
 import shutil
@@ -9,20 +9,20 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import fleetmem.host
-from fleetmem.controller.transport import payload
+from fleetmem.controller.transport import exchange
 from fleetmem.controller.transport.base import HostUnreachableError
 from fleetmem.controller.transport.ssh import SshTransport
 from fleetmem.errors import FleetmemError
 from tests.support.waiting import wait_until
 
 SECRET = "a\\b 'c' \"d\" $e %f #g\né\U0001f511"
-ERRANDS = """
+TRIAL = """
 import os, subprocess, sys, time
 from pathlib import Path
 from fleetmem.host.call import HostError, report_progress
 
 def echo(value):
-    print("an errand's own noise", end="", flush=True)
+    print("a call's own noise", end="", flush=True)
     return value
 
 def look(secret):
@@ -49,16 +49,16 @@ def break_on(secret):
 
 
 @pytest.fixture(autouse=True)
-def trial_errands(tmp_path, monkeypatch):
-    """The package that is sent gains a module of errands that show how they were run."""
+def trial_functions(tmp_path, monkeypatch):
+    """The package that is sent gains a module of functions that show how they were run."""
     package = shutil.copytree(fleetmem.host.__path__[0], tmp_path / "host")
-    (package / "trial.py").write_text(ERRANDS)
+    (package / "trial.py").write_text(TRIAL)
     monkeypatch.setattr(fleetmem.host, "__file__", str(package / "__init__.py"))
-    monkeypatch.setattr(payload, "_program", functools.cache(payload._program.__wrapped__))
+    monkeypatch.setattr(exchange, "_program", functools.cache(exchange._program.__wrapped__))
 
 
-def run(host, errand, timeout=120, progress=print, **arguments):
-    return SshTransport(host.name).run(f"trial.{errand}", arguments, timeout, progress)
+def run(host, call, timeout=120, progress=print, **arguments):
+    return SshTransport(host.name).run(f"trial.{call}", arguments, timeout, progress)
 
 
 def test_arguments_arrive_byte_for_byte_through_a_noisy_shell_on_one_connection(ssh_host):
@@ -68,7 +68,7 @@ def test_arguments_arrive_byte_for_byte_through_a_noisy_shell_on_one_connection(
     assert host.log.read_text().count("Accepted publickey") == 1
 
 
-def test_an_errand_leaves_no_file_and_shows_no_secret_and_loads_only_what_it_needs(ssh_host):
+def test_a_call_leaves_no_file_and_shows_no_secret_and_loads_only_what_it_needs(ssh_host):
     host = ssh_host()
     seen = run(host, "look", secret="sk-very-secret")
     assert seen["home"] == str(host.home)
@@ -77,7 +77,7 @@ def test_an_errand_leaves_no_file_and_shows_no_secret_and_loads_only_what_it_nee
     assert not list(host.home.iterdir())
 
 
-def test_progress_arrives_while_the_errand_runs(ssh_host):
+def test_progress_arrives_while_the_call_runs(ssh_host):
     host, heard = ssh_host(), []
 
     def hear(line):
@@ -88,7 +88,7 @@ def test_progress_arrives_while_the_errand_runs(ssh_host):
     assert heard == ["waiting", "going"]
 
 
-def test_a_failed_errand_is_a_known_failure_that_quotes_no_argument(ssh_host):
+def test_a_failed_call_is_a_known_failure_that_quotes_no_argument(ssh_host):
     host = ssh_host()
     with pytest.raises(FleetmemError, match=r"^the disk is full$") as refused:
         run(host, "refuse")
@@ -98,12 +98,12 @@ def test_a_failed_errand_is_a_known_failure_that_quotes_no_argument(ssh_host):
     assert "sk-very-secret" not in str(broken.value)
 
 
-def test_a_cut_connection_is_unknown_and_the_errand_still_ends(ssh_host):
+def test_a_cut_connection_is_unknown_and_the_call_still_ends(ssh_host):
     host = ssh_host()
     with pytest.raises(HostUnreachableError, match="cut off"):
         run(host, "wait_for_go", progress=lambda _: host.stop())
     (host.home / "go").touch()
-    wait_until((host.home / "done").exists, "the errand to finish")
+    wait_until((host.home / "done").exists, "the call to finish")
     with pytest.raises(HostUnreachableError, match="Connection refused"):
         run(host, "echo", value=1)
     assert run(host.start(), "echo", value=1) == 1
@@ -146,7 +146,7 @@ def test_a_shell_that_eats_stdin_is_named(ssh_host):
 
 
 @pytest.mark.parametrize("habit", ["SessionType none", "StdinNull yes", "ForkAfterAuthentication yes"])
-def test_an_alias_that_the_user_keeps_for_a_tunnel_still_carries_errands(ssh_host, ssh_client, habit):
+def test_an_alias_that_the_user_keeps_for_a_tunnel_still_carries_calls(ssh_host, ssh_client, habit):
     host = ssh_host()
     with ssh_client.config.open("a") as config:
         config.write(f"  {habit}\n")
@@ -165,13 +165,13 @@ def test_an_ssh_too_old_to_know_those_settings_is_not_given_them(ssh_host, tmp_p
 def test_a_server_that_hangs_up_in_good_order_before_its_greeting_is_tried_again(ssh_client):
     with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
         ssh_client.add_host("busy", server.getsockname()[1], "anyone")
-        errand = pool.submit(SshTransport("busy").run, "trial.echo", {}, 120)
+        call = pool.submit(SshTransport("busy").run, "trial.echo", {}, 120)
         server.settimeout(20)
         for _ in range(2):
             with server.accept()[0] as caller:
                 caller.recv(1000)
         server.close()
-        assert isinstance(errand.exception(), HostUnreachableError)
+        assert isinstance(call.exception(), HostUnreachableError)
 
 
 def test_an_sshd_with_too_many_callers_is_tried_again(ssh_host):
@@ -187,6 +187,6 @@ def test_an_sshd_with_too_many_callers_is_tried_again(ssh_host):
     with ThreadPoolExecutor() as pool:
         with wait_until(hold_the_only_place, "sshd to greet"):
             before = drops()
-            errand = pool.submit(run, host, "echo", value=1)
-            wait_until(lambda: drops() > before, "sshd to turn the errand away")
-        assert errand.result() == 1
+            call = pool.submit(run, host, "echo", value=1)
+            wait_until(lambda: drops() > before, "sshd to turn the call away")
+        assert call.result() == 1

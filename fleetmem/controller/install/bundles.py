@@ -71,17 +71,9 @@ def _pack(requirements: Sequence[str], platform: Platform, bundle: Path) -> None
     with tempfile.TemporaryDirectory(dir=bundle.parent) as scratch:
         packages, partial = Path(scratch, "packages"), Path(scratch, "partial")
         # uv builds what is published only as source, and refuses the result if it does not suit the target.
-        install = [
-            *(find_uv_bin(), "pip", "install", "--quiet", "--python", sys.executable, "--target", packages),
-            *(
-                "--python-version",
-                platform.python,
-                "--python-platform",
-                platform.tag,
-                *WHEELS_ONLY,
-                *requirements,
-            ),
-        ]
+        where = ["--python", sys.executable, "--target", packages]
+        target = ["--python-version", platform.python, "--python-platform", platform.tag]
+        install = [find_uv_bin(), "pip", "install", "--quiet", *where, *target, *WHEELS_ONLY, *requirements]
         programs.run(f"get {requirements[0]} for {platform.tag}", install, _TIMEOUT)
         with tarfile.open(
             partial, "w:gz", compresslevel=1, dereference=True, format=tarfile.GNU_FORMAT

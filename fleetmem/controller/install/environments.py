@@ -13,7 +13,7 @@ from fleetmem.controller.install.bundles import Platform
 from fleetmem.controller.transport.base import HostUnreachableError, Progress
 from fleetmem.controller.transport.link import NodeLink
 from fleetmem.errors import FleetmemError
-from fleetmem.host.node.environments import RUNNER_IMPORTS
+from fleetmem.host.node import environments as on_host
 from fleetmem.protocol.spec import HostSpec
 
 # A store's files are tied to its library, so the versions that were tested together stay together.
@@ -47,24 +47,23 @@ def runner_requirements(version: str) -> list[str]:
 def install(link: NodeLink, spec: HostSpec, progress: Progress) -> Interpreters:
     """Leaves whatever runs on the host as it is."""
     version = spec.sidecar.version
-    own = spec.python and link.errand("node.environments.check_own", 120, python=spec.python, version=version)
+    own = spec.python and link.remote(on_host.check_own, 120)(spec.python, version)
     if link.host.ssh:
-        site = _Site(link, version, progress)
-        return Interpreters(site.node(), own or site.runner())
+        installer = _SshInstaller(link, version, progress)
+        return Interpreters(installer.node(), own or installer.runner())
     return Interpreters(sys.executable, own or _local_runner(link, version, progress))
 
 
 def prune(link: NodeLink, pythons: list[str]) -> None:
     """Keeps the environments of these interpreters."""
-    link.errand("node.environments.prune", 600, root=link.host.root, pythons=pythons, names=[_uv().name])
+    link.remote(on_host.prune, 600)(link.host.root, pythons, names=[_uv().name])
 
 
 def _local_runner(link: NodeLink, version: str, progress: Progress) -> str:
     from uv import find_uv_bin
 
-    arguments = {"version": version, "requirements": runner_requirements(version), "uv": find_uv_bin()}
-    build = {"root": link.host.root, "python": sys.executable, **arguments}
-    return str(link.errand("node.environments.build_runner", _BUILD_TIMEOUT, progress, **build))
+    build = link.remote(on_host.build_runner, _BUILD_TIMEOUT, progress)
+    return build(link.host.root, version, runner_requirements(version), find_uv_bin(), sys.executable)
 
 
 def _uv() -> Recipe:
@@ -72,7 +71,7 @@ def _uv() -> Recipe:
     return Recipe(f"uv-{version}", "uv", [f"uv=={version}"], (), 100)
 
 
-class _Site:
+class _SshInstaller:
     """A host over SSH. It installs from its own index if it can, and else takes the controller's wheels."""
 
     def __init__(self, link: NodeLink, version: str, progress: Progress) -> None:
@@ -82,13 +81,17 @@ class _Site:
             f"packages-{release.fingerprint(needs)}", "the node's packages", needs, release.NODE_PACKAGES, 100
         )
         self._runner = Recipe(
-            f"hy-memory-{version}", f"Hy-Memory {version}", runner_requirements(version), RUNNER_IMPORTS, 1200
+            f"hy-memory-{version}",
+            f"Hy-Memory {version}",
+            runner_requirements(version),
+            on_host.RUNNER_IMPORTS,
+            1200,
         )
         self._release = f"fleetmem-{release.release_name(shipped=True)}"
         names = [self._release, self._packages.name, self._runner.name, _uv().name]
-        found = link.errand("node.environments.survey", root=self._root, names=names)
+        found = link.remote(on_host.survey)(self._root, names)
         self._platform = Platform.of(found["python"], found["machine"], found["glibc"])
-        self._ready: dict[str, str] = found["ready"]
+        self._ready = found["ready"]
         self._has_index = True
 
     def node(self) -> str:
@@ -105,7 +108,7 @@ class _Site:
     def _provide(self, recipe: Recipe) -> str:
         if recipe.name in self._ready:
             return self._ready[recipe.name]
-        self._link.errand("node.bundles.require_room", root=self._root, size=recipe.mebibytes * 2**20)
+        self._link.remote(on_host.require_room)(self._root, recipe.mebibytes * 2**20)
         if self._has_index:
             try:
                 return self._from_index(recipe)
@@ -126,15 +129,9 @@ class _Site:
         if uv.name not in self._ready:
             self._ready[uv.name] = self._from_controller(uv)
         self._progress(f"installing {recipe.title}")
-        program = self._link.errand(
-            "node.environments.program_in", root=self._root, name=uv.name, program="uv"
-        )
-        build = {"name": recipe.name, "requirements": recipe.requirements, "imports": recipe.imports}
-        return str(
-            self._link.errand(
-                "node.environments.from_index", _BUILD_TIMEOUT, root=self._root, uv=program, **build
-            )
-        )
+        program = self._link.remote(on_host.program_in)(self._root, uv.name, "uv")
+        build = self._link.remote(on_host.from_index, _BUILD_TIMEOUT)
+        return build(self._root, recipe.name, recipe.requirements, list(recipe.imports), program)
 
     def _from_controller(self, recipe: Recipe) -> str:
         self._progress(f"sending {recipe.title}")
@@ -145,20 +142,14 @@ class _Site:
     def _send(self, name: str, bundle: BinaryIO) -> None:
         size, whole = bundle.seek(0, io.SEEK_END), hashlib.sha256()
         bundle.seek(0)
+        receive = self._link.remote(on_host.receive_bundle, _PIECE_TIMEOUT)
         for number, offset in enumerate(range(0, size, _PIECE)):
             if number and number % 8 == 0:
                 self._progress(f"sent {offset >> 20} of {size >> 20} MiB")
             whole.update(piece := bundle.read(_PIECE))
-            self._link.errand(
-                "node.bundles.receive",
-                _PIECE_TIMEOUT,
-                root=self._root,
-                name=name,
-                offset=offset,
-                piece=base64.b64encode(piece).decode(),
-                sha256=whole.hexdigest() if offset + _PIECE >= size else None,
-            )
+            checksum = whole.hexdigest() if offset + _PIECE >= size else None
+            receive(self._root, name, offset, base64.b64encode(piece).decode(), checksum)
 
     def _unpack(self, name: str, imports: tuple[str, ...], packages: str | None = None) -> str:
-        build = {"root": self._root, "name": name, "imports": imports, "packages": packages}
-        return str(self._link.errand("node.environments.from_bundle", _BUILD_TIMEOUT, **build))
+        build = self._link.remote(on_host.from_bundle, _BUILD_TIMEOUT)
+        return build(self._root, name, list(imports), packages)

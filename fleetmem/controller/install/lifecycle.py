@@ -5,6 +5,7 @@ from fleetmem.controller.install import release
 from fleetmem.controller.transport.base import HostUnreachableError, Progress, silent
 from fleetmem.controller.transport.link import NodeLink, envelope, read_reply
 from fleetmem.errors import FleetmemError
+from fleetmem.host.node.launch import require_systemd, start, stop
 from fleetmem.inventory.model import Host, SupervisorKind
 from fleetmem.protocol.observation import Launch
 from fleetmem.protocol.requests import Drained, Shutdown
@@ -18,7 +19,7 @@ def require_supervisor(link: NodeLink, progress: Progress) -> None:
     if link.host.supervisor is not SupervisorKind.SYSTEMD:
         return
     try:
-        link.errand("node.launch.require_systemd", 180, progress)
+        link.remote(require_systemd, 180, progress)()
     except HostUnreachableError:
         raise
     except FleetmemError as error:
@@ -41,15 +42,12 @@ def start_node(link: NodeLink, applied: Applied, python: str, progress: Progress
 
 def replace_node(link: NodeLink, launch: Launch, applied: Applied | None, progress: Progress) -> None:
     """Ends the node that runs, if one does. Without `applied`, the next one starts on the same spec."""
-    link.errand(
-        "node.launch.start",
-        _CALL_TIMEOUT,
-        progress,
+    link.remote(start, _CALL_TIMEOUT, progress)(
         root=link.host.root,
         launch=launch.model_dump(mode="json"),
         templates=release.node_templates(),
         applied=applied.model_dump(mode="json") if applied else None,
-        farewell=envelope(Shutdown(drain_seconds=0, restarting=True)),
+        shutdown=envelope(Shutdown(drain_seconds=0, restarting=True)),
         timeout=_TIMEOUT,
     )
 
@@ -60,6 +58,5 @@ def take_down(link: NodeLink) -> Drained | None:
     Returns None if no node was running.
     """
     request = Shutdown()
-    stop = {"root": link.host.root, "farewell": envelope(request), "timeout": _TIMEOUT}
-    reply = link.errand("node.launch.stop", _CALL_TIMEOUT, **stop)
+    reply = link.remote(stop, _CALL_TIMEOUT)(link.host.root, envelope(request), _TIMEOUT)
     return read_reply(request, reply) if reply else None

@@ -49,17 +49,8 @@ def unit_text(inventory: Inventory, state_folder: Path, env_file: Path | None, *
             f"A service does not see this shell's variables, and the controller needs {', '.join(sorted(missing))}. "
             f"{remedy}, or use `file:` references. Nothing was changed."
         )
-    command = [
-        sys.executable,
-        "-I",
-        "-m",
-        "fleetmem",
-        "-i",
-        inventory.path,
-        "--state-dir",
-        state_folder,
-        "run",
-    ]
+    options = ["-i", inventory.path, "--state-dir", state_folder]
+    command = [sys.executable, "-I", "-m", "fleetmem", *options, "run"]
     values: Mapping[str, str] = {
         "COMMAND": " ".join(map(systemd.word, command)),
         "ENVIRONMENT": " ".join(systemd.quoted(f"{name}={value}") for name, value in carried.items()),

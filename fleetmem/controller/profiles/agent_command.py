@@ -13,6 +13,7 @@ from fleetmem.controller.state.grants import Grants
 from fleetmem.controller.transport.ssh import SshTransport
 from fleetmem.errors import FleetmemError
 from fleetmem.hermes.survey import Installation, keys_for
+from fleetmem.host.hermes.survey import prepare_run
 from fleetmem.inventory.model import Inventory
 from fleetmem.secrets import variables
 
@@ -44,7 +45,7 @@ def launch_for(
     spec = applied.spec
     grants.require(link.host, spec.secrets.values())
     keys = keys_for(spec, fleet.secrets.resolve(spec.secrets.values()))
-    found = link.errand("hermes.survey.prepare_run", home=spec.home, hermes=spec.hermes, keys=keys)
+    found = link.remote(prepare_run)(spec.home, spec.hermes, keys)
     installation = Installation.model_validate(found["installation"])
     if installation.problem:
         raise FleetmemError(

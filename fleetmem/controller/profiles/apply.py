@@ -14,6 +14,9 @@ from fleetmem.hermes.plan import ProfilePlan, plan_profile
 from fleetmem.hermes.spec import ProfileSpec
 from fleetmem.hermes.survey import keys_for
 from fleetmem.hermes.wanted import wanted_profiles
+from fleetmem.host.hermes import edit
+from fleetmem.host.hermes.install import add_package
+from fleetmem.host.hermes.python import keep_jobs
 from fleetmem.inventory.model import Host
 
 
@@ -67,16 +70,14 @@ def apply_profiles(
     homes_in_use = {plan.situation.spec.home for plan in current.plans}
     for spec in current.released:
         home = None if spec.home in homes_in_use else spec.home
-        link.errand("hermes.edit.release", 120, root=host.root, agent=spec.agent, home=home)
+        link.remote(edit.release, 120)(host.root, spec.agent, home)
     for plan in (plan for plan in current.plans if plan.changes):
         seen = plan.situation
-        link.errand(
-            "hermes.edit.carry_out",
-            120,
+        link.remote(edit.carry_out, 120)(
             root=host.root,
             agent=plan.agent,
             home=seen.facts.home,
-            files=[asdict(edit) for edit in plan.edits],
+            files=[asdict(file) for file in plan.edits],
             links=plan.links,
             scrub=plan.scrub,
             keys=keys_for(seen.spec, current.secrets),
@@ -97,11 +98,9 @@ def apply_profiles(
 def _set_up_wiki(link: NodeLink, plan: ProfilePlan) -> None:
     facts = plan.situation.facts
     if plan.creates:
-        link.errand("hermes.edit.create", paths=plan.creates, home=facts.home)
+        link.remote(edit.create)(plan.creates, facts.home)
     if plan.jobs or plan.removes_jobs:
-        link.errand(
-            "hermes.python.keep_jobs",
-            200,
+        link.remote(keep_jobs, 200)(
             python=facts.installation.python,
             home=facts.home,
             wanted={job.name: job.model_dump(exclude_none=True) for job in plan.jobs},
@@ -120,12 +119,5 @@ def _install(link: NodeLink, profiles: HostProfiles, progress: Progress) -> bool
 
         progress(f"installing {requirement[-1]} for Hermes")
         uv = None if link.host.ssh else find_uv_bin()
-        link.errand(
-            "hermes.install.add_package",
-            600,
-            root=link.host.root,
-            python=python,
-            requirement=list(requirement),
-            uv=uv,
-        )
+        link.remote(add_package, 600)(link.host.root, python, list(requirement), uv)
     return bool(wanted)

@@ -9,7 +9,11 @@ from fleetmem.controller.transport.link import NodeLink
 from fleetmem.errors import FleetmemError
 from fleetmem.hermes.spec import ProfileSpec
 from fleetmem.hermes.survey import Installation
+from fleetmem.host.archive import entries as stored
+from fleetmem.host.archive.capture import poll
 from fleetmem.host.archive.rules import ArchiveEntry, EntryState
+from fleetmem.host.hermes import python as hermes_python
+from fleetmem.host.hermes.install import installation
 from fleetmem.inventory.profile import ArchivePolicy, Provider
 from fleetmem.protocol.imports import Fate, GetImports, Import, Imported
 
@@ -31,7 +35,7 @@ def tend(link: NodeLink, specs: Iterable[ProfileSpec], *, graduate: bool) -> dic
         agent: {"home": s.home, "auto_after": s.archive_delay if s.archive is ArchivePolicy.AUTO else None}
         for agent, s in watched.items()
     }
-    results = link.errand("archive.capture.poll", root=link.host.root, agents=asked) if asked else {}
+    results = link.remote(poll)(link.host.root, asked) if asked else {}
     troubles = {agent: result["error"] for agent, result in results.items() if "error" in result}
     for agent, result in results.items():
         if graduate and result.get("promoted"):
@@ -43,14 +47,12 @@ def tend(link: NodeLink, specs: Iterable[ProfileSpec], *, graduate: bool) -> dic
 
 
 def entries(link: NodeLink, words: Sequence[str] = ()) -> list[ArchiveEntry]:
-    return _ENTRIES.validate_python(
-        link.errand("archive.entries.entries", root=link.host.root, words=list(words))
-    )
+    return _ENTRIES.validate_python(link.remote(stored.entries)(link.host.root, list(words)))
 
 
 def promote(link: NodeLink, spec: ProfileSpec, ids: Sequence[str]) -> list[ArchiveEntry]:
     """The entries once they are stored or parked, or as they are after a minute."""
-    link.errand("archive.entries.promote", root=link.host.root, ids=list(ids))
+    link.remote(stored.promote)(link.host.root, list(ids))
     deadline = time.monotonic() + _STORING_TAKES
     while True:
         chosen = [entry for entry in entries(link) if entry.id in ids]
@@ -74,7 +76,7 @@ def _send(link: NodeLink, spec: ProfileSpec, promoted: Sequence[ArchiveEntry]) -
     require_long_term_memory(spec)
     outcomes = (_to_honcho if spec.provider is Provider.HONCHO else _to_journal)(link, spec, promoted)
     if outcomes:
-        link.errand("archive.entries.settle", root=link.host.root, outcomes=outcomes)
+        link.remote(stored.settle)(link.host.root, outcomes)
     return outcomes
 
 
@@ -103,10 +105,7 @@ def _to_journal(link: NodeLink, spec: ProfileSpec, promoted: Sequence[ArchiveEnt
 def _to_honcho(link: NodeLink, spec: ProfileSpec, promoted: Sequence[ArchiveEntry]) -> Outcomes:
     blocked = _blocked(link, spec, promoted)
     if texts := [entry.text for entry in promoted if entry.id not in blocked]:
-        python = _python(link, spec)
-        link.errand(
-            "hermes.python.conclude", 200, root=link.host.root, python=python, home=spec.home, texts=texts
-        )
+        link.remote(hermes_python.conclude, 200)(link.host.root, _python(link, spec), spec.home, texts)
     return {entry.id: blocked.get(entry.id, (EntryState.GRADUATED, "")) for entry in promoted}
 
 
@@ -116,14 +115,12 @@ def _blocked(link: NodeLink, spec: ProfileSpec, promoted: Iterable[ArchiveEntry]
     if not unread:
         return {}
     texts = [entry.text for entry in unread]
-    found = link.errand("hermes.python.blocked", 200, python=_python(link, spec), home=spec.home, texts=texts)
+    found = link.remote(hermes_python.blocked, 200)(_python(link, spec), spec.home, texts)
     return {entry.id: _BLOCKED for entry, is_blocked in zip(unread, found, strict=True) if is_blocked}
 
 
 def _python(link: NodeLink, spec: ProfileSpec) -> str:
-    found = Installation.model_validate(
-        link.errand("hermes.install.installation", hermes=spec.hermes, modules=[])
-    )
+    found = Installation.model_validate(link.remote(installation)(spec.hermes, modules=[]))
     if found.problem:
         raise FleetmemError(f"{found.problem}.")
     return found.python

@@ -16,6 +16,8 @@ from fleetmem.hermes.saved import check_saved
 from fleetmem.hermes.spec import AppliedProfile, ProfileSpec
 from fleetmem.hermes.survey import LOOK_BACK, ProfileSurvey, question
 from fleetmem.hermes.wanted import wanted_profiles
+from fleetmem.host.hermes import python as hermes_python
+from fleetmem.host.hermes.survey import records, survey
 from fleetmem.inventory.alert_policy import Thresholds
 from fleetmem.inventory.model import Host
 from fleetmem.inventory.profile import ArchivePolicy, Provider
@@ -26,7 +28,7 @@ _RECORDS = TypeAdapter(dict[str, AppliedProfile])
 
 def applied_profiles(link: NodeLink) -> dict[str, AppliedProfile]:
     try:
-        return _RECORDS.validate_python(link.errand("hermes.survey.records", root=link.host.root))
+        return _RECORDS.validate_python(link.remote(records)(link.host.root))
     except ValidationError:
         raise _unreadable_records(link) from None
 
@@ -47,9 +49,7 @@ def applied_profile(fleet: Fleet, agent: str) -> tuple[NodeLink, AppliedProfile]
 def take_survey(link: NodeLink, specs: Sequence[ProfileSpec], secrets: Mapping[str, str]) -> ProfileSurvey:
     questions = {spec.agent: question(spec, secrets) for spec in specs}
     try:
-        return ProfileSurvey.model_validate(
-            link.errand("hermes.survey.survey", root=link.host.root, questions=questions)
-        )
+        return ProfileSurvey.model_validate(link.remote(survey)(link.host.root, questions))
     except ValidationError:
         raise _unreadable_records(link) from None
 
@@ -129,9 +129,7 @@ def _arrivals(link: NodeLink, seen: ProfileComparison) -> Arrivals | str | None:
 def load_provider(link: NodeLink, seen: ProfileComparison) -> Loaded:
     python, home = seen.facts.installation.python, seen.facts.home
     try:
-        return Loaded.model_validate(
-            link.errand("hermes.python.load_provider", 200, python=python, home=home)
-        )
+        return Loaded.model_validate(link.remote(hermes_python.load_provider, 200)(python, home))
     except FleetmemError as error:
         return Loaded(error=str(error))
 

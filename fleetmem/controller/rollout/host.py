@@ -17,6 +17,8 @@ from fleetmem.controller.state.lost_roots import or_start_empty
 from fleetmem.controller.transport.base import HostUnreachableError, Progress
 from fleetmem.controller.transport.link import NodeLink
 from fleetmem.errors import CouldNotTellError, FleetmemError
+from fleetmem.host.node import rollout
+from fleetmem.host.node.launch import preflight
 from fleetmem.protocol.observation import Observation, RollbackPoint
 from fleetmem.protocol.preflight import PreflightRequest, PreflightResult
 from fleetmem.protocol.report import NodeState
@@ -24,7 +26,7 @@ from fleetmem.protocol.requests import Apply, Inject
 from fleetmem.protocol.spec import Applied
 from fleetmem.protocol.windows import BANK_IN_DOUBT
 
-_SECOND_LOOKS = (1.0, 3.0)  # pauses before a check that has just turned bad is believed
+_RECHECK_PAUSES = (1.0, 3.0)  # pauses before a check that has just turned bad is believed
 
 
 class BadChangeError(FleetmemError):
@@ -85,11 +87,9 @@ class _Rollout:
             await_idle(self.link, self.progress)  # a window may have opened during the install
         try:
             if rollback_point:
-                self.link.errand(
-                    "node.rollout.begin", root=root, rollback_point=rollback_point.model_dump(mode="json")
-                )
+                self.link.remote(rollout.begin)(root, rollback_point.model_dump(mode="json"))
             seen, checks = self._change(interpreters, findings, rollback_point)
-            self.link.errand("node.rollout.end", root=root)
+            self.link.remote(rollout.end)(root)
         except HostUnreachableError as error:
             raise CutOffError(f"{error} The next `fleetmem apply` finishes this one.") from error
         self._require_serving(seen)
@@ -115,10 +115,7 @@ class _Rollout:
         trial = PreflightRequest(spec=self.plan.spec, secrets=self.secrets).model_dump(mode="json")
         sidecar = self.plan.spec.sidecar
         timeout = 60 + 4 * sidecar.timeout("llm") + 2 * sidecar.timeout("embedder")  # all its calls in turn
-        arguments = {"python": python, "trial": trial, "timeout": timeout}
-        found = PreflightResult.model_validate(
-            self.link.errand("node.preflight.try_out", timeout, **arguments)
-        )
+        found = PreflightResult.model_validate(self.link.remote(preflight, timeout)(python, trial, timeout))
         # An unchanged host is started even while its gateway is down: its gate must take writes.
         if found.problems and self.plan.is_edit:
             state = (
@@ -145,9 +142,9 @@ class _Rollout:
                 raise
             # The node's silence may be the change's doing. Only a host that is gone cannot be put back.
             raise self._roll_back(rollback_point, str(error)) from error
-        for pause in (0.0, *_SECOND_LOOKS):
+        for pause in (0.0, *_RECHECK_PAUSES):
             time.sleep(pause)
-            seen = self._look()
+            seen = self._observe()
             checks = check_host(self.plan.spec, seen)
             worse = regressions(rollback_point.sound if rollback_point else (), checks)
             if not (rollback_point and worse):
@@ -176,7 +173,7 @@ class _Rollout:
         )
 
     def _roll_back(self, rollback_point: RollbackPoint, cause: str) -> BadChangeError:
-        link, seen, cause = self.link, self._look(), cause.rstrip(".")
+        link, seen, cause = self.link, self._observe(), cause.rstrip(".")
         self.progress("putting the host back as it was")
         try:
             launch = (
@@ -193,13 +190,13 @@ class _Rollout:
                 link.call(Apply(applied=rollback_point.applied, secrets={}, **seen_before))
         except FleetmemError as error:
             return BadChangeError(f"{cause}.\n  Putting the host back failed too: {error}")
-        link.errand("node.rollout.end", root=link.host.root)
-        still = regressions(rollback_point.sound, check_host(rollback_point.applied.spec, self._look()))
+        link.remote(rollout.end)(link.host.root)
+        still = regressions(rollback_point.sound, check_host(rollback_point.applied.spec, self._observe()))
         but = described(still[0]) if still else BANK_IN_DOUBT if BANK_IN_DOUBT in cause else None
         state = f"has its old settings again, but {but}" if but else "is back as it was"
         return RolledBackError(f"rolled back: {cause}.\n  The host {state}.")
 
-    def _look(self) -> Observation:
+    def _observe(self) -> Observation:
         seen = self.link.observe()
         if seen.unreachable and seen.installation is None:
             raise HostUnreachableError(seen.unreachable)

@@ -12,6 +12,7 @@ from fleetmem.controller.install.release import fingerprint
 from fleetmem.controller.transport.base import Progress
 from fleetmem.controller.transport.link import NodeLink
 from fleetmem.errors import FleetmemError
+from fleetmem.host.node import rollout
 
 _LEASE = 120.0
 
@@ -35,15 +36,12 @@ def sole_apply(state_folder: Path, so_far: str = "Nothing was changed.") -> Iter
 def leased(link: NodeLink, state_folder: Path, progress: Progress) -> Iterator[None]:
     """Its owner is the state folder, so that the next `apply` from there need not wait out a killed one."""
     machine, over = socket.gethostname(), threading.Event()
-    owner = {
-        "owner": fingerprint(machine, state_folder.resolve()),
-        "who": f"{getpass.getuser()} on {machine}",
-    }
+    owner, who = fingerprint(machine, state_folder.resolve()), f"{getpass.getuser()} on {machine}"
 
     def lease(seconds: float) -> None:
-        link.errand("node.rollout.lease", root=link.host.root, seconds=seconds, **owner)
+        link.remote(rollout.lease)(link.host.root, owner, who, seconds)
 
-    def keep() -> None:
+    def renew() -> None:
         while not over.wait(_LEASE / 4):
             try:
                 lease(_LEASE)
@@ -51,13 +49,13 @@ def leased(link: NodeLink, state_folder: Path, progress: Progress) -> Iterator[N
                 progress(f"could not renew this apply's hold on the host: {error}")
 
     lease(_LEASE)
-    keeper = threading.Thread(target=keep, daemon=True)
-    keeper.start()
+    renewing = threading.Thread(target=renew, daemon=True)
+    renewing.start()
     try:
         yield
     finally:
         over.set()
-        keeper.join()
+        renewing.join()
         try:
             lease(0)
         except FleetmemError:

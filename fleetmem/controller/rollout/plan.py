@@ -19,8 +19,6 @@ from fleetmem.protocol.report import BankFacts, NodeState
 from fleetmem.protocol.requests import Inject
 from fleetmem.protocol.spec import HostSpec
 
-__all__ = ["Action", "HostPlan", "differences", "plan_host"]
-
 _NODE_KEYS = ("fleetmem", "supervisor", "units")
 _naming = threading.Lock()  # or each host's thread would hash the release before the first has cached it
 
@@ -141,7 +139,7 @@ def choose_action(seen: Observation, changes: list[Change], *, stale_secrets: bo
         return Action.RESTART_NODE
     if keys & {"sidecar", "data_dir", "python"} or report.state not in (NodeState.SERVING, NodeState.WINDOW):
         return Action.RESTART_RUNNER
-    if keys or any(sighting and sighting.renamed for sighting in (report.meter.llm, report.meter.embedder)):
+    if keys or any(model and model.renamed for model in (report.meter.llm, report.meter.embedder)):
         return Action.UPDATE
     if seen.rollback_point:
         return Action.FINISH
@@ -176,9 +174,7 @@ def notes_on(seen: Observation, spec: HostSpec) -> list[str]:
         notes.append(
             f"the node ends with the last login. Run there: sudo loginctl enable-linger {seen.service.user}"
         )
-    for sighting in (seen.report.meter.llm, seen.report.meter.embedder) if seen.report else ():
-        if sighting and sighting.renamed:
-            notes.append(
-                f"accept that {sighting.asked} now answers as {sighting.named}, not {sighting.first_named}."
-            )
+    for model in (seen.report.meter.llm, seen.report.meter.embedder) if seen.report else ():
+        if model and model.renamed:
+            notes.append(f"accept that {model.asked} now answers as {model.named}, not {model.first_named}.")
     return notes

@@ -12,6 +12,7 @@ from fleetmem.controller.state.grants import Grants
 from fleetmem.controller.state.placements import Placement, Placements
 from fleetmem.controller.transport.base import Progress
 from fleetmem.errors import FleetmemError
+from fleetmem.host.node.rollout import mark_bank_filled
 from fleetmem.inventory.model import Host
 from fleetmem.protocol.requests import Inject, RestorePlan
 from fleetmem.protocol.spec import Applied
@@ -39,7 +40,7 @@ def reinstall(fleet: Fleet, host: Host, state_folder: Path, progress: Progress) 
             raise FleetmemError("\n  ".join(obstacles))
         require_supervisor(link, progress)
         interpreters, now = install(link, spec, progress), time.time()
-        link.errand("node.holdings.write", root=host.root, record={"filled": True})
+        link.remote(mark_bank_filled)(host.root)
         progress("starting a node, which journals writes until the bank is back")
         applied = Applied(spec=spec, runner_python=interpreters.runner, applied_at=now, installed_at=now)
         start_node(link, applied, interpreters.node, progress)

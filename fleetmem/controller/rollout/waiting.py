@@ -15,7 +15,7 @@ from fleetmem.protocol.requests import Apply, ClaimTurn, ListWrites, YieldTurn
 from fleetmem.protocol.windows import Step, WindowKind, new_window_id
 from fleetmem.protocol.writes import WriteState, WriteSummary
 
-_LOOK_EVERY = 3.0
+_OBSERVE_EVERY = 3.0
 _REPEAT_AFTER = 12.0  # sooner than a command's own "still working"
 
 
@@ -38,7 +38,7 @@ def saying_what_is_awaited(
 
     def say() -> None:
         said, said_at = None, started
-        while not over.wait(_LOOK_EVERY):
+        while not over.wait(_OBSERVE_EVERY):
             # A node that cannot be asked is the business of the request itself, which fails.
             seen, replies = link.observe_with(ListWrites(states=(WriteState.DELIVERING,)))
             what = awaited(seen.report, replies[0].writes, otherwise) if seen.report and replies else None

@@ -1,4 +1,4 @@
-"""Carries errands to a host."""
+"""Carries calls to a host."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -24,11 +24,11 @@ class Transport(Protocol):
     def run(
         self, name: str, arguments: Mapping[str, Any], timeout: float, progress: Progress = silent
     ) -> Any:
-        """Raises FleetmemError if the errand failed, and HostUnreachableError if that is not known."""
+        """Raises FleetmemError if the call failed, and HostUnreachableError if that is not known."""
 
 
 class LocalTransport:
-    """This machine. Errands bound their own waits, so the timeout has nothing to cut."""
+    """This machine. The functions bound their own waits, so the timeout has nothing to cut."""
 
     def run(
         self, name: str, arguments: Mapping[str, Any], timeout: float, progress: Progress = silent

@@ -1,12 +1,13 @@
 """The controller's line to one host's node."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, cast
 
 from pydantic import ValidationError
 
 from fleetmem.controller.transport.base import HostUnreachableError, P, Progress, R, Transport, remote, silent
 from fleetmem.errors import FleetmemError
+from fleetmem.host.node import control
 from fleetmem.inventory.model import Host
 from fleetmem.protocol.observation import LostRoot, Observation
 from fleetmem.protocol.report import BankFacts
@@ -40,7 +41,8 @@ class NodeLink:
         return remote(self.transport, function, timeout + _TRANSPORT_ALLOWANCE, progress)
 
     def call(self, request: Request[ReplyT]) -> ReplyT:
-        found = self._send("node.control.exchange", [request])
+        timeout = request.reply_timeout
+        found = self.remote(control.exchange, timeout)(self.host.root, [envelope(request)], timeout)
         if "silence" in found:
             raise HostUnreachableError(found["silence"])
         if found["replies"] is None:
@@ -51,19 +53,15 @@ class NodeLink:
         return self.observe_with()[0]
 
     def observe_with(self, *requests: Request[Any]) -> tuple[Observation, list[Any] | None]:
-        """Send the requests and then look, in one round trip. The replies are None if no node answered."""
+        """Send the requests and then observe, in one round trip. The replies are None if no node answered."""
         asked = [*requests, GetReport()]
+        timeout = max(request.reply_timeout for request in asked)
         try:
-            found = self._send("node.control.look", asked, port=self.host.port)
-            seen = Observation(
-                host=self.host.name,
-                unreachable=found.get("silence"),
-                installation=found["applied"],
-                downed=found["downed"],
-                port_holder=found["port_holder"],
-                launch=found["launch"],
-                service=found.get("service"),
-                rollback_point=found["rollback_point"],
+            found = self.remote(control.observe, timeout)(
+                self.host.root, self.host.port, list(map(envelope, asked)), timeout
+            )
+            seen = Observation.model_validate(
+                {"host": self.host.name, "unreachable": found.get("silence"), **found["facts"]}
             )
             if seen.installation is None and not seen.unreachable and not found["replies"]:
                 seen = seen.model_copy(update={"lost": self._loss(self)})
@@ -81,23 +79,16 @@ class NodeLink:
         return seen.model_copy(update={"report": replies[-1]}), replies[:-1]
 
     def bank(self, data_dir: str) -> BankFacts:
-        return BankFacts.model_validate(self.errand("bank.census.facts", data_dir=data_dir))
+        from fleetmem.host.bank import census  # late, since it loads SQLite
 
-    def _send(self, errand: str, requests: Sequence[Request[Any]], **arguments: Any) -> dict[str, Any]:
-        timeout = max(request.reply_timeout for request in requests)
-        envelopes = list(map(envelope, requests))
-        return dict(
-            self.errand(
-                errand, timeout, root=self.host.root, requests=envelopes, timeout=timeout, **arguments
-            )
-        )
+        return BankFacts.model_validate(self.remote(census.facts)(data_dir))
 
 
-def envelope(request: Request[Any]) -> dict[str, Any]:
+def envelope(request: Request[Any]) -> control.Envelope:
     return {"protocol": PROTOCOL_VERSION, "op": request.op, "body": request.model_dump(mode="json")}
 
 
-def read_reply(request: Request[ReplyT], envelope: dict[str, Any]) -> ReplyT:
+def read_reply(request: Request[ReplyT], envelope: control.Envelope) -> ReplyT:
     other = f"its node, fleetmem {envelope.get('release')},"
     if envelope.get("protocol") != PROTOCOL_VERSION:
         raise HostUnreachableError(

@@ -1,4 +1,4 @@
-"""Carries errands to a host through the system's ssh, with the user's own config, keys and known hosts."""
+"""Carries calls to a host through the system's ssh, with the user's own config, keys and known hosts."""
 
 import hashlib
 import os
@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from fleetmem.controller.transport.base import HostUnreachableError, Progress, silent
-from fleetmem.controller.transport.exchange import Exchange, exchange
-from fleetmem.controller.transport.payload import REMOTE_COMMAND, payload
+from fleetmem.controller.transport.exchange import REMOTE_COMMAND, Exchange, exchange, payload
 from fleetmem.errors import BadInputError, FleetmemError
 
 _OPTIONS = (
@@ -43,7 +42,7 @@ _PYTHON_FIX = (
 
 
 class SshTransport:
-    """One round trip for each errand, over a connection that is shared between errands and commands."""
+    """One round trip for each call, over a connection that is shared between calls and commands."""
 
     _ssh_is_old = False  # learnt from its first complaint
 
@@ -57,13 +56,13 @@ class SshTransport:
     def run(
         self, name: str, arguments: Mapping[str, Any], timeout: float, progress: Progress = silent
     ) -> Any:
-        """An errand that outlasts the timeout or the connection runs on to its end on the host."""
+        """A call that outlasts the timeout or the connection runs on to its end on the host."""
         deadline = time.monotonic() + timeout
-        command, sent = self._errand_command(), payload(name, arguments)
+        command, sent = self._verbose_command(), payload(name, arguments)
         seen = exchange(command, sent, deadline, progress)
         if not seen.started and b"command-line: line 0: Bad configuration option" in seen.stderr:
             SshTransport._ssh_is_old = True
-            command = self._errand_command()
+            command = self._verbose_command()
             seen = exchange(command, sent, deadline, progress)
         for pause in _RETRY_PAUSES:
             if not _was_turned_away(seen) or time.monotonic() + 2 * pause > deadline:
@@ -72,7 +71,7 @@ class SshTransport:
             seen = exchange(command, sent, deadline, progress)
         return _result(self.target, seen, timeout)
 
-    def _errand_command(self) -> list[str]:
+    def _verbose_command(self) -> list[str]:
         """At INFO, newer clients do not say that a server hung up before its greeting. The first value counts."""
         ssh, *rest = self.command()
         return [ssh, "-oLogLevel=VERBOSE", *rest]

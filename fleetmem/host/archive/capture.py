@@ -5,7 +5,7 @@ import secrets
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from fleetmem.host.archive.memory_files import compare, entries_of, file_of, with_call
 from fleetmem.host.archive.rules import ArchiveEntry, EntryState, fingerprint, objection
@@ -15,9 +15,13 @@ from fleetmem.host.hermes import memory_hook
 from fleetmem.host.layout import expand
 
 
-def poll(root: str, agents: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    """By agent: the entries that are to be sent to its long-term memory, or why its archive is behind."""
-    results: dict[str, dict[str, Any]] = {}
+class PollResult(TypedDict, total=False):
+    promoted: list[dict[str, object]]  # the entries that are to be sent to long-term memory
+    error: str  # or why the archive is behind
+
+
+def poll(root: str, agents: dict[str, dict[str, Any]]) -> dict[str, PollResult]:
+    results: dict[str, PollResult] = {}
     for agent, asked in agents.items():
         try:
             results[agent] = {"promoted": list(map(asdict, _poll(root, agent, **asked)))}
@@ -32,12 +36,12 @@ def _poll(root: str, agent: str, home: str, auto_after: float | None) -> list[Ar
         seen = memory_hook.look(folder)
         notes = _notes_in(folder)
         taken = archive.taken(agent)
-        sights = [_read_note(note) for note in notes if note.name not in taken]
+        readings = [_read_note(note) for note in notes if note.name not in taken]
         # A file that changed meanwhile may be older or newer than the last note, so it waits for the next poll.
         if is_current := memory_hook.look(folder) == seen:
-            sights.append({"at": time.time(), "files": seen, "call": None})
+            readings.append({"at": time.time(), "files": seen, "call": None})
         before = files = archive.held(agent, str(folder))
-        for given in sights:
+        for given in readings:
             files = _take_in(archive, agent, files, given)
         if files != before:
             archive.hold(agent, str(folder), files)

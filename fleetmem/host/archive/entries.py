@@ -3,6 +3,7 @@
 import os
 import time
 import unicodedata
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from fleetmem.host.layout import expand
 _SENT = (EntryState.PROMOTED, EntryState.GRADUATED)
 
 
-def entries(root: str, words: list[str]) -> list[dict[str, Any]]:
+def entries(root: str, words: list[str]) -> list[dict[str, object]]:
     """Those that hold every word, whatever its case."""
     wanted = list(map(_folded, words))
     with opened(root) as archive:
@@ -64,7 +65,7 @@ def promote(root: str, ids: list[str]) -> None:
                 )
 
 
-def settle(root: str, outcomes: dict[str, tuple[str, str]]) -> None:
+def settle(root: str, outcomes: Mapping[str, Sequence[str]]) -> None:
     """Gives promoted entries their next state and its reason."""
     with opened(root) as archive:
         for entry in archive.entries(state=EntryState.PROMOTED):

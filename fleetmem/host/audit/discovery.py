@@ -7,6 +7,8 @@ import struct
 from dataclasses import dataclass
 from pathlib import Path
 
+from fleetmem.host.system.processes import all_pids, command_words
+
 DEFAULT_PORT = 19527
 _LISTENING = "0A"
 
@@ -48,7 +50,7 @@ def find_sidecars(port: int | None) -> list[Found]:
     """The stock servers, and the launchers of users' own, which are told by Hy-Memory's log and a port."""
     listeners = _listeners()
     found = []
-    for pid in sorted(int(entry) for entry in os.listdir("/proc") if entry.isdigit()):
+    for pid in all_pids():
         try:
             process = FoundProcess(pid, command_words(pid), _open_files(pid))
             if process.is_stock_server or process.file_named("hy_memory.log"):
@@ -57,10 +59,6 @@ def find_sidecars(port: int | None) -> list[Found]:
             continue
     chosen = [each for each in found if port is None or (each.port == port and not each.contained)]
     return sorted(chosen, key=lambda each: (each.port, each.address is None))
-
-
-def command_words(pid: int) -> list[str]:
-    return Path(f"/proc/{pid}/cmdline").read_bytes().decode(errors="replace").rstrip("\0").split("\0")
 
 
 def stat_fields(pid: int) -> list[str]:

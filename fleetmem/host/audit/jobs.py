@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from fleetmem.host.audit.discovery import DEFAULT_PORT
 
@@ -36,12 +36,20 @@ class FoundJob:
     text: str  # Its command, and the scripts that the command names.
 
 
-def jobs_for(port: int | None, unit: str | None) -> list[dict[str, Any]]:
+class JudgedJob(TypedDict):
+    name: str
+    stop: str
+    starts: bool
+    digests: bool
+    calls_added_route: bool
+
+
+def jobs_for(port: int | None, unit: str | None) -> list[JudgedJob]:
     found = [judge(job, port, unit) for job in (*_cron_jobs(), *_timers(), *_hermes_jobs())]
     return [job for job in found if job["starts"] or job["digests"] or job["calls_added_route"]]
 
 
-def judge(job: FoundJob, port: int | None, unit: str | None) -> dict[str, Any]:
+def judge(job: FoundJob, port: int | None, unit: str | None) -> JudgedJob:
     ports = set(map(int, re.findall(r"(?:--port[ =]|HY_MEMORY_SERVER_PORT=)[\"']?(\d+)", job.text)))
     is_for_another = port is not None and bool(ports) and port not in ports
     starts_unit = unit and re.search(

@@ -7,12 +7,13 @@ import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NotRequired
 
 from fleetmem.host.audit.discovery import stat_fields
-from fleetmem.host.audit.jobs import jobs_for
+from fleetmem.host.audit.jobs import JudgedJob, jobs_for
+from fleetmem.host.bank import locks
 from fleetmem.host.call import HostError
-from fleetmem.host.system.processes import describe
+from fleetmem.host.system.processes import ProcessFacts, describe, port_holder
 
 # Units that hold whatever was started through them, and are not there for its sake.
 _BYSTANDERS = re.compile(r"(sshd?|crond?|cronie|atd|getty|user|hermes-gateway.*|.*terminal.*)(@.*)?\.service")
@@ -31,8 +32,34 @@ class Unit:
         return ["--user"] if self.manager == os.getuid() else ["--user", f"--machine={self.manager}@"]
 
 
-def keeper(pid: int, port: int | None = None) -> dict[str, Any]:
-    """`kind` is systemd, cron or process. `stop` lists commands, in the order in which to run them."""
+class ProcessOwner(ProcessFacts):
+    """Of another user's process, only that it is there is known."""
+
+    stop: list[str]  # commands, in the order in which to run them
+    kind: NotRequired[str]  # systemd, cron or process
+    name: NotRequired[str]
+    jobs: NotRequired[list[JudgedJob]]
+
+
+class Holder(ProcessOwner):
+    holds: list[str]  # port, bank, or both
+
+
+def find_holders(port: int | None, data_dir: str, own: list[int | None]) -> list[Holder]:
+    """Other people's processes on a node's port or in its bank.
+
+    `port` is None when the node or its socket unit has it. `own` are the pids of the node and its runner.
+    """
+    listener = port_holder(port) if port else None
+    in_bank = {locks.holder(data_dir), *locks.chroma_writers(data_dir)}
+    holds: dict[int | None, list[str]] = {listener["pid"]: ["port"]} if listener else {}
+    for pid in in_bank - {None, os.getpid(), *own}:
+        holds.setdefault(pid, []).append("bank")
+    hidden: ProcessOwner = {"pid": None, "command": listener["command"] if listener else "", "stop": []}
+    return [{**(owner_of(pid, port) if pid else hidden), "holds": what} for pid, what in holds.items()]
+
+
+def owner_of(pid: int, port: int | None = None) -> ProcessOwner:
     try:
         unit, family = unit_of(Path(f"/proc/{pid}/cgroup").read_text()), _with_wrappers(pid)
     except (FileNotFoundError, ProcessLookupError) as error:

@@ -8,15 +8,16 @@ import http.client
 import json
 import os
 import pwd
+import re
+import struct
 import time
 from pathlib import Path
 from typing import Any
 
 from fleetmem.host.audit import settings
 from fleetmem.host.audit.discovery import Found, FoundProcess, find_sidecars
-from fleetmem.host.audit.graph import graph_width
 from fleetmem.host.audit.log import read_log
-from fleetmem.host.audit.owner import keeper
+from fleetmem.host.audit.owner import owner_of
 from fleetmem.host.audit.pipeline import read_pipeline
 from fleetmem.host.audit.profiles import find_profiles
 from fleetmem.host.bank import census, locks
@@ -32,9 +33,16 @@ _STORES = {  # The file that the sidecar holds open, and where that is in a data
     "cache.db": "data/cache.db",
     "history.db": "data/history.db",
 }
+_HEADER = struct.Struct(
+    "<4sQII"
+)  # Kuzu's: magic, storage version, the catalog's first page, its number of pages
+_KNOWN_STORAGE = 39  # Kuzu 0.11
+_PAGE, _MOST_PAGES = 4096, 256
+# A string is its length in 8 bytes, then its text. The column's type is ARRAY of FLOAT, then the length.
+_COLUMN = re.compile(rb"\x06\0{7}Memory.*?\x09\0{7}embedding\x35\x17\0\x21\x0c\0(.{8})", re.DOTALL)
 
 
-def survey(port: int | None = None, data_dir: str | None = None) -> dict[str, Any]:
+def survey(port: int | None = None, data_dir: str | None = None) -> dict[str, object]:
     """The sidecar on `port`, or all. If there is none, who has that port and the graph in `data_dir`."""
     sidecars = [_examine(found) for found in find_sidecars(port)]
     homes = {Path.home(), *(Path(sidecar["home"]) for sidecar in sidecars if "home" in sidecar)}
@@ -61,7 +69,7 @@ def _examine(found: Found) -> dict[str, Any]:
             return place | {"obstacle": f"it belongs to {place['owner']}, so its settings are hidden"}
         if found.contained or _has_other_files(process):
             return place | {"obstacle": "it runs in a container, whose port or files are not this host's"}
-        return place | _ask(found) | _inspect(process) | {"keeper": keeper(process.pid, found.port)}
+        return place | _ask(found) | _inspect(process) | {"keeper": owner_of(process.pid, found.port)}
     except (OSError, HostError) as error:
         return place | {"obstacle": str(error)}
 
@@ -115,6 +123,22 @@ def _data_dir(process: FoundProcess, configured: str) -> Path:
 
 def _as_opened(process: FoundProcess, path: str) -> Path:
     return Path(os.readlink(f"/proc/{process.pid}/cwd"), path).resolve()
+
+
+def graph_width(file: Path) -> int | None:
+    """The width of a graph's vectors, from the bytes of its catalog, since opening Kuzu would take its lock.
+
+    None for a format that is not known. The holder of the lock must never call this: it would drop it.
+    """
+    with file.open("rb") as graph:
+        magic, storage, first_page, pages = _HEADER.unpack(
+            graph.read(_HEADER.size).ljust(_HEADER.size, b"\0")
+        )
+        if (magic, storage) != (b"KUZU", _KNOWN_STORAGE):
+            return None
+        graph.seek(first_page * _PAGE)
+        column = _COLUMN.search(graph.read(min(pages, _MOST_PAGES) * _PAGE))
+    return int.from_bytes(column[1], "little") if column else None
 
 
 def _census(file: Path | None, data_dir: Path) -> dict[str, Any]:

@@ -83,7 +83,7 @@ def _namespaces(db: sqlite3.Connection, segment: str) -> list[dict[str, Any]]:
 LABEL_FORMAT = 1
 
 
-def facts(data_dir: str) -> dict[str, Any]:
+def facts(data_dir: str) -> dict[str, object]:
     counted, file = census(data_dir), BankFiles(data_dir).label
     if not file.exists():
         return counted

@@ -1,7 +1,6 @@
 """What an agent was told, from its state.db. The words themselves never leave the host."""
 
 import hashlib
-import http.client
 import json
 import os
 import sqlite3
@@ -59,6 +58,8 @@ def last_saved(store: str) -> dict[str, Any]:
 
 def resend(home: str, keys: list[str], port: int, user_id: str, agent_id: str) -> int:
     """Send these turns to the gate, oldest first and under their own time. Returns how many it took."""
+    import http.client  # late, since it loads ssl, which no survey needs
+
     sent, wanted = 0, set(keys)
     try:
         for turn in (turn for turn in _turns(expand(home) / "state.db", 0.0) if turn["key"] in wanted):

@@ -6,7 +6,6 @@ import re
 import shlex
 import shutil
 from pathlib import Path
-from typing import Any
 
 from fleetmem.host.call import HostError
 from fleetmem.host.layout import Layout, expand
@@ -25,7 +24,7 @@ print(json.dumps({name: os.path.dirname(s.origin) for name, s in specs.items() i
 """
 
 
-def installation(hermes: str | None, modules: list[str]) -> dict[str, Any]:
+def installation(hermes: str | None, modules: list[str]) -> dict[str, object]:
     places = [hermes] if hermes else [*filter(None, [shutil.which("hermes")]), *_USUAL_PLACES]
     program = next(filter(None, (shutil.which(expand(place)) for place in places)), None)
     if program is None:

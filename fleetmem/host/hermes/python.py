@@ -71,7 +71,7 @@ def work(texts):
 """
 
 
-def load_provider(python: str, home: str) -> Any:
+def load_provider(python: str, home: str) -> object:
     """With the keys that a gateway gets."""
     return _run("load the provider", _LOAD_PROVIDER, python, home)
 
@@ -81,9 +81,9 @@ def keep_jobs(python: str, home: str, wanted: dict[str, dict[str, Any]], unwante
     _run("change the cron jobs", _KEEP_JOBS, python, home, wanted=wanted, unwanted=unwanted)
 
 
-def blocked(python: str, home: str, texts: list[str]) -> Any:
+def blocked(python: str, home: str, texts: list[str]) -> list[bool]:
     """For each text, whether Hermes would keep it out of a prompt, as an injection."""
-    return _run("screen the entries", _BLOCKED, python, home, texts=texts)
+    return list(_run("screen the entries", _BLOCKED, python, home, texts=texts))
 
 
 def conclude(root: str, python: str, home: str, texts: list[str]) -> None:

@@ -7,7 +7,7 @@ import shutil
 import stat
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from fleetmem.host.archive import entries
 from fleetmem.host.archive.memory_files import characters_used
@@ -22,11 +22,24 @@ _MANAGED_DIR = re.compile(
 )
 
 
+class TalkSurvey(TypedDict):
+    talk: dict[str, object]
+    at: float
+    gateway_runs: bool
+
+
+class PreparedRun(TypedDict):
+    home: str
+    keys_file: str | None
+    installation: dict[str, object]
+    redirected_to: str | None  # Hermes's active profile, if that is another
+
+
 def records_folder(root: str) -> Path:
     return expand(root) / "profiles"
 
 
-def records(root: str) -> dict[str, Any]:
+def records(root: str) -> dict[str, object]:
     """What was last applied, by agent."""
     found = {}
     for file in sorted(records_folder(root).glob("*.json")):
@@ -37,7 +50,7 @@ def records(root: str) -> dict[str, Any]:
     return found
 
 
-def survey(root: str, questions: dict[str, dict[str, Any]]) -> dict[str, Any]:
+def survey(root: str, questions: dict[str, dict[str, Any]]) -> dict[str, object]:
     modules = sorted({module for asked in questions.values() for module in asked["modules"]})
     programs = {asked["hermes"] for asked in questions.values()}
     installations = {hermes: install.installation(hermes, modules) for hermes in programs}
@@ -61,12 +74,12 @@ def survey(root: str, questions: dict[str, dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def talk_of(home: str) -> dict[str, Any]:
+def talk_of(home: str) -> TalkSurvey:
     talk = conversations.talk(home, 0.0)
-    return {"talk": talk, "at": time.time(), "gateway": gateway.running(expand(home).resolve())}
+    return {"talk": talk, "at": time.time(), "gateway_runs": bool(gateway.running(expand(home).resolve()))}
 
 
-def prepare_run(home: str, hermes: str | None, keys: dict[str, Any]) -> dict[str, Any]:
+def prepare_run(home: str, hermes: str | None, keys: dict[str, Any]) -> PreparedRun:
     """Deliver an agent's keys, and say how to run Hermes as that agent."""
     folder = expand(home)
     active = (

@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from fleetmem.host.call import HostError
 from fleetmem.host.layout import Layout, expand
@@ -17,7 +17,7 @@ _DAY = 86400
 _CONVERSATIONS = "kind = 'add' AND state != 'dropped' AND user_id != :canary"
 
 
-def latest(root: str, newest_format: int, canary: str, count: int) -> list[Any]:
+def latest(root: str, newest_format: int, canary: str, count: int) -> list[dict[str, Any]]:
     query = (
         f"SELECT body FROM writes JOIN texts ON write_id = id WHERE {_CONVERSATIONS} "
         "ORDER BY place DESC LIMIT :count"
@@ -54,18 +54,24 @@ _START = (
 )
 
 
+class RenderedPrompts(TypedDict):
+    version: str
+    requests: list[dict[str, Any]]
+
+
 def render(
     python: str, runner: dict[str, str], env: dict[str, str], conversations: list[Any], timeout: float
-) -> Any:
-    """`runner` holds the runner's source files, since an unmanaged host has none."""
+) -> RenderedPrompts:
+    """`runner` holds the runner's source files by relative path, since an unmanaged host has none."""
     with tempfile.TemporaryDirectory(prefix="fleetmem-bench-") as scratch:
         package, result = Path(scratch, "fleetmem_runner"), Path(scratch, "requests.json")
-        package.mkdir()
         for name, source in runner.items():
+            (package / name).parent.mkdir(parents=True, exist_ok=True)
             (package / name).write_text(source, encoding="utf-8")
         apart = {"HOME": scratch, "MEMORY_DATA_DIR": scratch, "MEMORY_LOG_DIR": scratch}
         quiet = {"MEMORY_PIPELINE_TRACE_ENABLED": "false", "ANONYMIZED_TELEMETRY": "False"}
         command = [expand(python), "-I", "-B", "-c", _START, scratch, result]
         stdin = json.dumps(conversations)
         programs.run("get Hy-Memory's prompts", command, timeout, stdin, env | apart | quiet)
-        return json.loads(result.read_text())
+        rendered: RenderedPrompts = json.loads(result.read_text())
+        return rendered

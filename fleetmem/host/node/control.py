@@ -1,21 +1,36 @@
-"""Errands that reach the node, or say what is there when none runs."""
+"""Reaches the node, or says what is there when none runs. Every observation compiles this, so it stays small."""
 
 import fcntl
 import json
 import os
 import socket
-import time
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from fleetmem.host.call import HostError
 from fleetmem.host.layout import CONTROL_SOCKET, Layout
 from fleetmem.host.node import records
 from fleetmem.host.system import processes
 
+Envelope = dict[str, Any]  # a request or a reply, as the control socket carries it
 
-def exchange(root: str, requests: list[Any], timeout: float) -> dict[str, Any]:
-    """Send requests to the control socket. `replies` is None when no node runs, or with `silence`."""
+
+class NodeReplies(TypedDict):
+    replies: list[Envelope] | None  # None when no node runs, or with `silence`
+    silence: NotRequired[str]
+    pid: NotRequired[int]
+
+
+class Observed(NodeReplies):
+    facts: dict[str, object]  # fields of the controller's Observation
+
+
+class LogLines(TypedDict):
+    lines: list[str]
+    offset: int  # to go on from
+
+
+def exchange(root: str, requests: list[Envelope], timeout: float) -> NodeReplies:
+    """Send requests to the control socket."""
     layout = Layout(root)
     try:
         with socket.socket(socket.AF_UNIX) as connection:
@@ -38,7 +53,7 @@ def exchange(root: str, requests: list[Any], timeout: float) -> dict[str, Any]:
     return {"replies": [json.loads(line) for line in lines], "pid": pid}
 
 
-def look(root: str, port: int, requests: list[Any], timeout: float) -> dict[str, Any]:
+def observe(root: str, port: int, requests: list[Envelope], timeout: float) -> Observed:
     """An exchange, with what the host's files and ports show."""
     layout = Layout(root)
     found = exchange(root, requests, timeout)
@@ -48,20 +63,22 @@ def look(root: str, port: int, requests: list[Any], timeout: float) -> dict[str,
     except (ValueError, KeyError, TypeError) as error:
         raise HostError(f"{layout.applied} is damaged ({error!r}). Move it away, and apply again.") from error
     holder = processes.port_holder(port, found.get("pid"))
-    launch = records.read(layout.launch)
+    launch, service = records.read(layout.launch), None
     if launch is None or launch.get("units"):
         from fleetmem.host.node.units import NodeUnits
 
         units = NodeUnits(layout)
         if launch or units.systemd.text_of(units.socket):  # they outlive a root that is lost
-            found["service"] = units.facts(launch["units"] if launch else {})
-    return found | {
-        "applied": applied,
+            service = units.facts(launch["units"] if launch else {})
+    facts: dict[str, object] = {
+        "installation": applied,
+        "service": service,
         "downed": layout.downed.exists(),
         "port_holder": holder,
         "launch": launch,
         "rollback_point": records.read(layout.rollback_point),
     }
+    return {**found, "facts": facts}
 
 
 def is_running(root: str) -> bool:
@@ -75,28 +92,8 @@ def is_running(root: str) -> bool:
     return False
 
 
-def await_exit(root: str, timeout: float) -> None:
-    deadline = time.monotonic() + timeout
-    while is_running(root):
-        if time.monotonic() > deadline:
-            raise HostError(f"the node is still running after {timeout:.0f} s. See `fleetmem logs`.")
-        time.sleep(0.05)
-
-
-def await_answer(root: str, timeout: float, has_ended: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + timeout
-    while exchange(root, [], timeout)["replies"] is None:
-        if has_ended() or time.monotonic() > deadline:
-            raise HostError(f"the node did not start. {last_words(root)}")
-        time.sleep(0.05)
-
-
-def last_words(root: str) -> str:
-    return "\n  ".join(["Its log ends:", *read_log(root, 5)["lines"]])
-
-
-def read_log(root: str, lines: int, offset: int | None = None) -> dict[str, Any]:
-    """The log's last lines, or what follows `offset`; and the offset to go on from."""
+def read_log(root: str, lines: int, offset: int | None = None) -> LogLines:
+    """The log's last lines, or what follows `offset`."""
     try:
         with Layout(root).log.open("rb") as log:
             size = log.seek(0, os.SEEK_END)

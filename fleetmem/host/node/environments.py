@@ -1,19 +1,22 @@
 """Virtual environments on a host. Each has a folder of its own, so the one in use is never touched."""
 
+import base64
 import contextlib
+import hashlib
 import os
 import platform
 import shutil
 import sys
+import tarfile
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from fleetmem.host import durable
 from fleetmem.host.call import HostError, report_progress
 from fleetmem.host.layout import Layout, expand
-from fleetmem.host.node import bundles, detached, records
+from fleetmem.host.node import records
 from fleetmem.host.system import programs
 
 RUNNER_IMPORTS = ("chromadb", "kuzu", "openai")
@@ -28,8 +31,15 @@ _READY = ".ready"
 _PACKAGES = "fleetmem-packages.pth"
 
 
-def survey(root: str, names: list[str]) -> dict[str, Any]:
-    """What wheels must suit here, and the interpreter of each of these environments that is ready."""
+class EnvironmentSurvey(TypedDict):
+    python: str
+    machine: str
+    glibc: str | None
+    ready: dict[str, str]  # interpreters, by environment
+
+
+def survey(root: str, names: list[str]) -> EnvironmentSurvey:
+    """What wheels must suit here, and which of these environments are ready."""
     folders = {name: Layout(root).environments / name for name in names}
     return {
         "python": ".".join(platform.python_version_tuple()[:2]),
@@ -54,23 +64,35 @@ def from_index(
     """Returns the interpreter. The index is the one that uv's own settings on this host name."""
     with _building(Layout(root), name, imports, python) as folder:
         if folder:
-            install = [
-                uv,
-                "pip",
-                "install",
-                "--quiet",
-                *WHEELS_ONLY,
-                "--python",
-                _python(folder),
-                *requirements,
-            ]
+            options = ["--quiet", *WHEELS_ONLY, "--python", _python(folder)]
+            install = [uv, "pip", "install", *options, *requirements]
             try:
-                programs.run(f"install {requirements[0]}", install, _BUILD_TIMEOUT, "", _impatient())
+                programs.run(f"install {requirements[0]}", install, _BUILD_TIMEOUT, "", _with_one_retry())
             except HostError as error:
                 if "Wheels are required for `kuzu`" in str(error):
                     raise HostError(f"could not install {requirements[0]}. {_NO_KUZU}") from error
                 raise
     return str(_python(Layout(root).environments / name))
+
+
+def require_room(root: str, size: int) -> None:
+    layout = Layout(root)
+    layout.create()
+    if (free := shutil.disk_usage(layout.root).free) < size:
+        raise HostError(f"{layout.root} has {free >> 20} MiB free, and needs {size >> 20}. Free some space.")
+
+
+def receive_bundle(root: str, name: str, offset: int, piece: str, sha256: str | None) -> None:
+    """An archive of installed packages, a piece at a time. The last comes with the checksum of the whole."""
+    path = _archive(Layout(root), name)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with path.open("r+b" if offset else "w+b") as file:
+        file.seek(offset)
+        file.write(base64.b64decode(piece))
+        file.seek(0)
+        if sha256 and hashlib.file_digest(file, "sha256").hexdigest() != sha256:
+            path.unlink()
+            raise HostError(f"{name} was damaged on its way to the host. Apply again.")
 
 
 def from_bundle(root: str, name: str, imports: list[str], packages: str | None = None) -> str:
@@ -79,7 +101,7 @@ def from_bundle(root: str, name: str, imports: list[str], packages: str | None =
     with _building(layout, name, imports, sys.executable) as folder:
         if folder:
             site = _site_packages(folder)
-            bundles.unpack(layout, name, site)
+            _unpack(layout, name, site)
             if packages:
                 (site / _PACKAGES).write_text(f"{_site_packages(layout.environments / packages)}\n")
     return str(_python(layout.environments / name))
@@ -144,14 +166,14 @@ def _try_imports(folder: Path, imports: list[str]) -> None:
     with tempfile.TemporaryDirectory() as home:
         command = [_python(folder), "-I", "-c", "".join(f"import {name};" for name in imports)]
         try:
-            environment = detached.environment() | {"HOME": home}
+            environment = programs.bare_environment() | {"HOME": home}
             programs.run(f"import {', '.join(imports)}", command, _BUILD_TIMEOUT, "", environment)
         except HostError as error:
             fix = "\nInstall the C++ library (Debian: apt install libstdc++6)." * ("libstdc++" in str(error))
             raise HostError(f"{error}{fix}") from error
 
 
-def _impatient() -> dict[str, str]:
+def _with_one_retry() -> dict[str, str]:
     """A host with no route to an index should say so soon."""
     return {"UV_HTTP_RETRIES": "1", **os.environ}
 
@@ -169,3 +191,20 @@ def _site_packages(folder: Path) -> Path:
 def _is_ready(folder: Path) -> bool:
     """An upgrade of the system's Python leaves an environment with packages that it no longer reads."""
     return (folder / _READY).exists() and _python(folder).exists() and _site_packages(folder).is_dir()
+
+
+def _unpack(layout: Layout, name: str, folder: Path) -> None:
+    path = _archive(layout, name)
+    try:
+        with tarfile.open(path, "r|gz", bufsize=1 << 16) as archive:
+            # The controller made it. Python has the filters, and warns without one, from 3.11.4 on.
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)
+            archive.extractall(folder)
+    except tarfile.TarError as error:
+        raise HostError(f"could not unpack {path}: {error}") from error
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def _archive(layout: Layout, name: str) -> Path:
+    return layout.environments / f"{name}.tar.gz"

@@ -1,4 +1,4 @@
-"""The small JSON files that errands keep under a host's root."""
+"""The small JSON files that are kept under a host's root."""
 
 import contextlib
 import fcntl
@@ -32,7 +32,7 @@ def write(path: Path, record: Mapping[str, Any]) -> None:
 
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """An errand outlives a cut connection, so the next `apply` may find it still at work, and waits."""
+    """A call outlives a cut connection, so the next `apply` may find it still at work, and waits."""
     path.touch(mode=0o600)
     with path.open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

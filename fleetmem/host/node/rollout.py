@@ -1,7 +1,6 @@
-"""What a host keeps of an `apply` that is under way: whose it is, and the way back."""
+"""What a host keeps of an `apply` that is under way: whose it is, and the rollback point."""
 
 import time
-from typing import Any
 
 from fleetmem.host.call import HostError
 from fleetmem.host.layout import Layout
@@ -28,9 +27,14 @@ def lease(root: str, owner: str, who: str, seconds: float) -> None:
             layout.lease.unlink(missing_ok=True)
 
 
-def begin(root: str, rollback_point: dict[str, Any]) -> None:
+def begin(root: str, rollback_point: dict[str, object]) -> None:
     records.write(Layout(root).rollback_point, rollback_point)
 
 
 def end(root: str) -> None:
     Layout(root).rollback_point.unlink(missing_ok=True)
+
+
+def mark_bank_filled(root: str) -> None:
+    """Tells the next node that its bank held memories. From then on the node keeps this record itself."""
+    records.write(Layout(root).holdings, {"filled": True})

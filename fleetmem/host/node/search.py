@@ -4,17 +4,24 @@ import contextlib
 import http.client
 import json
 import time
-from typing import Any
+from typing import Any, TypedDict
 
 
-def search(port: int, searches: list[dict[str, Any]], timeout: float) -> list[dict[str, Any]]:
-    """For each search, its `reply` and `seconds`, or the `trouble`."""
-    answers: list[dict[str, Any]] = []
+class SearchAnswer(TypedDict, total=False):
+    """The `reply` and its `seconds`, or the `trouble`."""
+
+    reply: Any  # whatever JSON the port gave
+    seconds: float
+    trouble: str
+
+
+def search(port: int, searches: list[dict[str, Any]], timeout: float) -> list[SearchAnswer]:
+    answers: list[SearchAnswer] = []
     for body in searches:
         try:
             answers.append(_ask(port, body, timeout))
         except TimeoutError:  # the rest would each wait as long
-            silence = {"trouble": f"port {port} did not answer a search within {timeout:.0f} s"}
+            silence: SearchAnswer = {"trouble": f"port {port} did not answer a search within {timeout:.0f} s"}
             return answers + [silence] * (len(searches) - len(answers))
         except ConnectionRefusedError:
             answers.append({"trouble": f"nothing listens on port {port}"})
@@ -23,7 +30,7 @@ def search(port: int, searches: list[dict[str, Any]], timeout: float) -> list[di
     return answers
 
 
-def _ask(port: int, body: dict[str, Any], timeout: float) -> dict[str, Any]:
+def _ask(port: int, body: dict[str, Any], timeout: float) -> SearchAnswer:
     started = time.monotonic()
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=timeout)) as connection:
         connection.request("POST", "/api/v1/search", json.dumps(body), {"Content-Type": "application/json"})

@@ -5,12 +5,10 @@ import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from fleetmem.host.call import HostError, report_progress
 from fleetmem.host.layout import Layout, expand
-from fleetmem.host.node import detached
-from fleetmem.host.system import systemd
+from fleetmem.host.system import programs, systemd
 
 _DEFAULT_ROOT = "~/.local/share/fleetmem"
 _CRASHES_COUNT_FOR = 600.0
@@ -26,7 +24,7 @@ def rendered(
 ) -> dict[str, str]:
     """Each unit's text, by its name. The socket comes first."""
     name = unit_name(layout)
-    kept = {"HOME": str(expand("~"))} | {n: os.environ[n] for n in detached.SETTINGS if n in os.environ}
+    kept = {"HOME": str(expand("~"))} | {n: os.environ[n] for n in programs.SETTINGS if n in os.environ}
     values = {
         "NAME": name,
         "PORT": port,
@@ -79,9 +77,9 @@ class NodeUnits:
         # The socket goes too, or the next health probe would start the node again.
         self.systemd.remove(self.socket, self.service)
 
-    def facts(self, written: Mapping[str, str]) -> dict[str, Any]:
+    def facts(self, written: Mapping[str, str]) -> dict[str, object]:
         manager, units = self.systemd, [self.socket, self.service]
-        facts = {
+        facts: dict[str, object] = {
             "unit": self.service,
             "user": None if manager.is_system else manager.user,
             "lingers": manager.lingers,

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 _LISTENING = "0A"
 # 127.0.0.1, and the addresses that include it, as /proc/net/tcp and tcp6 spell them.
@@ -13,10 +13,15 @@ _PLAIN_WORD = re.compile(r"[\w./:@+-]{1,200}")
 _SECRET_OPTION = re.compile(r"-.*(key|token|secret|passw).*", re.IGNORECASE)
 
 
-def describe(pid: int) -> dict[str, Any]:
+class ProcessFacts(TypedDict):
+    pid: int | None  # None for another user's process
+    command: str
+
+
+def describe(pid: int) -> ProcessFacts:
     """A process and the start of its command, cut before anything that could be a secret."""
     try:
-        words = Path(f"/proc/{pid}/cmdline").read_bytes().decode(errors="replace").rstrip("\0").split("\0")
+        words = command_words(pid)
     except OSError:
         return {"pid": pid, "command": "a process that cannot be seen from here"}
     shown = words[:1]
@@ -27,7 +32,7 @@ def describe(pid: int) -> dict[str, Any]:
     return {"pid": pid, "command": " ".join(shown) + (" ..." if len(shown) < len(words) else "")}
 
 
-def port_holder(port: int, likely: int | None = None) -> dict[str, Any] | None:
+def port_holder(port: int, likely: int | None = None) -> ProcessFacts | None:
     """Who listens on a loopback port. Naming the `likely` pid saves a search of all processes."""
     sockets, of_likely = set(), _open_files(likely) if likely is not None else set()
     for inode in _listening_inodes(port):
@@ -42,8 +47,15 @@ def port_holder(port: int, likely: int | None = None) -> dict[str, Any] | None:
 
 def holders(names: set[str]) -> Iterator[int]:
     """The visible processes that have one of these open."""
-    pids = sorted(int(entry) for entry in os.listdir("/proc") if entry.isdigit())
-    return (pid for pid in pids if names & _open_files(pid))
+    return (pid for pid in all_pids() if names & _open_files(pid))
+
+
+def all_pids() -> list[int]:
+    return sorted(int(entry) for entry in os.listdir("/proc") if entry.isdigit())
+
+
+def command_words(pid: int) -> list[str]:
+    return Path(f"/proc/{pid}/cmdline").read_bytes().decode(errors="replace").rstrip("\0").split("\0")
 
 
 def _listening_inodes(port: int) -> Iterator[str]:

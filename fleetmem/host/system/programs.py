@@ -6,6 +6,14 @@ from collections.abc import Mapping, Sequence
 
 from fleetmem.host.call import HostError
 
+# The operator's shell may hold a Vault token or keys, so the node gets only these.
+SETTINGS = ("TZ", "SSL_CERT_FILE", "SSL_CERT_DIR")  # a unit keeps these too
+_INHERITED = ("HOME", "PATH", "LANG", *SETTINGS)
+
+
+def bare_environment() -> dict[str, str]:
+    return {name: os.environ[name] for name in _INHERITED if name in os.environ}
+
 
 def run(
     what: str,

@@ -3,13 +3,13 @@ import time
 
 import pytest
 
-from fleetmem.host.audit.graph import graph_width
 from fleetmem.host.audit.jobs import cron_jobs, judge
 from fleetmem.host.audit.log import read_log
 from fleetmem.host.audit.owner import Unit, unit_of
 from fleetmem.host.audit.pipeline import PipelineStep, summarise
 from fleetmem.host.audit.profiles import find_profiles
 from fleetmem.host.audit.settings import disclose, parse_dotenv
+from fleetmem.host.audit.survey import graph_width
 
 
 @pytest.mark.parametrize(
