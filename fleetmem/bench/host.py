@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
 from fleetmem.bench.conversations import Conversation
 from fleetmem.controller.fleet import Fleet, caught, has_node
 from fleetmem.errors import BadInputError, CouldNotTellError, FleetmemError
+from fleetmem.host.node import bench as host_bench
 from fleetmem.inventory.model import Host
 from fleetmem.inventory.problems import suggestion
 from fleetmem.node.journal.database import FORMAT
@@ -41,7 +43,8 @@ def sidecar_named(fleet: Fleet, name: str | None) -> tuple[Host, HostSpec]:
 
 
 def latest_conversations(fleet: Fleet, host: Host, count: int) -> list[Conversation]:
-    bodies = _ask_journal(fleet, host, "latest", count=count) if has_node(host) else []
+    latest = fleet.link(host).remote(host_bench.latest)
+    bodies = latest(host.root, FORMAT, CANARY_USER, count) if has_node(host) else []
     found = [Conversation(body["data"], body.get("memory_at")) for body in bodies]
     if not found:
         raise BadInputError(
@@ -51,7 +54,10 @@ def latest_conversations(fleet: Fleet, host: Host, count: int) -> list[Conversat
 
 
 def daily_volume(fleet: Fleet) -> Volume:
-    counts = fleet.each(fleet.nodes(), caught(lambda h: _ask_journal(fleet, h, "per_day", days=_VOLUME_DAYS)))
+    def per_day(host: Host) -> float:
+        return fleet.link(host).remote(host_bench.per_day)(host.root, FORMAT, CANARY_USER, _VOLUME_DAYS)
+
+    counts = fleet.each(fleet.nodes(), caught(per_day))
     left_out = {name: str(count) for name, count in counts.items() if isinstance(count, FleetmemError)}
     hosts = fleet.inventory.hosts.values()
     left_out |= {h.name: "it is unmanaged, and has no journal." for h in hosts if h.spec and not h.managed}
@@ -59,12 +65,10 @@ def daily_volume(fleet: Fleet) -> Volume:
 
 
 def real_prompts(fleet: Fleet, host: Host, spec: HostSpec, conversations: Sequence[Conversation]) -> Prompts:
-    files = resources.files("fleetmem.runner").iterdir()
-    found = fleet.link(host).errand(
-        "node.bench.render",
-        _PROMPT_TIMEOUT,
+    root = Path(str(resources.files("fleetmem.runner")))
+    found = fleet.link(host).remote(host_bench.render, _PROMPT_TIMEOUT)(
         python=spec.python or _applied_python(fleet, host),
-        runner={file.name: file.read_text(encoding="utf-8") for file in files if file.name.endswith(".py")},
+        runner={str(file.relative_to(root)): file.read_text(encoding="utf-8") for file in root.rglob("*.py")},
         env=spec.sidecar.env,
         conversations=[asdict(conversation) for conversation in conversations],
         timeout=_PROMPT_TIMEOUT,
@@ -81,9 +85,3 @@ def _applied_python(fleet: Fleet, host: Host) -> str:
     if seen.unreachable:
         raise CouldNotTellError(f"{host.name}: {seen.unreachable}")
     raise FleetmemError(f"{host.name} has no Hy-Memory yet. Install it: fleetmem apply --limit {host.name}")
-
-
-def _ask_journal(fleet: Fleet, host: Host, errand: str, **arguments: int) -> Any:
-    return fleet.link(host).errand(
-        f"bench_journal.{errand}", root=host.root, newest_format=FORMAT, canary=CANARY_USER, **arguments
-    )
