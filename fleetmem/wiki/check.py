@@ -1,22 +1,14 @@
-"""Checks a vault, here or on a host, and accepts changes to its raw sources."""
+"""Checks a vault that has been read, and accepts changes to its raw sources."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-from fleetmem.controller.transport.base import Transport
 from fleetmem.errors import BadInputError
 from fleetmem.wiki.findings import WikiFinding
 from fleetmem.wiki.judge import STALE_DAYS, judge
-from fleetmem.wiki.record import RawRecord, records_folder
+from fleetmem.wiki.record import RawRecord
 from fleetmem.wiki.vault import Vault, composed
-
-if TYPE_CHECKING:
-    from fleetmem.controller.transport.link import NodeLink
-
-_TIMEOUT = 600.0
 
 
 @dataclass(frozen=True)
@@ -26,18 +18,6 @@ class WikiReport:
     pages: int
     raw_sources: int
     newly_recorded: int
-
-
-def read_vault(transport: Transport, folder: str) -> Vault:
-    return Vault.from_errand(transport.run("hermes.wiki.read", {"folder": folder}, _TIMEOUT))
-
-
-def open_on_host(link: "NodeLink", folder: str, state_folder: Path) -> tuple[Vault, RawRecord]:
-    """With the record that the controller keeps of it, however its path is spelt."""
-    found = link.errand("hermes.wiki.read", _TIMEOUT, folder=folder)
-    return Vault.from_errand(found), RawRecord(
-        records_folder(state_folder), f"{link.host.name}:{found['root']}"
-    )
 
 
 def check_vault(vault: Vault, record: RawRecord, today: date, stale_days: int = STALE_DAYS) -> WikiReport:

@@ -20,8 +20,8 @@ class Vault:
     layout: VaultLayout
 
     @classmethod
-    def from_errand(cls, found: Mapping[str, Any]) -> "Vault":
-        """From `wiki_read.read`. Names are composed, since macOS may store an accent apart from its letter."""
+    def from_reply(cls, found: Mapping[str, Any]) -> "Vault":
+        """From `host.hermes.wiki.read`. Names are composed, since macOS may store an accent apart from its letter."""
         notes, hashes, unread = (
             {composed(path): value for path, value in found[part].items()}
             for part in ("notes", "hashes", "unread")

@@ -1,22 +1,17 @@
 """Check the health of an Obsidian vault that agents keep."""
 
 from dataclasses import asdict
-from datetime import datetime
 from pathlib import Path
 
 import click
 
 from fleetmem.cli.completion import complete_hosts
-from fleetmem.cli.long_work import under_way
+from fleetmem.cli.long_work import show_event
 from fleetmem.cli.options import json_option
 from fleetmem.cli.output import print_json, progress, say
 from fleetmem.cli.settings import current_settings
-from fleetmem.controller.transport.base import LocalTransport
-from fleetmem.errors import BadInputError, ExitCode, FleetmemError
-from fleetmem.wiki.check import accept_changes, check_vault, open_on_host, read_vault
-from fleetmem.wiki.judge import STALE_DAYS
-from fleetmem.wiki.record import RawRecord, records_folder
-from fleetmem.wiki.vault import Vault
+from fleetmem.errors import ExitCode
+from fleetmem.operations import wiki
 
 _folder_argument = click.argument("folder", type=click.Path(path_type=Path))
 _host_option = click.option(
@@ -37,7 +32,7 @@ def command() -> None:
 @click.option(
     "--stale-days",
     type=click.IntRange(1),
-    default=STALE_DAYS,
+    default=wiki.STALE_DAYS,
     show_default=True,
     help="A page is stale when its `updated` is older.",
 )
@@ -45,8 +40,7 @@ def command() -> None:
 @json_option
 def check(folder: Path, stale_days: int, host: str | None, as_json: bool) -> None:
     """Find what has rotted in the vault FOLDER. It spends nothing, only reads, and here needs no inventory."""
-    with under_way():
-        report = check_vault(*_open(folder, host), datetime.now().astimezone().date(), stale_days)
+    report = wiki.check(_wiki_at(folder, host), show_event, stale_days=stale_days)
     code = ExitCode.FAILED if report.findings else ExitCode.UNKNOWN if report.unread else ExitCode.OK
     if as_json:
         print_json({"ok": code is ExitCode.OK, **asdict(report)})
@@ -69,28 +63,16 @@ def check(folder: Path, stale_days: int, host: str | None, as_json: bool) -> Non
 @json_option
 def accept(folder: Path, sources: tuple[str, ...], host: str | None, as_json: bool) -> None:
     """Agree to the change or removal of raw SOURCES, such as raw/notes.md. Without any, of all."""
-    accepted = accept_changes(*_open(folder, host), sources)
+    accepted = wiki.accept(_wiki_at(folder, host), sources)
     if as_json:
         print_json({"ok": True, "accepted": accepted})
     else:
         say("\n".join(f"{path}: accepted" for path in accepted) or "No raw source has changed.")
 
 
-def _open(folder: Path, host: str | None) -> tuple[Vault, RawRecord]:
-    if host is not None:
-        from fleetmem.cli.fleet import load_fleet
+def _wiki_at(folder: Path, host: str | None) -> wiki.LocalWiki | wiki.WikiOnHost:
+    if host is None:
+        return wiki.LocalWiki(folder, current_settings().state_dir)
+    from fleetmem.cli.fleet import load_fleet
 
-        fleet = load_fleet()
-        if host not in fleet.inventory.hosts:
-            raise BadInputError(f'"{host}" is not a host. Those are: {", ".join(fleet.inventory.hosts)}.')
-        return open_on_host(
-            fleet.link(fleet.inventory.hosts[host]), str(folder), current_settings().state_folder
-        )
-    root, records = folder.expanduser().resolve(), records_folder(current_settings().state_dir).resolve()
-    try:
-        vault = read_vault(LocalTransport(), str(root))
-    except FleetmemError as error:
-        raise BadInputError(str(error)) from error
-    if records.is_relative_to(root):
-        raise BadInputError(f"{records} is inside the vault, where agents write. Give another --state-dir.")
-    return vault, RawRecord(records, str(root))
+    return wiki.WikiOnHost(folder, load_fleet(), host)
