@@ -2,10 +2,11 @@
 
 import os
 import posixpath
-import re
 import shlex
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
+
+from pydantic import BaseModel
 
 from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.profiles.survey import applied_profile
@@ -63,11 +64,27 @@ def launch_for(
         return AgentProcess(
             _SshSession(link.host.ssh).command_for(command, terminal), dict(os.environ), warning
         )
-    return AgentProcess(command, _without_secrets(os.environ, fleet.inventory), warning)
+    return AgentProcess(command, without_secrets(os.environ, fleet.inventory), warning)
 
 
-def _without_secrets(environment: Mapping[str, str], inventory: Inventory) -> dict[str, str]:
+def without_secrets(environment: Mapping[str, str], inventory: Inventory) -> dict[str, str]:
     """An agent on this machine must not inherit the controller's own way into Vault, or others' keys."""
     held = (inventory.vault, inventory.notify, inventory.profiles, inventory.hosts, inventory.policies)
-    withheld = {*variables.names("TOKEN"), *re.findall(r"'env:(\w+)'", repr(held))}
+    referenced = (text.removeprefix("env:") for text in _texts_in(held) if text.startswith("env:"))
+    withheld = {*variables.names("TOKEN"), *referenced}
     return {name: value for name, value in environment.items() if name not in withheld}
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    """At any depth, so that a key which is added to the inventory is covered without a change here."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, BaseModel):
+        yield from _texts_in(dict(value))
+    elif is_dataclass(value):
+        yield from _texts_in([getattr(value, each.name) for each in fields(value)])
+    elif isinstance(value, Mapping):
+        yield from _texts_in(list(value.items()))
+    elif isinstance(value, list | tuple | set | frozenset):
+        for item in value:
+            yield from _texts_in(item)
