@@ -4,10 +4,9 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from fleetmem.alerts.lifecycle import Alert
 from fleetmem.cli.output import iso_time, say
-from fleetmem.daemon.state.state import LastPass
-from fleetmem.wording import ago, span
+from fleetmem.operations.alerts import Alert
+from fleetmem.wording import span
 
 
 def alert_json(alert: Alert) -> dict[str, Any]:
@@ -36,14 +35,3 @@ def print_alerts(alerts: Sequence[Alert]) -> None:
         say(f"{finding.name} on {finding.place} ({finding.severity}, for {lasted}{muted})")
         for text in (finding.summary, f"Evidence: {finding.evidence}", f"Fix: {finding.fix}"):
             say("  " + text.replace("\n", "\n    "))
-
-
-def staleness(last: LastPass | None, running: bool, now: float) -> str | None:
-    """Why the stored alerts may not be today's."""
-    if last is None:
-        return "No controller has taken a pass yet: start `fleetmem run`."
-    if not running:
-        return f"No controller is running. Its last pass was {ago(last.at, now)}."
-    if now - last.at > 3 * last.interval + 10:
-        return f"The controller is running, but its last pass was {ago(last.at, now)}."
-    return None

@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import click
 
@@ -22,6 +22,18 @@ def moment(text: str) -> float:
         raise ValueError(f"{text!r} is not a time such as 2026-03-01 or 2026-03-01T14:30+01:00") from None
 
 
+def _duration(_: click.Context, __: click.Parameter, text: str) -> timedelta:
+    from fleetmem.inventory.duration import parse_duration
+
+    try:
+        duration = parse_duration(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    if not duration:
+        raise click.BadParameter("cannot be zero. Use a time such as 30m or 2d.")
+    return duration
+
+
 json_option = click.option(
     "--json", "as_json", is_flag=True, callback=_note_json, help="Print one JSON object and nothing else."
 )
@@ -35,3 +47,7 @@ limit_option = click.option(
 )
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
+# It has no "for ever": a forgotten silence or pause is a silent failure.
+for_option = click.option(
+    "--for", "lasting", default="2h", show_default=True, metavar="TIME", callback=_duration, help="How long."
+)

@@ -1,14 +1,16 @@
 """The fleet that an operation acts on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from fleetmem.controller.fleet import Fleet
+from fleetmem.controller.fleet import Fleet, has_node
+from fleetmem.daemon.observe.host_state import HostState, standing_of
 from fleetmem.daemon.state.history import StoredHistory
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.load import load_inventory
-from fleetmem.inventory.model import Inventory
+from fleetmem.inventory.model import Host, Inventory
+from fleetmem.protocol.requests import ReplyT, Request
 
 T = TypeVar("T")
 
@@ -31,3 +33,17 @@ def errors_in(results: Mapping[str, object]) -> dict[str, FleetmemError]:
 
 def successes_in(results: Mapping[str, T | FleetmemError]) -> dict[str, T]:
     return {host: result for host, result in results.items() if not isinstance(result, FleetmemError)}
+
+
+def ask_nodes(
+    inventory: Inventory, hosts: Sequence[Host], request: Request[ReplyT]
+) -> tuple[dict[str, ReplyT], dict[str, str]]:
+    """The nodes' replies, and why each other host gave none. A host that was never applied is in neither."""
+    fleet, replies, unanswered = Fleet(inventory), {}, {}
+    asked = fleet.each(filter(has_node, hosts), lambda host: fleet.link(host).observe_with(request))
+    for name, (seen, found) in asked.items():
+        if found is not None:
+            replies[name] = found[0]
+        elif (state := standing_of(inventory.hosts[name], seen)) is not HostState.NOT_APPLIED:
+            unanswered[name] = seen.unreachable or f"its node, which keeps the records, is {state}."
+    return replies, unanswered

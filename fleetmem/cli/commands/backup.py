@@ -8,16 +8,12 @@ import click
 
 from fleetmem.checks.subject import mebibytes
 from fleetmem.cli.fleet import errors_json, finish, load_fleet
-from fleetmem.cli.long_work import under_way
+from fleetmem.cli.long_work import show_event
 from fleetmem.cli.options import json_option, limit_option
-from fleetmem.cli.output import iso_time, print_json, print_table, progress, say
+from fleetmem.cli.output import iso_time, print_json, print_table, say
 from fleetmem.cli.windows import conclude
-from fleetmem.controller.fleet import caught
-from fleetmem.controller.windows import copies
-from fleetmem.controller.windows.run import run_windows
-from fleetmem.errors import FleetmemError
-from fleetmem.protocol.requests import GetSnapshots, Snapshots
-from fleetmem.protocol.windows import WindowKind
+from fleetmem.operations import backup
+from fleetmem.protocol.requests import Snapshots
 
 
 @click.command("backup")
@@ -33,33 +29,21 @@ def command(listing: str | None, limit: tuple[str, ...], to: Path | None, as_jso
     """Take a snapshot of each host's bank, in turn. `backup list` shows those on the hosts, and the copies."""
     fleet = load_fleet()
     if not listing:
-        with under_way("No window is cut short, and a host whose turn had not come has no new snapshot."):
-            windows = run_windows(fleet, fleet.nodes(limit), WindowKind.BACKUP, progress, to)
-        conclude(windows, as_json)
-    hosts = fleet.nodes(limit)
-    results: dict[str, Snapshots | FleetmemError] = fleet.each(
-        hosts, caught(lambda host: fleet.link(host).call(GetSnapshots()))
-    )
-    shelves = {host: shelf for host, shelf in results.items() if isinstance(shelf, Snapshots)}
-    copied = {host.name: shelf for host in hosts if (shelf := copies.listed(fleet.inventory, host.name))}
-    for host, shelf in (*shelves.items(), *copied.items()):
-        if shelf.unreadable:
-            earlier = f"{results[host]} " if isinstance(results[host], FleetmemError) else ""
-            results[host] = FleetmemError(
-                f"{earlier}{' '.join(shelf.unreadable)} Such a snapshot cannot be restored."
-            )
+        conclude(backup.run(fleet, limit, show_event, copy_to=to), as_json)
+    found = backup.list_snapshots(fleet, limit)
+    on_hosts, copied = found.on_hosts, found.copies
     if as_json:
         print_json(
-            {"snapshots": _entries(shelves), "copies": _entries(copied), "errors": errors_json(results)}
+            {"snapshots": _entries(on_hosts), "copies": _entries(copied), "errors": errors_json(found.errors)}
         )
     else:
-        print_table(("HOST", "SNAPSHOT", "TAKEN", "SIZE", "VERSION", "KEPT"), _rows(shelves, copied))
-        for host, shelf in copied.items():
-            say(f"{host}: its copies are in {shelf.folder}")
-    finish(results)
+        print_table(("HOST", "SNAPSHOT", "TAKEN", "SIZE", "VERSION", "KEPT"), _rows(on_hosts, copied))
+        for host, held in copied.items():
+            say(f"{host}: its copies are in {held.folder}")
+    finish(found.errors)
 
 
-def _entries(shelves: Mapping[str, Snapshots]) -> list[dict[str, object]]:
+def _entries(by_host: Mapping[str, Snapshots]) -> list[dict[str, object]]:
     return [
         {
             "host": host,
@@ -71,19 +55,19 @@ def _entries(shelves: Mapping[str, Snapshots]) -> list[dict[str, object]]:
             "dims": snapshot.embedder.dims,
             "journal_position": snapshot.journal_position,
             "has_memories": snapshot.filled,
-            "path": f"{shelf.folder}/{snapshot.id}",
+            "path": f"{held.folder}/{snapshot.id}",
         }
-        for host, shelf in shelves.items()
-        for snapshot in shelf.snapshots
+        for host, held in by_host.items()
+        for snapshot in held.snapshots
     ]
 
 
 def _rows(on_hosts: Mapping[str, Snapshots], copied: Mapping[str, Snapshots]) -> Iterator[tuple[str, ...]]:
     for host in {**on_hosts, **copied}:
         places = {
-            place: {snapshot.id: snapshot for snapshot in shelves[host].snapshots}
-            for place, shelves in (("host", on_hosts), ("copy", copied))
-            if host in shelves
+            place: {snapshot.id: snapshot for snapshot in by_host[host].snapshots}
+            for place, by_host in (("host", on_hosts), ("copy", copied))
+            if host in by_host
         }
         for s in sorted(ChainMap(*places.values()).values(), key=lambda s: s.taken_at, reverse=True):
             size = "empty" if s.filled is False else mebibytes(s.size)

@@ -2,15 +2,12 @@
 
 import click
 
-from fleetmem.cli.fleet import errors_in, errors_json, finish, load_fleet
-from fleetmem.cli.long_work import under_way
+from fleetmem.cli.fleet import errors_json, finish, load_fleet
+from fleetmem.cli.long_work import show_event
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import print_json, say
-from fleetmem.cli.settings import current_settings
-from fleetmem.controller.fleet import caught
-from fleetmem.controller.install.lifecycle import take_down
-from fleetmem.controller.state.placements import Placements
-from fleetmem.errors import FleetmemError
+from fleetmem.operations import down
+from fleetmem.operations.fleet import errors_in, successes_in
 
 
 @click.command("down")
@@ -18,11 +15,8 @@ from fleetmem.errors import FleetmemError
 @json_option
 def command(limit: tuple[str, ...], as_json: bool) -> None:
     """Deliver what is queued, and stop the sidecars. Their data stays, and `apply` starts them again."""
-    fleet = load_fleet()
-    with under_way("Some nodes may have stopped, and no write is lost. `fleetmem down` stops the rest."):
-        results = fleet.each(fleet.nodes(limit), caught(lambda host: take_down(fleet.link(host))))
-    stopped = {host: drained for host, drained in results.items() if not isinstance(drained, FleetmemError)}
-    Placements(current_settings().state_folder).mark_downed(stopped)
+    results = down.run(load_fleet(), limit, show_event)
+    stopped = successes_in(results)
     if as_json:
         hosts = [
             {"host": host, "was_running": drained is not None, "queued": drained and drained.still_queued}

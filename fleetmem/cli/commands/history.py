@@ -5,13 +5,12 @@ from typing import Any
 
 import click
 
-from fleetmem.cli.node_answers import ask_nodes
+from fleetmem.cli.fleet import load_fleet
 from fleetmem.cli.options import json_option, limit_option
-from fleetmem.cli.output import iso_time, print_json, say
-from fleetmem.cli.settings import current_settings
-from fleetmem.daemon.state.state import Rollout, State
-from fleetmem.inventory.load import load_inventory
-from fleetmem.protocol.requests import GetWindows
+from fleetmem.cli.output import iso_time, print_json, progress, say
+from fleetmem.errors import ExitCode
+from fleetmem.operations import history
+from fleetmem.operations.history import Rollout
 from fleetmem.protocol.windows import Step, WindowRecord
 from fleetmem.wording import span
 
@@ -24,28 +23,22 @@ from fleetmem.wording import span
 @json_option
 def command(limit: tuple[str, ...], last: int, as_json: bool) -> None:
     """Show each host's windows, with their steps, and its rollouts, newest first."""
-    settings = current_settings()
-    inventory = load_inventory(settings.inventory_file)
-    hosts = inventory.select(limit)
-    answers = ask_nodes(inventory, hosts, GetWindows(limit=last))
-    windows = [(host, window) for host, reply in answers.replies.items() for window in reply.windows]
-    windows.sort(key=lambda entry: -entry[1].started)
-    with State(settings.state_folder, create=False) as state:
-        known = sorted(state.rollouts.all().values(), key=lambda rollout: -rollout.started)
-    rollouts = [rollout for host in hosts for rollout in [r for r in known if r.host == host.name][:last]]
-    rollouts.sort(key=lambda rollout: -rollout.started)
-
+    found = history.run(load_fleet(), limit, last)
+    windows, rollouts, unanswered = found.windows, found.rollouts, found.unanswered
     if as_json:
         listed = {"windows": [_window_json(*w) for w in windows], "rollouts": [*map(_rollout_json, rollouts)]}
-        print_json({"ok": not answers.unanswered, **listed, "unanswered": answers.unanswered})
+        print_json({"ok": not unanswered, **listed, "unanswered": unanswered})
     else:
         entries = [(window.started, _window_lines(host, window)) for host, window in windows]
         entries += [(rollout.started, _rollout_lines(rollout)) for rollout in rollouts]
         for _, lines in sorted(entries, reverse=True):
             say("\n    ".join(lines))
-        if not entries and not answers.unanswered:
+        if not entries and not unanswered:
             say("There has been no window and no rollout.")
-    answers.exit()
+    for host, why in unanswered.items():
+        progress(f"{host} is left out: {why}")
+    if unanswered:
+        raise click.exceptions.Exit(ExitCode.UNKNOWN)
 
 
 def _steps(window: WindowRecord) -> list[tuple[Step, float, float | None]]:

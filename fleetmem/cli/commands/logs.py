@@ -1,13 +1,12 @@
 """Show a host's log."""
 
-import time
-
 import click
 
 from fleetmem.cli.completion import complete_hosts
 from fleetmem.cli.fleet import load_fleet
 from fleetmem.cli.options import json_option
 from fleetmem.cli.output import print_json, progress, say
+from fleetmem.operations import logs
 
 
 @click.command("logs")
@@ -21,17 +20,15 @@ def command(host_name: str, lines: int, follow: bool, as_json: bool) -> None:
     """Show the log of HOST's node and its runners. It works also when the node is down."""
     if follow and as_json:
         raise click.UsageError("--json prints one object, so it cannot --follow.")
-    fleet = load_fleet()
-    link = fleet.link(fleet.node_named(host_name))
-    found = link.errand("node.control.read_log", root=link.host.root, lines=lines)
+    batches = logs.follow(load_fleet(), host_name, lines)
+    found = next(batches)
     if as_json:
-        return print_json({"host": host_name, "lines": found["lines"]})
-    if not found["lines"]:
+        return print_json({"host": host_name, "lines": found})
+    if not found:
         progress(f"{host_name} has no log yet.")
     while True:
-        for line in found["lines"]:
+        for line in found:
             say(line)
         if not follow:
             return None
-        time.sleep(1)
-        found = link.errand("node.control.read_log", root=link.host.root, lines=lines, offset=found["offset"])
+        found = next(batches)

@@ -1,16 +1,15 @@
 """Keep the controller's hands off a host for a while."""
 
-import time
 from datetime import timedelta
 
 import click
 
 from fleetmem.cli.completion import complete_selection
-from fleetmem.cli.lasting import for_option
+from fleetmem.cli.options import for_option
 from fleetmem.cli.output import iso_time, say
 from fleetmem.cli.settings import current_settings
-from fleetmem.daemon.state.state import Pause, State
 from fleetmem.inventory.load import load_inventory
+from fleetmem.operations import pause
 
 
 @click.command()
@@ -24,8 +23,6 @@ def command(hosts: tuple[str, ...], lasting: timedelta, reason: str) -> None:
     """
     settings = current_settings()
     chosen = load_inventory(settings.inventory_file).select(hosts)
-    pause = Pause(until=time.time() + lasting.total_seconds(), reason=reason)
-    with State(settings.state_folder) as state:
-        for host in chosen:
-            state.pauses.put(pause, host.name)
-            say(f"{host.name}: paused until {iso_time(pause.until)}.")
+    until = pause.run(settings.state_folder, chosen, lasting, reason).until
+    for host in chosen:
+        say(f"{host.name}: paused until {iso_time(until)}.")

@@ -6,11 +6,12 @@ from contextlib import ExitStack
 import click
 
 from fleetmem.cli.alert_list import alert_json, print_alerts
+from fleetmem.cli.long_work import show_event
 from fleetmem.cli.options import json_option
 from fleetmem.cli.output import print_json, progress
-from fleetmem.cli.settings import current_settings
-from fleetmem.daemon.daemon import Daemon, open_daemon
+from fleetmem.cli.settings import Settings, current_settings
 from fleetmem.errors import BadInputError, ExitCode
+from fleetmem.operations import run
 
 
 @click.command()
@@ -33,14 +34,10 @@ def command(once: bool, port: int | None, no_page: bool, as_json: bool) -> None:
             "--json goes with --once. For a running controller, use `fleetmem alerts --json`."
         )
     settings = current_settings()
-    with open_daemon(settings.inventory_file, settings.state_folder, progress) as daemon:
-        if not daemon.inventory.notify and not daemon.inventory.policies.alerts.alertmanager:
-            progress("The inventory has no `notify`, so alerts are only logged.")
-        if not once:
-            _keep_watching(daemon, port, no_page)
-            return
-        alerts = daemon.once()
-    unsent = daemon.dispatch.problems
+    if not once:
+        _keep_watching(settings, port, no_page)
+        return
+    alerts, unsent = run.once(settings.inventory_file, settings.state_folder, show_event)
     if as_json:
         print_json({"ok": not unsent, "alerts": [alert_json(alert) for alert in alerts], "unsent": unsent})
     else:
@@ -49,15 +46,15 @@ def command(once: bool, port: int | None, no_page: bool, as_json: bool) -> None:
         raise click.exceptions.Exit(ExitCode.FAILED)
 
 
-def _keep_watching(daemon: Daemon, port: int | None, no_page: bool) -> None:
-    from fleetmem.daemon.loop import Loop
+def _keep_watching(settings: Settings, port: int | None, no_page: bool) -> None:
     from fleetmem.web.server import serve_page
 
-    loop = Loop(daemon)
-    for ending in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(ending, lambda *_: loop.stop())
-    signal.signal(signal.SIGHUP, lambda *_: loop.pass_now())
     with ExitStack() as stack:
+        watching = run.watching(settings.inventory_file, settings.state_folder, show_event)
+        daemon, loop = stack.enter_context(watching)
+        for ending in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(ending, lambda *_: loop.stop())
+        signal.signal(signal.SIGHUP, lambda *_: loop.pass_now())
         if not no_page:
             progress(f"The status page is at {stack.enter_context(serve_page(daemon, port))}")
         loop.run()

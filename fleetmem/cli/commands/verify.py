@@ -3,10 +3,10 @@
 import click
 
 from fleetmem.cli.fleet import load_fleet
-from fleetmem.cli.long_work import under_way
+from fleetmem.cli.long_work import show_event
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.verdicts import conclude
-from fleetmem.controller.verify import verify_hosts
+from fleetmem.operations import verify
 
 
 @click.command("verify")
@@ -17,7 +17,4 @@ from fleetmem.controller.verify import verify_hosts
 @json_option
 def command(limit: tuple[str, ...], deep: bool, as_json: bool) -> None:
     """Compare what each host really does with the inventory. Without --deep, it spends and changes nothing."""
-    fleet = load_fleet()
-    with under_way():
-        checks = verify_hosts(fleet, fleet.inventory.select(limit), deep=deep)
-    conclude(checks, as_json)
+    conclude(verify.run(load_fleet(), limit, show_event, deep=deep), as_json)

@@ -7,18 +7,12 @@ import click
 
 from fleetmem.checks.journal import loss_in_words
 from fleetmem.cli.completion import complete_agents, complete_hosts
-from fleetmem.cli.fleet import errors_in, errors_json, finish, load_fleet
+from fleetmem.cli.fleet import errors_json, finish, load_fleet
 from fleetmem.cli.options import dry_run_option, json_option, limit_option, moment, yes_option
 from fleetmem.cli.output import confirm, iso_time, print_json, print_table, say
-from fleetmem.controller.fleet import Fleet, caught
-from fleetmem.controller.transport.link import NodeLink
-from fleetmem.errors import BadInputError, CouldNotTellError, FleetmemError
-from fleetmem.protocol.requests import AcknowledgeLosses, DropWrite, ListWrites, RetryWrite, Writes
+from fleetmem.operations import writes
 from fleetmem.protocol.spec import namespace_name
 from fleetmem.protocol.writes import WriteState, WriteSummary
-
-_UNFINISHED = (WriteState.QUEUED, WriteState.DELIVERING, WriteState.PARKED)
-_PAGE = 2000
 
 
 @click.group("writes")
@@ -35,12 +29,10 @@ def command() -> None:
 @json_option
 def list_writes(limit: tuple[str, ...], states: tuple[str, ...], everything: bool, as_json: bool) -> None:
     """List the queued and parked writes, without their text."""
-    fleet = load_fleet()
-    wanted = tuple(map(WriteState, states)) or (() if everything else _UNFINISHED)
-    results = fleet.each(fleet.nodes(limit), caught(lambda host: _all_writes(fleet.link(host), wanted)))
-    found = [(host, write) for host, r in results.items() if isinstance(r, Writes) for write in r.writes]
-    _show(found, as_json, errors=errors_json(results))
-    finish(results)
+    wanted = tuple(map(WriteState, states)) or (() if everything else writes.UNFINISHED)
+    found, errors = writes.list_writes(load_fleet(), limit, wanted)
+    _show(found, as_json, errors=errors_json(errors))
+    finish(errors)
 
 
 @command.command("retry")
@@ -51,10 +43,8 @@ def list_writes(limit: tuple[str, ...], states: tuple[str, ...], everything: boo
 @json_option
 def retry(write_id: str, agent: str | None, as_new: bool, limit: tuple[str, ...], as_json: bool) -> None:
     """Put a parked or dropped write back in the queue."""
-    link, _ = _locate(load_fleet(), limit, write_id)
-    _show(
-        [(link.host.name, link.call(RetryWrite(id=write_id, agent=agent, as_new=as_new)).writes[0])], as_json
-    )
+    fleet = load_fleet()
+    _show([writes.retry(fleet, writes.find(fleet, limit, write_id), agent=agent, as_new=as_new)], as_json)
 
 
 @command.command("drop")
@@ -65,13 +55,14 @@ def retry(write_id: str, agent: str | None, as_new: bool, limit: tuple[str, ...]
 @json_option
 def drop(write_id: str, limit: tuple[str, ...], dry_run: bool, yes: bool, as_json: bool) -> None:
     """Give up on a parked or queued write."""
-    link, write = _locate(load_fleet(), limit, write_id)
+    fleet = load_fleet()
+    found = writes.find(fleet, limit, write_id)
     if not dry_run:
-        confirm(f"Drop the {write.state} write {write.id} of {_owner(write)}?", yes)
-        write = link.call(DropWrite(id=write_id)).writes[0]
+        confirm(f"Drop the {found.write.state} write {found.write.id} of {_owner(found.write)}?", yes)
+        found = writes.drop(fleet, found)
     elif not as_json:
         say("This write would be dropped:")
-    _show([(link.host.name, write)], as_json)
+    _show([found], as_json)
 
 
 @command.command("replay")
@@ -86,12 +77,9 @@ def drop(write_id: str, limit: tuple[str, ...], dry_run: bool, yes: bool, as_jso
 @json_option
 def replay(agent: str, since: float | None, dry_run: bool, as_json: bool) -> None:
     """Send the turns that are in the agent's Hermes sessions and never reached the journal. None goes twice."""
-    from fleetmem.controller.profiles.lost_turns import lost_turns, resend
-    from fleetmem.controller.profiles.survey import applied_profile
-
-    link, applied = applied_profile(load_fleet(), agent)
-    turns = lost_turns(link, applied, since)
-    sent = 0 if dry_run else resend(link, applied, turns)
+    fleet = load_fleet()
+    planned = writes.plan_replay(fleet, agent, since)
+    turns, sent = planned.turns, 0 if dry_run else writes.replay(fleet, planned)
     if as_json:
         listed = [{"session": turn.session, "at": iso_time(turn.ended_at)} for turn in turns]
         print_json({"ok": True, "agent": agent, "sent": sent, "turns": listed})
@@ -110,8 +98,7 @@ def replay(agent: str, since: float | None, dry_run: bool, as_json: bool) -> Non
 def acknowledge(host: str, dry_run: bool, yes: bool, as_json: bool) -> None:
     """Accept that a journal was lost or damaged, so that `verify` passes again. Deletes the damaged files."""
     fleet = load_fleet()
-    link = fleet.link(fleet.node_named(host))
-    found = link.call(AcknowledgeLosses(dry_run=True))
+    found = writes.plan_acknowledge(fleet, host)
     if not as_json:
         for loss in found.losses:
             say(loss_in_words(loss))
@@ -119,7 +106,7 @@ def acknowledge(host: str, dry_run: bool, yes: bool, as_json: bool) -> None:
     if anything and not dry_run:
         deleting = f", and delete {', '.join(found.files)}" if found.files else ""
         confirm(f"Stop reporting the lost journal of {host}{deleting}?", yes)
-        found = link.call(AcknowledgeLosses())
+        found = writes.acknowledge(fleet, host)
     if as_json:
         losses = [
             loss.model_dump(exclude={"format"})
@@ -135,37 +122,13 @@ def acknowledge(host: str, dry_run: bool, yes: bool, as_json: bool) -> None:
         say("Nothing was changed." if dry_run else "Acknowledged.")
 
 
-def _all_writes(link: NodeLink, states: tuple[WriteState, ...]) -> Writes:
-    found: dict[str, WriteSummary] = {}  # by id: a write that is retried meanwhile comes again
-    after: int | None = 0
-    while after is not None:
-        page = link.call(ListWrites(states=states, after=after, limit=_PAGE))
-        found |= {write.id: write for write in page.writes}
-        after = page.next
-    return Writes(writes=tuple(found.values()))
-
-
-def _locate(fleet: Fleet, limit: tuple[str, ...], write_id: str) -> tuple[NodeLink, WriteSummary]:
-    results = fleet.each(
-        fleet.nodes(limit), caught(lambda host: fleet.link(host).call(ListWrites(id=write_id)))
-    )
-    for host, result in results.items():
-        if not isinstance(result, FleetmemError) and result.writes:
-            return fleet.link(fleet.node_named(host)), result.writes[0]
-    if unasked := errors_in(results):
-        raise CouldNotTellError(
-            f"write {write_id} was not found, but {', '.join(unasked)} could not be asked."
-        )
-    raise BadInputError(f"no journal has a write {write_id}. See `fleetmem writes list`.")
-
-
 def _owner(write: WriteSummary) -> str:
     return write.agent or namespace_name(write.user_id or "?", write.agent_id or "?")
 
 
-def _show(found: Iterable[tuple[str, WriteSummary]], as_json: bool, **more: Any) -> None:
+def _show(found: Iterable[writes.HostWrite], as_json: bool, **more: Any) -> None:
     if as_json:
-        writes = [
+        listed = [
             {
                 "host": host,
                 **write.model_dump(mode="json", exclude={"received_at"}),
@@ -173,7 +136,7 @@ def _show(found: Iterable[tuple[str, WriteSummary]], as_json: bool, **more: Any)
             }
             for host, write in found
         ]
-        return print_json({"writes": writes, **more})
+        return print_json({"writes": listed, **more})
     rows = [
         (w.id, host, _owner(w), w.kind, w.state, w.attempts, iso_time(w.received_at), w.reason)
         for host, w in found

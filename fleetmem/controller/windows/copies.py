@@ -11,6 +11,7 @@ from pathlib import Path
 from fleetmem.controller.transport.base import HostUnreachableError
 from fleetmem.controller.transport.link import NodeLink
 from fleetmem.errors import BadInputError, FleetmemError
+from fleetmem.host.node import transfer
 from fleetmem.inventory.model import Inventory
 from fleetmem.protocol.requests import GetSnapshots, Snapshots
 from fleetmem.protocol.windows import Retention, Snapshot
@@ -55,17 +56,17 @@ def copy_missing(link: NodeLink, inventory: Inventory) -> None:
     if folder is None:
         return
     failures = {}
-    with _locked(folder) as shelf:
-        copied = {snapshot.id: snapshot for snapshot in shelf.snapshots()}
+    with _locked(folder) as copies:
+        copied = {snapshot.id: snapshot for snapshot in copies.snapshots()}
         # One that was sent here to be restored belongs to another host's folder.
         own = {s.id: s for s in link.call(GetSnapshots()).snapshots if s.host == link.host.name}
         for snapshot in copies_to_keep(list((own | copied).values()), keep):
             try:
                 if snapshot.id not in copied:
-                    _fetch(link, snapshot, shelf)
+                    _fetch(link, snapshot, copies)
             except SnapshotError as error:
                 failures[snapshot.id] = str(error)
-        shelf.keep_only(copies_to_keep(shelf.snapshots(), keep))
+        copies.keep_only(copies_to_keep(copies.snapshots(), keep))
     if failures:
         raise NotCopiedError(failures)
 
@@ -74,9 +75,9 @@ def fetch(link: NodeLink, snapshot_id: str, folder: Path) -> None:
     snapshot = next((s for s in link.call(GetSnapshots()).snapshots if s.id == snapshot_id), None)
     if snapshot is None:
         raise SnapshotError(f"snapshot {snapshot_id} is no longer on the host.")
-    with _locked(folder) as shelf:
+    with _locked(folder) as copies:
         if not (folder / snapshot.id).exists():
-            _fetch(link, snapshot, shelf)
+            _fetch(link, snapshot, copies)
 
 
 @contextmanager
@@ -94,14 +95,14 @@ def _locked(folder: Path) -> Iterator[SnapshotFolder]:
         raise SnapshotError(str(error)) from error
 
 
-def _fetch(link: NodeLink, snapshot: Snapshot, shelf: SnapshotFolder) -> None:
-    draft = shelf.draft(snapshot.id)
+def _fetch(link: NodeLink, snapshot: Snapshot, copies: SnapshotFolder) -> None:
+    draft = copies.draft(snapshot.id)
     try:
         draft.parent.mkdir(mode=0o700, exist_ok=True)
         for name in snapshot.checksums:
             _fetch_file(link, f"{snapshot.id}/data/{name}", draft / name)
         verify(snapshot, draft)
-        shelf.seal(snapshot)
+        copies.seal(snapshot)
     except HostUnreachableError:
         raise
     except (FleetmemError, OSError) as error:
@@ -120,11 +121,11 @@ def find(folder: Path, host: str, snapshot_id: str | None, until: float | None) 
     if (folder / MANIFEST).exists():
         found = [(read_manifest(folder), folder / "data")]
     else:
-        shelves = {
+        folders = {
             file.parent.parent for pattern in ("*/", "*/*/") for file in folder.glob(pattern + MANIFEST)
         }
-        shelves = {folder / host} if folder / host in shelves and snapshot_id is None else shelves
-        found = [(s, shelf.stores(s.id)) for shelf in map(SnapshotFolder, shelves) for s in shelf.snapshots()]
+        folders = {folder / host} if folder / host in folders and snapshot_id is None else folders
+        found = [(s, each.stores(s.id)) for each in map(SnapshotFolder, folders) for s in each.snapshots()]
     found = [
         (s, path)
         for s, path in found
@@ -141,27 +142,23 @@ def find(folder: Path, host: str, snapshot_id: str | None, until: float | None) 
 
 
 def send(link: NodeLink, snapshot: Snapshot, stores: Path) -> None:
-    """Put a copy on the host's shelf, in place of any with its id. The node verifies it again."""
+    """Put a copy among the host's snapshots, in place of any with its id. The node verifies it again."""
     root, draft = link.host.root, f"{snapshot.id}.partial"
     for source in (*(stores / name for name in snapshot.checksums), stores.parent / MANIFEST):
         name = f"{draft}/{source.relative_to(stores.parent)}"
         with source.open("rb") as file:
             for offset in range(0, source.stat().st_size or 1, _PIECE):
                 piece = base64.b64encode(file.read(_PIECE)).decode()
-                link.errand(
-                    "node.transfer.write", _PIECE_TIMEOUT, root=root, name=name, offset=offset, piece=piece
-                )
-    link.errand("node.transfer.publish", _PIECE_TIMEOUT, root=root, draft=draft, name=snapshot.id)
+                link.remote(transfer.write, _PIECE_TIMEOUT)(root=root, name=name, offset=offset, piece=piece)
+    link.remote(transfer.publish, _PIECE_TIMEOUT)(root=root, draft=draft, name=snapshot.id)
 
 
 def _fetch_file(link: NodeLink, name: str, target: Path) -> None:
     target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     target.touch(mode=0o600)
+    read = link.remote(transfer.read, _PIECE_TIMEOUT)
     with target.open("wb") as file:
         while True:
-            arguments = {"root": link.host.root, "name": name, "offset": file.tell(), "length": _PIECE}
-            if (
-                file.write(base64.b64decode(link.errand("node.transfer.read", _PIECE_TIMEOUT, **arguments)))
-                < _PIECE
-            ):
+            piece = read(root=link.host.root, name=name, offset=file.tell(), length=_PIECE)
+            if file.write(base64.b64decode(piece)) < _PIECE:
                 return

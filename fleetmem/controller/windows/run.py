@@ -24,6 +24,10 @@ from fleetmem.protocol.requests import (
 )
 from fleetmem.protocol.windows import WindowKind, WindowRecord, new_window_id
 
+_POLL = 5.0
+_SILENCE_TIMEOUT = 90.0  # long enough for a connection, or a node, to come back
+_OVERHEAD = 1200.0  # what a window may take beside its digest
+
 
 def with_sound_index(
     link: NodeLink, request: OpenWindow, run: Callable[[OpenWindow], WindowRecord]
@@ -37,11 +41,6 @@ def with_sound_index(
     if not repair.ok:
         return record.model_copy(update={"reason": f"{record.reason}; rebuilding it failed: {repair.reason}"})
     return run(request.model_copy(update={"window_id": new_window_id()}))
-
-
-_POLL = 5.0
-_SILENCE_BORNE = 90.0  # long enough for a connection, or a node, to come back
-_OVERHEAD = 1200.0  # what a window may take beside its digest
 
 
 def run_windows(
@@ -150,7 +149,7 @@ def _await_end(link: NodeLink, window_id: str) -> WindowRecord:
             nothing_restarts_it = (
                 isinstance(error, NoNodeError) and link.host.supervisor is SupervisorKind.PROCESS
             )
-            if nothing_restarts_it or time.monotonic() - heard_at > _SILENCE_BORNE:
+            if nothing_restarts_it or time.monotonic() - heard_at > _SILENCE_TIMEOUT:
                 raise type(error)(f"the end of its window was not seen: {error}") from error
             time.sleep(1)
             continue

@@ -1,0 +1,150 @@
+"""Make the hosts what the inventory describes: first their sidecars, then their Hermes profiles.
+
+A fleet without profiles imports none of their code.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from fleetmem.controller.fleet import caught, has_node
+from fleetmem.controller.rollout.locks import sole_apply
+from fleetmem.controller.rollout.plan import Action as Action
+from fleetmem.controller.rollout.plan import HostPlan as HostPlan
+from fleetmem.controller.rollout.sidecars import apply_sidecars, plan_sidecars, prepare_sidecars
+from fleetmem.controller.state.grants import Grants
+from fleetmem.controller.state.profiled_hosts import ProfiledHosts
+from fleetmem.errors import BadInputError, FleetmemError
+from fleetmem.inventory.model import Host
+from fleetmem.operations.events import Listener, progress_to, stage
+from fleetmem.operations.fleet import OpenFleet, errors_in, successes_in
+
+if TYPE_CHECKING:
+    from fleetmem.controller.profiles.apply import HostProfiles
+
+_Profiles = Mapping[str, "HostProfiles | FleetmemError"]
+_RELEASED = "take back its keys and its gateway's drop-in; the profile and its memories stay"
+
+
+@dataclass(frozen=True)
+class ProfileChanges:
+    host: str
+    agent: str
+    changes: list[str]
+    refusals: list[str]
+    notes: list[str]
+    restart: str | None  # how to restart the running gateway, which would not see the changes
+
+
+@dataclass(frozen=True)
+class FleetPlan:
+    """What `run` would do, or what it has done."""
+
+    hosts: list[HostPlan]
+    profiles: list[ProfileChanges]
+    errors: dict[str, FleetmemError]
+
+    @property
+    def differs(self) -> bool:
+        return any(host.action is not Action.NOTHING for host in self.hosts) or any(
+            profile.changes or profile.refusals for profile in self.profiles
+        )
+
+
+def plan(fleet: OpenFleet, limit: Sequence[str]) -> FleetPlan:
+    sidecars = plan_sidecars(fleet, fleet.nodes(limit), fleet.state_folder)
+    return _combined(sidecars, _plan_profiles(fleet, _past_sidecars(_profiled(fleet, limit), sidecars)))
+
+
+def prepare(fleet: OpenFleet, limit: Sequence[str], listener: Listener) -> FleetPlan:
+    """Only install, and try the models."""
+    with stage(listener, "Whatever ran on the hosts runs on as it was."):
+        sidecars = prepare_sidecars(fleet, fleet.nodes(limit), fleet.state_folder, progress_to(listener))
+    return _combined(sidecars, {})
+
+
+def run(
+    fleet: OpenFleet, limit: Sequence[str], listener: Listener, *, start_empty: Collection[str] = ()
+) -> FleetPlan:
+    """Plans anew, under its lock, and returns when the hosts serve."""
+    require_agents(fleet, start_empty)
+    with stage(listener, "`fleetmem plan` shows what is left, and `fleetmem apply` does it."):
+        with_profiles = _profiled(fleet, limit)
+        left_alone = _unready(fleet, with_profiles)
+        nodes = [host for host in fleet.nodes(limit) if host.name not in left_alone]
+        sidecars = apply_sidecars(fleet, nodes, fleet.state_folder, start_empty, progress_to(listener))
+        sidecars |= left_alone
+    with stage(
+        listener, "The sidecars are done, and the profiles may not be. `fleetmem apply` finishes them."
+    ):
+        profiles = _apply_profiles(fleet, _past_sidecars(with_profiles, sidecars), start_empty, listener)
+    done = _combined(sidecars, profiles)
+    Grants(fleet.inventory, fleet.state_folder).record(fleet.inventory.select(limit), done.errors)
+    return done
+
+
+def require_agents(fleet: OpenFleet, start_empty: Collection[str]) -> None:
+    if unknown := set(start_empty) - set(fleet.inventory.agents):
+        raise BadInputError(f"--start-empty: the inventory has no agent {', '.join(sorted(unknown))}.")
+
+
+def _combined(sidecars: Mapping[str, HostPlan | FleetmemError], profiles: _Profiles) -> FleetPlan:
+    changes: list[ProfileChanges] = []
+    for host, found in successes_in(profiles).items():
+        changes += (ProfileChanges(host, spec.agent, [_RELEASED], [], [], None) for spec in found.released)
+        changes += (
+            ProfileChanges(host, p.agent, p.changes, p.refusals, p.notes, p.restart) for p in found.plans
+        )
+    errors = errors_in({**sidecars, **errors_in(profiles)})
+    return FleetPlan(list(successes_in(sidecars).values()), changes, errors)
+
+
+def _profiled(fleet: OpenFleet, limit: Sequence[str]) -> list[Host]:
+    known = ProfiledHosts(fleet.state_folder)
+    return [host for host in fleet.inventory.select(limit) if known.includes(fleet.inventory, host)]
+
+
+def _past_sidecars(hosts: Sequence[Host], sidecars: Mapping[str, object]) -> list[Host]:
+    """Those with no sidecar, or whose sidecar's phase was reached and went well."""
+    well = successes_in(sidecars)
+    return [host for host in hosts if host.name in well or not (has_node(host) or host.name in sidecars)]
+
+
+def _unready(fleet: OpenFleet, hosts: Sequence[Host]) -> dict[str, FleetmemError]:
+    """The hosts whose profiles lack a secret or a file. They are left alone altogether."""
+    if not hosts:
+        return {}
+    from fleetmem.hermes.wanted import wanted_profiles
+
+    def gather(host: Host) -> None:
+        specs = wanted_profiles(fleet.inventory, host)
+        fleet.secrets.resolve(reference for spec in specs for reference in spec.secrets.values())
+
+    return {name: error for name, error in fleet.each(hosts, caught(gather)).items() if error}
+
+
+def _plan_profiles(fleet: OpenFleet, hosts: Sequence[Host]) -> _Profiles:
+    if not hosts:
+        return {}
+    from fleetmem.controller.profiles.apply import plan_profiles
+
+    return fleet.each(hosts, caught(lambda host: plan_profiles(fleet, host)))
+
+
+def _apply_profiles(
+    fleet: OpenFleet, hosts: Sequence[Host], start_empty: Collection[str], listener: Listener
+) -> _Profiles:
+    if not hosts:
+        return {}
+    from fleetmem.controller.profiles.apply import apply_profiles
+
+    known = ProfiledHosts(fleet.state_folder)
+
+    def apply(host: Host) -> "HostProfiles":
+        done = apply_profiles(fleet, host, start_empty, progress_to(listener, host.name))
+        known.record(host, bool(done.plans))
+        return done
+
+    so_far = "The sidecars are done, and no profile was changed. Apply again when it has ended."
+    with sole_apply(fleet.state_folder, so_far):
+        return fleet.each(hosts, caught(apply))

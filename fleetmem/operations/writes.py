@@ -1,0 +1,104 @@
+"""List the journal's writes; retry or drop one; replay lost turns; acknowledge a lost journal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from fleetmem.controller.fleet import caught
+from fleetmem.controller.transport.link import NodeLink
+from fleetmem.errors import BadInputError, CouldNotTellError, FleetmemError
+from fleetmem.inventory.model import Host
+from fleetmem.operations.fleet import OpenFleet, errors_in, successes_in
+from fleetmem.protocol.requests import AcknowledgeLosses, DropWrite, ListWrites, Losses, RetryWrite
+from fleetmem.protocol.writes import WriteState, WriteSummary
+
+if TYPE_CHECKING:
+    from fleetmem.hermes.spec import AppliedProfile
+    from fleetmem.hermes.survey import Turn
+
+UNFINISHED = (WriteState.QUEUED, WriteState.DELIVERING, WriteState.PARKED)
+_PAGE = 2000
+
+
+class HostWrite(NamedTuple):
+    host: str
+    write: WriteSummary
+
+
+@dataclass(frozen=True)
+class PlannedReplay:
+    host: Host
+    profile: "AppliedProfile"
+    turns: list["Turn"]
+
+
+def list_writes(
+    fleet: OpenFleet, limit: Sequence[str], states: tuple[WriteState, ...] = UNFINISHED
+) -> tuple[list[HostWrite], dict[str, FleetmemError]]:
+    """The writes in those states, or with none in any state; and the hosts that could not be asked."""
+    results = fleet.each(fleet.nodes(limit), caught(lambda host: _all_writes(fleet.link(host), states)))
+    found = [HostWrite(host, write) for host, writes in successes_in(results).items() for write in writes]
+    return found, errors_in(results)
+
+
+def find(fleet: OpenFleet, limit: Sequence[str], write_id: str) -> HostWrite:
+    """The write that `retry` or `drop` would act on."""
+    results = fleet.each(
+        fleet.nodes(limit), caught(lambda host: fleet.link(host).call(ListWrites(id=write_id)))
+    )
+    for host, result in successes_in(results).items():
+        if result.writes:
+            return HostWrite(host, result.writes[0])
+    if unasked := errors_in(results):
+        raise CouldNotTellError(
+            f"write {write_id} was not found, but {', '.join(unasked)} could not be asked."
+        )
+    raise BadInputError(f"no journal has a write {write_id}. See `fleetmem writes list`.")
+
+
+def retry(fleet: OpenFleet, found: HostWrite, *, agent: str | None = None, as_new: bool = False) -> HostWrite:
+    reply = _link(fleet, found.host).call(RetryWrite(id=found.write.id, agent=agent, as_new=as_new))
+    return HostWrite(found.host, reply.writes[0])
+
+
+def drop(fleet: OpenFleet, found: HostWrite) -> HostWrite:
+    return HostWrite(found.host, _link(fleet, found.host).call(DropWrite(id=found.write.id)).writes[0])
+
+
+def plan_replay(fleet: OpenFleet, agent: str, since: float | None = None) -> PlannedReplay:
+    """The turns that are in the agent's Hermes sessions, and never reached the journal."""
+    from fleetmem.controller.profiles.lost_turns import lost_turns
+    from fleetmem.controller.profiles.survey import applied_profile
+
+    link, applied = applied_profile(fleet, agent)
+    return PlannedReplay(link.host, applied, lost_turns(link, applied, since))
+
+
+def replay(fleet: OpenFleet, planned: PlannedReplay) -> int:
+    """Returns how many turns were sent."""
+    from fleetmem.controller.profiles.lost_turns import resend
+
+    return resend(fleet.link(planned.host), planned.profile, planned.turns)
+
+
+def plan_acknowledge(fleet: OpenFleet, host_name: str) -> Losses:
+    return _link(fleet, host_name).call(AcknowledgeLosses(dry_run=True))
+
+
+def acknowledge(fleet: OpenFleet, host_name: str) -> Losses:
+    """Deletes the damaged files."""
+    return _link(fleet, host_name).call(AcknowledgeLosses())
+
+
+def _link(fleet: OpenFleet, host_name: str) -> NodeLink:
+    return fleet.link(fleet.node_named(host_name))
+
+
+def _all_writes(link: NodeLink, states: tuple[WriteState, ...]) -> list[WriteSummary]:
+    found: dict[str, WriteSummary] = {}  # by id: a write that is retried meanwhile comes again
+    after: int | None = 0
+    while after is not None:
+        page = link.call(ListWrites(states=states, after=after, limit=_PAGE))
+        found |= {write.id: write for write in page.writes}
+        after = page.next
+    return list(found.values())
