@@ -1,44 +1,12 @@
 """A finding is one thing that is wrong at this moment."""
 
-from enum import StrEnum
 from typing import NamedTuple
 
+from fleetmem.checks.alert_names import AlertName as AlertName
+from fleetmem.checks.alert_names import Severity as Severity
 from fleetmem.protocol.wire import Wire
 
 REFUSED = "refused"  # the subject of a backlog so bad that the gate turns writes away
-
-
-class AlertName(StrEnum):
-    """Causes come before their effects: messages and lists keep this order."""
-
-    CONTROLLER_FAILING = "controller_failing"
-    INVENTORY_INVALID = "inventory_invalid"
-    HOST_DOWN = "host_down"
-    VAULT_DOWN = "vault_down"
-    SECRETS_MISSING = "secrets_missing"
-    GATEWAY_DOWN = "gateway_down"
-    SIDECAR_DOWN = "sidecar_down"
-    SPEND_LIMIT_REACHED = "spend_limit_reached"
-    DRIFT = "drift"
-    WRITES_TOO_FAST = "writes_too_fast"
-    TOKEN_CAP_HIT = "token_cap_hit"
-    NOTHING_SAVED = "nothing_saved"
-    DISK_LOW = "disk_low"
-    WRITE_PARKED = "write_parked"
-    WRITES_BACKLOG = "writes_backlog"
-    RECALL_FAILING = "recall_failing"
-    DIGEST_FAILED = "digest_failed"
-    DIGEST_OVERDUE = "digest_overdue"
-    BACKUP_OVERDUE = "backup_overdue"
-    MEMORY_NEARLY_FULL = "memory_nearly_full"
-    WIKI_UNHEALTHY = "wiki_unhealthy"
-    COST_OVER_BUDGET = "cost_over_budget"
-    CANNOT_CHECK = "cannot_check"
-
-
-class Severity(StrEnum):
-    WARNING = "warning"
-    CRITICAL = "critical"
 
 
 class Key(NamedTuple):
@@ -60,7 +28,7 @@ class Finding(Wire):
     summary: str
     evidence: str
     fix: str
-    certain: bool = False  # a recorded fact, which a second look cannot take back
+    certain: bool = False  # a recorded fact, which a recheck cannot take back
     began: float | None = None  # when it is known to have held since
     excuse: str | None = None  # why it is expected for now, such as an open window
 

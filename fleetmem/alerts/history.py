@@ -1,4 +1,4 @@
-"""What the rules remember of a host from one look to the next. It is bounded, and stored."""
+"""What the rules remember of a host from one observation to the next. It is bounded, and stored."""
 
 from collections.abc import Iterable
 
@@ -63,7 +63,7 @@ class HostHistory(Wire):
     last_refusal_at: float | None = None  # when the gate last turned a write away
     refused_since_last_look: bool = False
     left_alone: bool = False  # when last reached, it was stopped by `down` or had never been applied
-    troubled: bool = False  # at the last look, no runner served or the gateway was out
+    troubled: bool = False  # when last observed, no runner served or the gateway was out
     troubled_at: float | None = None  # when writes last had to wait, for that or for a spend limit
     starting_since: float | None = None
     queue: QueueTrend | None = None

@@ -25,8 +25,8 @@ EFFECTS: dict[Name, set[Name]] = {
 class Alert(Wire):
     finding: Finding
     since: float
-    firing: bool = False  # False while it waits for a second look
-    clear_since: float | None = None  # its rule has stopped holding, and that waits for a second look
+    firing: bool = False  # False while it waits for a recheck
+    clear_since: float | None = None  # its rule has stopped holding, and that waits for a recheck
     announced: Severity | None = None  # the gravest that the user was told
     announced_at: float = 0.0
     muted_by: str | None = None

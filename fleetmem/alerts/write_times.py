@@ -49,7 +49,7 @@ def peers_usual(peers: Iterable[Usual]) -> Usual:
 
 
 def yardstick(times: WriteTimes, peers: Usual, rule: FastWrites) -> Usual:
-    """The slower of the two, since a host that was wrong from its first write has a past that is wrong too."""
+    """The slower of the two, since a host that was wrong from its first write has a baseline that is wrong too."""
     own = own_usual(times, rule)
     if times.accepted:
         return own

@@ -1,8 +1,8 @@
-"""What a look at a host's hand-started sidecars found, and the calls that take the look."""
+"""A survey of a host's hand-started sidecars, and the call that takes it."""
 
 from enum import StrEnum
 
-from fleetmem.controller.transport.base import LocalTransport, Transport
+from fleetmem.controller.transport.base import LocalTransport, Transport, remote
 from fleetmem.protocol.observation import Process
 from fleetmem.protocol.wire import Wire
 
@@ -200,5 +200,6 @@ def transport_to(target: str | None) -> Transport:
 
 
 def take_survey(transport: Transport, port: int | None, data_dir: str | None = None) -> Survey:
-    arguments = {"port": port, "data_dir": data_dir}
-    return Survey.model_validate(transport.run("audit.survey.survey", arguments, _TIMEOUT))
+    from fleetmem.host.audit.survey import survey
+
+    return Survey.model_validate(remote(transport, survey, _TIMEOUT)(port, data_dir))

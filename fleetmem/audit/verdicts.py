@@ -1,6 +1,6 @@
 """Every check of a survey."""
 
-from fleetmem.audit import process_checks, search_checks, store_checks, write_checks
+from fleetmem.audit import process_checks, store_checks, write_checks
 from fleetmem.audit.sidecar import TAKE_OVER, AuditedSidecar
 from fleetmem.audit.survey import Survey
 from fleetmem.checks.subject import Verdicts
@@ -16,7 +16,7 @@ _CHECKS = (
     process_checks.check_embedder,
     store_checks.check_dims,
     store_checks.check_collection,
-    search_checks.check_index,
+    store_checks.check_index,
     store_checks.check_graph,
     store_checks.check_namespace,
     store_checks.check_isolation,

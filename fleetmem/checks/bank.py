@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 
+from fleetmem.checks.definition import CheckDefinition, Need
 from fleetmem.checks.journal import PARKED, misaddressed
 from fleetmem.checks.strays import changed_ids, memory_counts, move_commands, strays_among
-from fleetmem.checks.subject import Subject, listed
+from fleetmem.checks.subject import Subject, Verdicts, listed
 from fleetmem.checks.verdict import Check
 from fleetmem.protocol.spec import Mode, namespace_name
 
@@ -18,9 +19,13 @@ def embedder_fix(subject: Subject) -> str:
     return f"fleetmem repair embeddings {subject.wanted.name}" if filled or widened else subject.apply
 
 
-def check_collection(subject: Subject) -> Check:
+@CheckDefinition("collection", lambda subject: subject.wanted.sidecar.chroma_collection, needs=[Need.BANK])
+def check_collection(subject: Subject, verdicts: Verdicts) -> Check:
+    """It fails when another collection holds memories, or this one is damaged. In any mode, it fails when the
+    bank is gone or emptied, or is lost with the host's root folder.
+    Fix: Run `repair embeddings` for another collection, and otherwise [`restore`](backup.md). To go on without
+    a lost bank, run `apply --start-empty` with all of the host's agents."""
     report, wanted = subject.report, subject.wanted.sidecar.chroma_collection
-    verdicts = subject.verdicts("collection", wanted)
     if obstacle := subject.obstacle("collection"):
         return verdicts.failed("lost or damaged", obstacle.message, subject.restore)
     if report.bank.error:
@@ -42,9 +47,13 @@ def check_collection(subject: Subject) -> Check:
     return verdicts.passed(wanted, f"the running Hy-Memory client, and {_CHROMA}")
 
 
-def check_graph(subject: Subject) -> Check:
+@CheckDefinition(
+    "graph", lambda subject: "open" if subject.wanted.sidecar.mode is Mode.ULTRA else "not needed"
+)
+def check_graph(subject: Subject, verdicts: Verdicts) -> Check:
+    """It fails when the graph is missing in ultra mode, is damaged, or lacks a column.
+    Fix: Run `restore` or `repair graph`."""
     runner, ultra = subject.report.runner, subject.wanted.sidecar.mode is Mode.ULTRA
-    verdicts = subject.verdicts("graph", "open" if ultra else "not needed")
     rebuild = f"fleetmem repair graph {subject.wanted.name}"
     if obstacle := subject.obstacle("graph"):
         return verdicts.failed("cannot be opened", obstacle.message, f"{subject.restore}, or {rebuild}")
@@ -62,10 +71,17 @@ def check_graph(subject: Subject) -> Check:
     )
 
 
-def check_namespaces(subject: Subject) -> list[Check]:
-    """One for the host, about memories that no agent has; and one for each agent."""
+@CheckDefinition(
+    "namespace",
+    "every memory where an agent looks",
+    needs=[Need.BANK],
+    obscured=lambda check, report: check.evidence == PARKED,
+)
+def check_namespaces(subject: Subject, verdicts: Verdicts) -> list[Check]:
+    """It fails when memories or parked writes lie where no agent looks.
+    Fix: Run `repair namespace` or `writes retry`."""
+    # One for the host, about memories that no agent has; and one for each agent.
     report, wanted = subject.report, subject.wanted
-    verdicts = subject.verdicts("namespace", "every memory where an agent looks")
     if report.bank.error:
         return [verdicts.unknown(report.bank.error)]
     counts = memory_counts(report.bank, report.spec)
@@ -85,7 +101,7 @@ def check_namespaces(subject: Subject) -> list[Check]:
     checks = [whole]
     for agent in wanted.agents:
         ids = (agent.user_id, agent.agent_id)
-        of_agent = subject.verdicts("namespace", namespace_name(*ids), agent.name)
+        of_agent = subject.verdicts(verdicts.check, namespace_name(*ids), agent.name)
         if changes := subject.unapplied(f"agents.{agent.name}."):
             old_ids, _ = changed_ids(report.spec, wanted).get(agent.name, (None, None))
             fix = f"fleetmem repair namespace {wanted.name}" if old_ids in counts else subject.apply
@@ -95,8 +111,12 @@ def check_namespaces(subject: Subject) -> list[Check]:
     return checks
 
 
-def check_isolation(subject: Subject) -> Check:
-    spec, verdicts = subject.report.spec, subject.verdicts("isolation", "a user id for each agent")
+@CheckDefinition("isolation", "a user id for each agent")
+def check_isolation(subject: Subject, verdicts: Verdicts) -> Check:
+    """It warns of agents that share a user id: they see each other's schemas, and on 2.x they overwrite each
+    other's facts.
+    Fix: Give each agent its own user id, then run `repair namespace`."""
+    spec = subject.report.spec
     agents = defaultdict(list)
     for agent in spec.agents:
         agents[agent.user_id].append(agent.name)

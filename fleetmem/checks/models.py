@@ -1,11 +1,14 @@
 """Are the models that answer the ones that the inventory names?"""
 
+from fleetmem.checks.alert_names import AlertName
 from fleetmem.checks.bank import embedder_fix
-from fleetmem.checks.subject import Subject, listed
-from fleetmem.checks.verdict import Check
+from fleetmem.checks.definition import CheckDefinition, Drift, Need
+from fleetmem.checks.journal import writes_are_held_up
+from fleetmem.checks.subject import Subject, Verdicts, listed
+from fleetmem.checks.verdict import Check, Status
 from fleetmem.protocol.events import CapHit
-from fleetmem.protocol.report import ModelSeen
-from fleetmem.protocol.spec import EmbedderSpec, LlmSpec, Mode
+from fleetmem.protocol.report import ModelSeen, NodeReport
+from fleetmem.protocol.spec import Mode
 
 _CAP_HIT_SHOWN = 86400.0
 _THINKING_FIX = (
@@ -19,35 +22,64 @@ _CAP_FIXES = {
 }
 
 
-def check_llm(subject: Subject) -> Check:
-    report = subject.report
-    return _model(
-        subject,
-        "llm",
-        subject.wanted.sidecar.llm,
-        report.runner.llm_model if report.runner else None,
-        report.meter.llm,
-    )
+def _its_model_is_out(check: Check, report: NodeReport) -> bool:
+    return report.meter.outage is not None and report.meter.outage.model == check.check
 
 
-def check_embedder(subject: Subject) -> Check:
-    report, wanted = subject.report, subject.wanted.sidecar.embedder
-    return _model(
-        subject,
-        "embedder",
-        wanted,
-        report.runner.embedder_model if report.runner else None,
-        report.meter.embedder,
-    )
+@CheckDefinition(
+    "llm",
+    lambda subject: subject.wanted.sidecar.llm.model,
+    needs=[Need.GATEWAY],
+    obscured=_its_model_is_out,
+    unsteady=lambda report: report.meter.outage,
+)
+def check_llm(subject: Subject, verdicts: Verdicts) -> Check:
+    """It fails when the client's model or a setting differs from the inventory, when the gateway fails, or when
+    the server [cuts a prompt](models.md) to its context. It also fails when replies name another model than
+    they did at the last `apply`; an alias that stays the same passes. It warns when the model reasons although
+    thinking is off.
+    Fix: Mend the gateway, raise the context that it names, or set `thinking.style`. Run `apply` to accept a new
+    name."""
+    runner = subject.report.runner
+    return _model(subject, verdicts, runner.llm_model if runner else None, subject.report.meter.llm)
 
 
-def _model(
-    subject: Subject, check: str, wanted: LlmSpec | EmbedderSpec, running: str | None, seen: ModelSeen | None
-) -> Check:
-    verdicts, outage = subject.verdicts(check, wanted.model), subject.report.meter.outage
+@CheckDefinition(
+    "embedder",
+    lambda subject: subject.wanted.sidecar.embedder.model,
+    needs=[Need.DEEP_LOOK],
+    obscured=_its_model_is_out,
+    unsteady=lambda report: report.meter.outage,
+)
+def check_embedder(subject: Subject, verdicts: Verdicts) -> Check:
+    """It fails as `llm` does for another model, setting or name, and for a failing gateway. It also fails when
+    a [trial](#where-the-evidence-comes-from) gives stored texts other vectors than the bank holds, although the
+    name is the same.
+    Fix: Mend the gateway, put the old embedder back, or run [`repair embeddings`](repair.md)."""
+    runner, seen = subject.report.runner, subject.report.meter.embedder
+    by_name = _model(subject, verdicts, runner.embedder_model if runner else None, seen)
+    return _with_trial(subject, verdicts, by_name)
+
+
+def _with_trial(subject: Subject, verdicts: Verdicts, check: Check) -> Check:
+    """A name and a width do not tell one embedder from another. Its vectors do."""
+    proofs = subject.report.proofs
+    if check.status is not Status.PASS or proofs is None or (proof := proofs.embedder) is None:
+        return check
+    evidence = f"{proof.evidence}, {subject.age(proof.at)}"
+    if proof.passed is None:
+        return verdicts.unknown(f"its vectors could not be compared: {evidence}", "fleetmem verify --deep")
+    if proof.passed:
+        return verdicts.passed(check.actual, f"{check.evidence}; {evidence}")
+    fix = f"Put the old embedder back, or take the new one: fleetmem repair embeddings {subject.wanted.name}"
+    return verdicts.failed(f"{check.actual}, but not the embedder that filled the bank", evidence, fix)
+
+
+def _model(subject: Subject, verdicts: Verdicts, running: str | None, seen: ModelSeen | None) -> Check:
+    check, outage = verdicts.check, subject.report.meter.outage
     if running is None:
         return verdicts.unknown(subject.no_runner)
-    if running != wanted.model:
+    if running != verdicts.expected:
         fix = embedder_fix(subject) if check == "embedder" else subject.apply
         return verdicts.failed(running, "the running Hy-Memory client", fix)
     if changes := [
@@ -76,10 +108,15 @@ def _model(
     return verdicts.passed(actual, evidence)
 
 
-def check_dims(subject: Subject) -> Check:
+@CheckDefinition(
+    "dims", lambda subject: subject.wanted.sidecar.embedder.dims, needs=[Need.GATEWAY, Need.BANK]
+)
+def check_dims(subject: Subject, verdicts: Verdicts) -> Check:
+    """It fails when any two widths differ among the inventory, the runner, the embedder's last vector, Chroma
+    and the graph.
+    Fix: Run [`repair graph` or `repair embeddings`](repair.md), as it says."""
     report, sidecar = subject.report, subject.wanted.sidecar
     wanted, seen, obstacle = sidecar.embedder.dims, report.meter.embedder, subject.obstacle("dims")
-    verdicts = subject.verdicts("dims", wanted)
     collection = report.bank.collection(report.spec.sidecar.chroma_collection)
     graph = report.runner.graph if report.runner else None
     widths = {
@@ -106,9 +143,18 @@ def check_dims(subject: Subject) -> Check:
     return verdicts.passed(str(wanted), evidence)
 
 
-def check_token_cap(subject: Subject) -> Check:
+@CheckDefinition(
+    "token_cap",
+    "no answer cut short",
+    alerts=[AlertName.TOKEN_CAP_HIT],
+    drift=Drift.NEVER,
+    unsteady=writes_are_held_up,
+)
+def check_token_cap(subject: Subject, verdicts: Verdicts) -> Check:
+    """It warns when the meter saw an answer cut in the last day. It fails if no retry recovered and writes
+    still wait or are parked.
+    Fix: Raise the cap that it names, or turn thinking off."""
     report, event = subject.report, subject.report.meter.last_cap_hit
-    verdicts = subject.verdicts("token_cap", "no answer cut short")
     if event is None or event.at < max(report.applied_at, report.at - _CAP_HIT_SHOWN):
         return verdicts.passed("none cut", "the meter, over the last day under these settings")
     hit = event.body

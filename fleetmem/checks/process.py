@@ -1,15 +1,23 @@
-"""Is the sidecar up, on its port, and is it the one that the inventory describes?"""
+"""Is the sidecar up, on its port, as the inventory describes it, and will it be started again?"""
 
-from fleetmem.checks.subject import Subject, listed
+from fleetmem.checks.alert_names import AlertName
+from fleetmem.checks.definition import CheckDefinition, Drift
+from fleetmem.checks.subject import Subject, Verdicts, listed
 from fleetmem.checks.verdict import Check
+from fleetmem.protocol.observation import Observation
 from fleetmem.protocol.report import NodeState
 
 _CLIENT = "the running Hy-Memory client"
+_LOOP = 3  # crashes within ten minutes
 
 
-def check_sidecar(subject: Subject) -> Check:
-    report, verdicts = subject.report, subject.verdicts("sidecar", "serving")
-    logs = f"fleetmem logs {subject.wanted.name}"
+@CheckDefinition("sidecar", "serving", alerts=[AlertName.SIDECAR_DOWN], drift=Drift.NEVER)
+def check_sidecar(subject: Subject, verdicts: Verdicts) -> Check:
+    """It fails when no node runs, when no runner can start or answer, or when the host's root folder is lost.
+    The evidence says why.
+    Fix: Run `apply`, or read `logs HOST`. For a lost root, run [`restore`](backup.md), or `apply --start-empty`
+    with all of the host's agents."""
+    report, logs = subject.report, f"fleetmem logs {subject.wanted.name}"
     if report.state not in (NodeState.SERVING, NodeState.WINDOW):
         if report.obstacle is None:
             return verdicts.unknown("the runner is starting", "Look again in a few seconds.")
@@ -22,32 +30,35 @@ def check_sidecar(subject: Subject) -> Check:
     return verdicts.passed(report.state, f"node pid {report.node_pid}, runner pid {report.runner_pid}")
 
 
-def check_version(subject: Subject) -> Check:
+@CheckDefinition("version", lambda subject: subject.wanted.sidecar.version)
+def check_version(subject: Subject, verdicts: Verdicts) -> Check:
+    """It fails when the running Hy-Memory client is of another version than the inventory names.
+    Fix: Run `apply`."""
     runner = subject.report.runner
-    return _setting(subject, "version", subject.wanted.sidecar.version, runner.version if runner else None)
+    return _setting(subject, verdicts, runner.version if runner else None)
 
 
-def check_mode(subject: Subject) -> Check:
+@CheckDefinition("mode", lambda subject: subject.wanted.sidecar.mode)
+def check_mode(subject: Subject, verdicts: Verdicts) -> Check:
+    """It fails when the running Hy-Memory client is in another mode than the inventory names. Fix: Run `apply`."""
     runner = subject.report.runner
-    return _setting(subject, "mode", subject.wanted.sidecar.mode, runner.mode if runner else None)
+    return _setting(subject, verdicts, runner.mode if runner else None)
 
 
-def _setting(subject: Subject, check: str, wanted: str, actual: str | None) -> Check:
-    verdicts = subject.verdicts(check, wanted)
-    if obstacle := subject.obstacle(check):
+def _setting(subject: Subject, verdicts: Verdicts, actual: str | None) -> Check:
+    if obstacle := subject.obstacle(verdicts.check):
         return verdicts.failed("cannot start", obstacle.message, subject.apply)
     if actual is None:
         return verdicts.unknown(subject.no_runner)
-    return (
-        verdicts.passed(actual, _CLIENT)
-        if actual == wanted
-        else verdicts.failed(actual, _CLIENT, subject.apply)
-    )
+    if actual != verdicts.expected:
+        return verdicts.failed(actual, _CLIENT, subject.apply)
+    return verdicts.passed(actual, _CLIENT)
 
 
-def check_listener(subject: Subject) -> Check:
+@CheckDefinition("listener", lambda subject: f"the node, on port {subject.wanted.port}")
+def check_listener(subject: Subject, verdicts: Verdicts) -> Check:
+    """It fails when another process, or none, holds the agents' port. Fix: Stop that process, then run `apply`."""
     port, holder = subject.report.spec.port, subject.seen.port_holder
-    verdicts = subject.verdicts("listener", f"the node, on port {subject.wanted.port}")
     if holder is None:
         return verdicts.failed(
             "nobody", f"nothing listens on port {port}", f"fleetmem down, then {subject.apply}"
@@ -57,8 +68,41 @@ def check_listener(subject: Subject) -> Check:
             str(holder), f"it listens on port {port}", f"Stop that process, then {subject.apply}"
         )
     actual, evidence = f"the node, on port {port}", f"pid {holder.pid} holds the listening socket"
-    return (
-        verdicts.passed(actual, evidence)
-        if port == subject.wanted.port
-        else verdicts.failed(actual, evidence, subject.apply)
-    )
+    if port != subject.wanted.port:
+        return verdicts.failed(actual, evidence, subject.apply)
+    return verdicts.passed(actual, evidence)
+
+
+@CheckDefinition("service", "as `apply` left it")
+def check_service(subject: Subject, verdicts: Verdicts) -> Check:
+    """It asks systemd whether the node will return after a crash, a logout and a reboot. It fails when the user
+    has no linger, a unit was edited, or the node keeps restarting.
+    Fix: Run the command that it prints."""
+    return service_verdict(subject.seen, verdicts)
+
+
+def service_verdict(seen: Observation, verdicts: Verdicts) -> Check:
+    """It needs no node."""
+    service, apply = seen.service, f"fleetmem apply --limit {verdicts.host}"
+    if service is None:
+        sound = verdicts.passed("a plain process, which nothing restarts", "it has no units")
+    elif not service.lingers:
+        evidence = "without linger, the node ends with the last login, and does not start at boot"
+        return verdicts.failed("no linger", evidence, f"sudo loginctl enable-linger {service.user}")
+    elif service.drift:
+        return verdicts.failed("changed by hand", "; ".join(service.drift), apply)
+    elif len(service.crashes) >= _LOOP:
+        evidence = f"systemd's last result: {service.crashes[-1]}"
+        actual = f"a restart loop: {len(service.crashes)} crashes in ten minutes"
+        return verdicts.failed(actual, evidence, f"fleetmem logs {verdicts.host}")
+    elif service.error:
+        return verdicts.unknown(service.error)
+    elif not service.is_active:
+        evidence = f"{service.unit} is {service.state}, and its socket is {service.socket_state}"
+        return verdicts.failed("not running under systemd", evidence, apply)
+    else:
+        kind = f"a unit of {service.user}, with linger" if service.user else "a system unit"
+        sound = verdicts.passed("enabled and active", f"{service.unit}, {kind}")
+    if seen.rollback_point:
+        return verdicts.warned("an apply is under way, or was interrupted", "the host's rollout.json", apply)
+    return sound

@@ -1,15 +1,20 @@
-"""Can the stores find what they hold, is the embedder the one that filled them, and does the model extract?"""
+"""Can the stores find what they hold, does the model extract, and does a fact get all the way through?"""
 
-from fleetmem.checks.subject import Subject
-from fleetmem.checks.verdict import Check, Status
+from fleetmem.checks.definition import CheckDefinition, Drift, Need
+from fleetmem.checks.subject import Subject, Verdicts
+from fleetmem.checks.verdict import Check
+from fleetmem.protocol.requests import CanaryResult
 from fleetmem.protocol.spec import Mode
 
 _OLD_NODE = "this node is of a release that does not look"
 _OFTEN, _AT_LEAST = 1 / 3, 3
 
 
-def check_index(subject: Subject) -> Check:
-    runner, verdicts = subject.report.runner, subject.verdicts("index", "finds what the bank holds")
+@CheckDefinition("index", "finds what the bank holds", needs=[Need.BANK, Need.DEEP_LOOK])
+def check_index(subject: Subject, verdicts: Verdicts) -> Check:
+    """It fails when the runner does not find stored rows by their own vectors.
+    Fix: Run `repair embeddings`. The next digest or backup does that by itself."""
+    runner = subject.report.runner
     if runner is None:
         return verdicts.unknown(subject.no_runner)
     if (index := runner.index) is None:
@@ -24,22 +29,12 @@ def check_index(subject: Subject) -> Check:
     )
 
 
-def with_embedder_proof(subject: Subject, check: Check) -> Check:
-    """A name and a width do not tell one embedder from another. Its vectors do."""
-    proofs, verdicts = subject.report.proofs, subject.verdicts("embedder", check.expected)
-    if check.status is not Status.PASS or proofs is None or (proof := proofs.embedder) is None:
-        return check
-    evidence = f"{proof.evidence}, {subject.age(proof.at)}"
-    if proof.passed is None:
-        return verdicts.unknown(f"its vectors could not be compared: {evidence}", "fleetmem verify --deep")
-    if proof.passed:
-        return verdicts.passed(check.actual, f"{check.evidence}; {evidence}")
-    fix = f"Put the old embedder back, or take the new one: fleetmem repair embeddings {subject.wanted.name}"
-    return verdicts.failed(f"{check.actual}, but not the embedder that filled the bank", evidence, fix)
-
-
-def check_extraction(subject: Subject) -> Check:
-    report, verdicts = subject.report, subject.verdicts("extraction", "the facts that were said")
+@CheckDefinition("extraction", "the facts that were said", drift=Drift.ON_WARNING, needs=[Need.DEEP_LOOK])
+def check_extraction(subject: Subject, verdicts: Verdicts) -> Check:
+    """It fails when, in a trial, the model extracts nothing or a placeholder from a plain fact. It warns when
+    the latest facts often have no basis in their conversations, which nothing else would tell you.
+    Fix: Mend or change the model, then run `verify --deep`."""
+    report = subject.report
     proofs, latest = report.proofs, report.extractions
     deep = f"fleetmem verify --deep --limit {subject.wanted.name}"
     if report.spec.sidecar.mode is Mode.LITE:
@@ -62,12 +57,31 @@ def check_extraction(subject: Subject) -> Check:
     )
 
 
-def check_last_canary(subject: Subject) -> list[Check]:
-    """A canary that was lost stays a finding until one gets through."""
+@CheckDefinition(
+    "canary",
+    "recalled",
+    needs=[Need.DEEP_LOOK],
+    optional=True,
+    obscured=lambda check, report: report.meter.outage,
+)
+def check_canary(subject: Subject, verdicts: Verdicts) -> list[Check]:
+    """It fails when a fact that the deep look writes through the gate, and then contradicts, is not reconciled
+    and recalled. Without `--deep` it is shown only while the last one failed.
+    Fix: Read `logs HOST`."""
     proof = subject.report.proofs.canary if subject.report.proofs else None
     if proof is None or proof.passed is not False:
         return []
     name = subject.wanted.name
     fix = f"fleetmem logs {name}, then fleetmem verify --deep --limit {name}"
     evidence = f"{proof.evidence}, {subject.age(proof.at)}"
-    return [subject.verdicts("canary", "recalled").failed("lost", evidence, fix)]
+    return [verdicts.failed("lost", evidence, fix)]
+
+
+def canary_verdict(host: str, result: CanaryResult) -> Check:
+    """Of a canary that has just been sent."""
+    verdicts, logs = check_canary.about(host), f"fleetmem logs {host}"
+    if result.passed is None:
+        return verdicts.unknown(result.evidence, logs)
+    if result.passed:
+        return verdicts.passed("recalled", result.evidence)
+    return verdicts.failed("lost", result.evidence, logs)

@@ -1,76 +1,22 @@
-"""Are writes getting through, are digests running, and is there room for both?"""
+"""Are digests running, and is there room for their snapshots?"""
 
-from fleetmem.checks.journal import NEVER_LOST, loss_in_words, misaddressed
-from fleetmem.checks.subject import Subject, mebibytes
+from fleetmem.checks.alert_names import AlertName
+from fleetmem.checks.definition import CheckDefinition, Drift
+from fleetmem.checks.subject import Subject, Verdicts, mebibytes
 from fleetmem.checks.verdict import Check
+from fleetmem.protocol.disk_space import SpaceNeeded
 from fleetmem.protocol.spec import Mode
-from fleetmem.protocol.windows import SPARE_SPACE
-from fleetmem.wording import counted
 
-_SLOW_QUEUE = 1800.0
-_SLOW_ERASURE = 60.0
-_STALE_DIGEST = 8 * 86400.0  # past even a weekly schedule; `run` judges by the real one
-_COMFORTABLE_DISK = 512 * 2**20
+_STALE_DIGEST = 8 * 86400.0  # longer than even a weekly schedule; `run` judges by the real one
 
 
-def check_journal(subject: Subject) -> Check:
-    journal, verdicts = subject.report.journal, subject.verdicts("journal", "every write delivered")
-    actual, writes = (
-        f"{journal.queued} queued, {journal.parked} parked",
-        f"fleetmem writes list --limit {subject.wanted.name}",
-    )
-    fullness = f"{mebibytes(journal.size)} of {mebibytes(journal.size_limit)}"
-    make_room = f"Free disk space, or let old text be pruned: fleetmem backup --limit {subject.wanted.name}"
-    if journal.refusing:
-        return verdicts.failed("refusing writes", journal.refusing, make_room)
-    if journal.losses or journal.set_aside:
-        return _lost_journal(subject)
-    if journal.parked:
-        strays = f"no agent has the namespace of {misaddressed(journal)}"
-        return verdicts.failed(actual, strays if journal.parked_undeclared else "the journal", writes)
-    if journal.erasing_since and subject.report.at - journal.erasing_since > _SLOW_ERASURE:
-        evidence = f"its write-ahead log could not be emptied {subject.age(journal.erasing_since)}, nor since"
-        fix = "Close the program that is reading journal.db. The node then erases the text by itself."
-        return verdicts.warned("erased text is still on disk", evidence, fix)
-    if journal.oldest_queued_at and subject.report.at - journal.oldest_queued_at > _SLOW_QUEUE:
-        return verdicts.warned(actual, f"the oldest came {subject.age(journal.oldest_queued_at)}", writes)
-    if journal.size > 0.8 * journal.size_limit:
-        return verdicts.warned("nearly full", fullness, make_room)
-    evidence = f"the journal, at {fullness}"
-    if refused := journal.refusals:
-        evidence += (
-            f"; it turned {counted(refused.count, 'write')} away, the last {subject.age(refused.last_at)}"
-        )
-    return verdicts.passed(actual, evidence)
-
-
-def _lost_journal(subject: Subject) -> Check:
-    journal, host = subject.report.journal, subject.wanted.name
-    verdicts = subject.verdicts("journal", NEVER_LOST)
-    fix = f"fleetmem backup --limit {host}, then fleetmem writes acknowledge {host}"
-    if not journal.losses:  # the node that set it aside kept no record
-        evidence = f"{', '.join(journal.set_aside)}; its undelivered writes may be lost"
-        return verdicts.failed("a damaged journal was set aside", evidence, f"{fix}, or move that file away")
-    missing = [loss.missing for loss in journal.losses]
-    if all(count == 0 for count in missing):
-        actual = "a damaged or missing journal, and no undelivered write lost"
-    else:
-        count = (
-            "undelivered writes"
-            if None in missing
-            else counted(sum(filter(None, missing)), "undelivered write")
-        )
-        actual = f"{count} may be lost"
-        fix = f"fleetmem writes replay AGENT sends lost turns again from Hermes. Then {fix}"
-    return verdicts.failed(actual, " ".join(map(loss_in_words, journal.losses)), fix)
-
-
-def check_digest(subject: Subject) -> Check:
+@CheckDefinition("digest", "the last one ended well", alerts=[AlertName.DIGEST_FAILED], drift=Drift.NEVER)
+def check_digest(subject: Subject, verdicts: Verdicts) -> Check:
+    """It fails when the last digest failed. It warns when a scheduled round is over and the host had no digest
+    in it.
+    Fix: Run `digest`."""
     report, last = subject.report, subject.report.last_digest
-    verdicts, fix = (
-        subject.verdicts("digest", "the last one ended well"),
-        f"fleetmem digest --limit {subject.wanted.name}",
-    )
+    fix = f"fleetmem digest --limit {subject.wanted.name}"
     if last and not last.ok:
         return verdicts.failed(f"{last.outcome}, {subject.age(last.started)}", last.reason or "", fix)
     if report.spec.sidecar.mode is not Mode.ULTRA:
@@ -82,12 +28,16 @@ def check_digest(subject: Subject) -> Check:
     return verdicts.passed(actual, evidence)
 
 
-def check_disk(subject: Subject) -> Check:
-    disk, verdicts = subject.report.disk, subject.verdicts("disk", "room for a snapshot and a restore")
+@CheckDefinition("disk", "room for a snapshot and a restore", alerts=[AlertName.DISK_LOW])
+def check_disk(subject: Subject, verdicts: Verdicts) -> Check:
+    """It fails when no snapshot would fit, which takes the bank's size plus 64 MiB. It warns below twice the
+    bank's size plus 512 MiB.
+    Fix: Free some space, or keep fewer snapshots."""
+    disk, needed = subject.report.disk, SpaceNeeded(subject.report.disk.bank_size)
     actual, evidence = f"{mebibytes(disk.free)} free", f"the bank takes {mebibytes(disk.bank_size)}"
     fix = "Free some space, or keep fewer snapshots (policies/backup.yaml)."
-    if disk.free < disk.bank_size + SPARE_SPACE:
+    if disk.free < needed.to_copy:
         return verdicts.failed(actual, evidence, fix)
-    if disk.free < 2 * disk.bank_size + _COMFORTABLE_DISK:
+    if disk.free < needed.to_pass_check:
         return verdicts.warned(actual, evidence, fix)
     return verdicts.passed(actual, evidence)

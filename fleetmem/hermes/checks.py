@@ -1,4 +1,4 @@
-"""The checks `profile`, `isolation` and `secrets` of one agent."""
+"""The checks `profile`, `isolation` and `secrets` of one agent, and the catalogue of a profile's checks."""
 
 import ipaddress
 import re
@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
+from fleetmem.checks.definition import CheckDefinition, DefinedCheck
 from fleetmem.checks.subject import Verdicts
 from fleetmem.checks.verdict import Check
 from fleetmem.errors import CouldNotTellError, FleetmemError
 from fleetmem.hermes.comparison import Mismatch, ProfileComparison
 from fleetmem.hermes.formats import ABSENT
+from fleetmem.hermes.memory_files import check_archive, check_budget
+from fleetmem.hermes.saved import check_saved
 from fleetmem.hermes.spec import CONFIG, ENV
 from fleetmem.hermes.wanted import NAME_IN_HERMES
 from fleetmem.inventory.profile import Provider
@@ -34,15 +37,23 @@ class ProfileFault:
     warning: bool = False
 
 
-def check_profile(seen: ProfileComparison, loaded: Loaded | None = None) -> Check:
-    verdicts = Verdicts(seen.host, "profile", str(seen.spec.provider), seen.spec.agent)
+@CheckDefinition("profile", lambda seen, loaded=None: seen.spec.provider)
+def check_profile(seen: ProfileComparison, verdicts: Verdicts, loaded: Loaded | None = None) -> Check:
+    """It judges what Hermes will load, after `.env` and the managed overlay; `--deep` also loads the provider
+    in Hermes's interpreter. It fails when a setting, the hook, the plugin's link or a [wiki](wiki.md)'s job
+    differs, a package or folder is missing, a memory file is unreadable, or Honcho does not answer. It warns of
+    a gateway that needs a restart, and of jobs that do not run.
+    Fix: Run `apply`, or do what it prints."""
     evidence = f"the files in {seen.facts.home}" + (", loaded by Hermes's own interpreter" if loaded else "")
     faults = [*_wiring(seen), *_surroundings(seen), *_wiki(seen), *_loading(seen, loaded)]
     return _verdict(verdicts, faults, str(seen.spec.provider), evidence)
 
 
-def check_isolation(seen: ProfileComparison) -> Check:
-    verdicts = Verdicts(seen.host, "isolation", "a memory of its own", seen.spec.agent)
+@CheckDefinition("isolation", "a memory of its own")
+def check_isolation(seen: ProfileComparison, verdicts: Verdicts) -> Check:
+    """For a profile, it fails when two homes have one memory, as a clone and its original do, when two agents
+    have one home, or when a gateway multiplexes profiles.
+    Fix: For a profile, run `apply`, or do what it prints."""
     if seen.unusable:
         return verdicts.unknown(seen.unusable[0])
     own = seen.effective.namespace or "only its own files"
@@ -51,9 +62,11 @@ def check_isolation(seen: ProfileComparison) -> Check:
     )
 
 
-def check_secrets(seen: ProfileComparison, trouble: FleetmemError | None = None) -> Check:
-    """`trouble` is why the controller could not read the keys, to compare them."""
-    verdicts = Verdicts(seen.host, "secrets", "its keys in memory, and in no file", seen.spec.agent)
+@CheckDefinition("secrets", "its keys in memory, and in no file")
+def check_secrets(seen: ProfileComparison, verdicts: Verdicts, trouble: FleetmemError | None = None) -> Check:
+    """An agent's key also fails when `.env` shadows it, a file holds it, or its drop-in was edited.
+    Fix: Run `apply`."""
+    # `trouble` is why the controller could not read the keys, to compare them.
     faults = [*_keys_on_disk(seen), *_keys_in_memory(seen)]
     if trouble and not isinstance(trouble, CouldNotTellError):
         faults.append(ProfileFault("a key cannot be read at its source", str(trouble), "Restore the secret."))
@@ -61,6 +74,17 @@ def check_secrets(seen: ProfileComparison, trouble: FleetmemError | None = None)
         return verdicts.unknown(str(trouble or seen.unusable[0]))
     actual = "in memory" if seen.spec.secrets else "it has none"
     return _verdict(verdicts, faults, actual, "the runtime folder, the drop-in and the profile's files")
+
+
+# `controller.profiles.survey.judge` calls them, each with what it needs beside the profile.
+PROFILE_CHECKS: tuple[DefinedCheck[ProfileComparison, ..., Check], ...] = (
+    check_profile,
+    check_isolation,
+    check_secrets,
+    check_saved,
+    check_budget,
+    check_archive,
+)
 
 
 def _verdict(verdicts: Verdicts, found: Iterable[ProfileFault], actual: str, evidence: str) -> Check:

@@ -5,13 +5,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from fleetmem.hermes.drop_in import drop_in_text
+from fleetmem.checks.subject import Verdicts
 from fleetmem.hermes.effective import HermesSettings, wanted_namespace
 from fleetmem.hermes.formats import ABSENT, same, value_at
-from fleetmem.hermes.spec import AppliedProfile, CronJob, Package, ProfileSpec, Setting
+from fleetmem.hermes.spec import AppliedProfile, CronJob, Package, ProfileSpec, Setting, on_host
 from fleetmem.hermes.survey import CronJobFacts, ProfileFacts, ProfileSurvey
+from fleetmem.hermes.wanted import AWAIT_KEYS
+from fleetmem.host.system import systemd
 from fleetmem.inventory.problems import looks_like_secret
 from fleetmem.inventory.profile import names_a_secret
+from fleetmem.packaged import packaged_folder
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,9 @@ class ProfileComparison:
     def apply(self) -> str:
         return f"fleetmem apply --limit {self.host}"
 
+    def verdicts(self, check: str, expected: object) -> Verdicts:
+        return Verdicts(self.host, check, str(expected), self.spec.agent)
+
     @property
     def unusable(self) -> list[str]:
         owned = {setting.file for setting in self.spec.settings}
@@ -131,7 +137,7 @@ class ProfileComparison:
 
     @property
     def drop_in(self) -> str | None:
-        return drop_in_text(self.spec, self.facts, self.survey.user_home) if self.facts.unit else None
+        return _drop_in_text(self.spec, self.facts, self.survey.user_home) if self.facts.unit else None
 
     @property
     def home_sharers(self) -> list[str]:
@@ -173,3 +179,16 @@ class ProfileComparison:
 def situations(host: str, specs: Iterable[ProfileSpec], survey: ProfileSurvey) -> list[ProfileComparison]:
     homes = {path: HermesSettings.of(path, home, survey.user_home) for path, home in survey.homes.items()}
     return [ProfileComparison(host, spec, survey, homes) for spec in specs]
+
+
+def _drop_in_text(spec: ProfileSpec, facts: ProfileFacts, user_home: str) -> str | None:
+    """The systemd drop-in that gives a Hermes gateway its keys."""
+    if not spec.secrets or facts.keys.file is None:
+        return None
+    words = [f"{facts.home}/{AWAIT_KEYS}", facts.keys.file]
+    if set(spec.host_files) == set(spec.secrets):
+        words += [word for name, path in spec.host_files.items() for word in (name, on_host(path, user_home))]
+    blanks = {"KEYS": facts.keys.file, "ARGUMENTS": " ".join(map(systemd.word, words))}
+    return systemd.render(
+        (packaged_folder("units") / "hermes-gateway.conf").read_text(), blanks, system=False
+    )

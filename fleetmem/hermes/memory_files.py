@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from fleetmem.checks.alert_names import AlertName, Severity
+from fleetmem.checks.definition import CheckDefinition, OwnAlert
 from fleetmem.checks.subject import Verdicts
-from fleetmem.checks.verdict import Check
+from fleetmem.checks.verdict import Check, Status
 from fleetmem.hermes.comparison import ProfileComparison
 from fleetmem.hermes.formats import ABSENT
 from fleetmem.hermes.spec import CONFIG
@@ -49,8 +51,18 @@ def budgets(seen: ProfileComparison) -> list[Budget]:
     return found
 
 
-def check_budget(seen: ProfileComparison, percent: int) -> Check:
-    verdicts = Verdicts(seen.host, "budget", f"under {percent}%", seen.spec.agent)
+@CheckDefinition(
+    "budget",
+    lambda seen, percent: f"under {percent}%",
+    raises=OwnAlert(
+        AlertName.MEMORY_NEARLY_FULL, Status.WARN, Severity.WARNING, "It will soon evict memories: {}."
+    ),
+)
+def check_budget(seen: ProfileComparison, verdicts: Verdicts, percent: int) -> Check:
+    """It warns when `MEMORY.md` or `USER.md`, [counted as Hermes
+    counts](archive.md#see-how-full-the-files-are), is `memory_files.percent` full, which is 80% by default. It
+    never fails.
+    Fix: Have the agent tidy up, or raise the limit."""
     found, evidence = budgets(seen), f"the characters in {seen.facts.home}/memories, as Hermes counts them"
     if full := [budget for budget in found if (budget.percent or 0) >= percent]:
         keys = " and ".join(_KEYS[budget.file][1] for budget in full)
@@ -64,12 +76,15 @@ def check_budget(seen: ProfileComparison, percent: int) -> Check:
     return verdicts.passed(", ".join(map(str, found)) or "both files are turned off", evidence)
 
 
-def check_archive(seen: ProfileComparison, trouble: str | None = None) -> Check:
-    """`trouble` is why the controller has just failed to tend it."""
-    verdicts = Verdicts(seen.host, "archive", "evicted entries are kept", seen.spec.agent)
-    archive, look = seen.facts.archive, f"fleetmem archive list --agent {seen.spec.agent}"
+@CheckDefinition("archive", "evicted entries are kept")
+def check_archive(seen: ProfileComparison, verdicts: Verdicts, trouble: str | None = None) -> Check:
+    """It fails when the host's [archive](archive.md) or the hook's folder cannot be used, and in `run` also
+    when an entry cannot be sent. It warns of an entry that was promoted over an hour ago and has not arrived.
+    Fix: Do what it prints."""
+    # `trouble` is why the controller has just failed to tend it.
+    archive, listing = seen.facts.archive, f"fleetmem archive list --agent {seen.spec.agent}"
     if problem := archive.error or trouble:
-        return verdicts.failed("it is behind", problem, f"Mend that, then run `{look}`.")
+        return verdicts.failed("it is behind", problem, f"Mend that, then run `{listing}`.")
     if archive.hook_blocked_by:
         fix = "Make it a folder that the profile's owner can write in."
         return verdicts.failed("the hook cannot write its notes", archive.hook_blocked_by, fix)
@@ -78,5 +93,5 @@ def check_archive(seen: ProfileComparison, trouble: str | None = None) -> Check:
     actual = f"{total} archived, {waiting} waiting for you"
     if seen.survey.at - (archive.oldest_promoted_at or seen.survey.at) > _GRADUATION_TAKES:
         evidence = f"{archive.counts[EntryState.PROMOTED]} promoted, one of them over an hour ago"
-        return verdicts.warned("an entry has yet to reach long-term memory", evidence, look)
+        return verdicts.warned("an entry has yet to reach long-term memory", evidence, listing)
     return verdicts.passed(actual, f"the host's archive; the policy is {seen.spec.archive}")

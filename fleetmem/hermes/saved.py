@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from fleetmem.checks.alert_names import AlertName, Severity
+from fleetmem.checks.definition import CheckDefinition, OwnAlert
 from fleetmem.checks.subject import Verdicts
-from fleetmem.checks.verdict import Check
+from fleetmem.checks.verdict import Check, Status
 from fleetmem.hermes.comparison import ProfileComparison
 from fleetmem.hermes.plan import BUILT_IN_ONLY
 from fleetmem.hermes.spec import ENV, AppliedProfile
@@ -64,10 +66,19 @@ def still_held(turns: Sequence[Turn], window: int) -> set[str]:
     return {key for keys in sessions.values() for key in keys[: window - 1]}
 
 
-def check_saved(seen: ProfileComparison, journal: Arrivals | str | None, timeout: NothingSaved) -> Check:
-    """`journal` is what reached it, or why it could not be asked; None for other providers."""
+@CheckDefinition(
+    "saved",
+    "what it is told reaches its memory",
+    raises=OwnAlert(AlertName.NOTHING_SAVED, Status.FAIL, Severity.CRITICAL, "The agent talks, with {}."),
+)
+def check_saved(
+    seen: ProfileComparison, verdicts: Verdicts, journal: Arrivals | str | None, limits: NothingSaved
+) -> Check:
+    """It compares Hermes's sessions with the journal or the store, and fails when the agent [talks and nothing
+    reaches its memory](hermes.md#talked-but-saved-nothing).
+    Fix: Run `writes replay AGENT`."""
+    # `journal` is what reached it, or why it could not be asked; None for other providers.
     spec, talk = seen.spec, seen.facts.talk
-    verdicts = Verdicts(seen.host, "saved", "what it is told reaches its memory", spec.agent)
     if talk.error or seen.applied is None:
         return verdicts.unknown(talk.error or "the profile has not been applied")
     turns = [
@@ -85,14 +96,14 @@ def check_saved(seen: ProfileComparison, journal: Arrivals | str | None, timeout
             "not compared", evidence, f"fleetmem exec {spec.agent} -- hermes honcho status"
         )
     if spec.provider is Provider.RUNTIME_MEMORY:
-        return _in_store(seen, turns, verdicts, timeout)
+        return _in_store(seen, turns, verdicts, limits)
     if not isinstance(journal, Arrivals):
         return verdicts.unknown(f"the journal could not be asked: {journal}")
-    return _in_journal(seen, turns, journal, verdicts, timeout)
+    return _in_journal(seen, turns, journal, verdicts, limits)
 
 
 def _in_journal(
-    seen: ProfileComparison, turns: list[Turn], journal: Arrivals, verdicts: Verdicts, timeout: NothingSaved
+    seen: ProfileComparison, turns: list[Turn], journal: Arrivals, verdicts: Verdicts, limits: NothingSaved
 ) -> Check:
     talk, window = seen.facts.talk.turns, seen.spec.write_turn_window
     held = still_held(talk, window) if seen.effective.home.gateway else set()
@@ -105,15 +116,15 @@ def _in_journal(
     replay = f"fleetmem writes replay {seen.spec.agent}"
     last_saved = max((turn.ended_at for turn in turns if turn.key not in lost), default=0.0)
     latest = [turn for turn in missing if turn.ended_at > last_saved]
-    if len(latest) >= timeout.turns or (
-        latest and seen.survey.at - min(turn.ended_at for turn in latest) >= timeout.after.total_seconds()
+    if len(latest) >= limits.turns or (
+        latest and seen.survey.at - min(turn.ended_at for turn in latest) >= limits.after.total_seconds()
     ):
         fix = f"Mend what `fleetmem verify --limit {seen.host}` finds, restart its gateway, then: {replay}"
         return verdicts.failed(f"nothing saved from its last {len(latest)} turns", evidence, fix)
     return verdicts.warned(f"{len(missing)} turns never arrived", evidence, replay)
 
 
-def _in_store(seen: ProfileComparison, turns: list[Turn], verdicts: Verdicts, timeout: NothingSaved) -> Check:
+def _in_store(seen: ProfileComparison, turns: list[Turn], verdicts: Verdicts, limits: NothingSaved) -> Check:
     """A turn need not be worth a memory, and extraction waits for a session's end: both limits must pass."""
     store = seen.facts.store
     assert store
@@ -121,10 +132,10 @@ def _in_store(seen: ProfileComparison, turns: list[Turn], verdicts: Verdicts, ti
         return verdicts.unknown(store.error)
     latest = [turn for turn in turns if turn.asked_at > (store.at or 0.0)]
     evidence = f"state.db has {len(latest)} turns since {seen.spec.store} last got a memory"
-    if len(latest) < timeout.turns:
+    if len(latest) < limits.turns:
         return verdicts.passed("its store keeps up", evidence)
     extracts = seen.spec.value_of(ENV, "RUNTIME_MEMORY_EXTRACT_ON_END") == "true"
     fix = "Check the model and key of runtime_memory.extract." if extracts else "Set runtime_memory.extract."
-    is_overdue = seen.survey.at - min(turn.ended_at for turn in latest) >= timeout.after.total_seconds()
+    is_overdue = seen.survey.at - min(turn.ended_at for turn in latest) >= limits.after.total_seconds()
     verdict = verdicts.failed if is_overdue else verdicts.warned
     return verdict(f"nothing saved from its last {len(latest)} turns", evidence, fix)

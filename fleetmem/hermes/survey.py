@@ -134,7 +134,7 @@ class ProfileSurvey(Wire):
 
 
 def keys_for(spec: ProfileSpec, secrets: Mapping[str, str]) -> dict[str, Any]:
-    """The arguments of the key errands. `secrets` has values by reference."""
+    """The arguments of the host's functions for keys. `secrets` has values by reference."""
     values = {name: secrets[reference] for name, reference in spec.secrets.items() if reference in secrets}
     return {"values": values, "host_files": spec.host_files}
 

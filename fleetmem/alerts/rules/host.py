@@ -5,24 +5,15 @@ from collections.abc import Iterator
 from fleetmem.alerts.finding import AlertName as Name
 from fleetmem.alerts.finding import BlindSpot, Severity
 from fleetmem.alerts.history import is_starting
-from fleetmem.alerts.rules import agents, upkeep, writes
+from fleetmem.alerts.rules import from_checks, upkeep, writes
 from fleetmem.alerts.rules.input import RuleInput, RuleResult
 from fleetmem.alerts.rules.unknowns import unknowns
-from fleetmem.checks.journal import PARKED
+from fleetmem.checks.process import check_sidecar
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.protocol.report import NodeReport, NodeState
 from fleetmem.wording import span
 
 CRITICAL, WARNING = Severity.CRITICAL, Severity.WARNING
-# For a failed check: the alerts that already say the same, if one of them was found.
-_OWN_ALERTS = {
-    "secrets": {Name.SECRETS_MISSING},
-    "journal": {Name.WRITE_PARKED, Name.WRITES_BACKLOG},
-    "disk": {Name.DISK_LOW},
-}
-# These alerts have thresholds of their own in the policy, which drift must not undercut.
-_NEVER_DRIFT = {"sidecar", "token_cap", "digest"}
-_WARNINGS_SENT = {"extraction"}  # nothing else tells of a model that invents facts
 
 
 def judge_host(given: RuleInput) -> list[RuleResult]:
@@ -46,19 +37,25 @@ def _verdicts(given: RuleInput) -> list[RuleResult]:
         )
         return [down, BlindSpot(given.host)]
     if not given.managed:
-        return [*_unmanaged_sidecar(given), *agents.judge(given), *_drift(given, set())]
+        return [
+            *_unmanaged_sidecar(given),
+            *from_checks.own_alerts(given),
+            *upkeep.wikis(given),
+            *from_checks.drift(given, set()),
+        ]
     if seen.report is None:
         unseen = set(Name) - {Name.HOST_DOWN}
         return [_node_down(given), *(BlindSpot(given.host, name) for name in unseen)]
     verdicts = [
         *_sidecar(given, seen.report),
         *_secrets(given, seen.report),
-        *agents.judge(given),
+        *from_checks.own_alerts(given),
+        *upkeep.wikis(given),
         *writes.judge(given, seen.report),
         *upkeep.judge(given, seen.report),
     ]
     found = {verdict.name for verdict in verdicts if not isinstance(verdict, BlindSpot)}
-    return [*verdicts, *_drift(given, found)]
+    return [*verdicts, *from_checks.drift(given, found)]
 
 
 def _node_down(given: RuleInput) -> RuleResult:
@@ -90,7 +87,7 @@ def _sidecar(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
         report.obstacle.message if report.obstacle else exits[-1][1] if exits else f"It is {report.state}."
     )
     starting_for = given.now - (given.history.starting_since or given.now)
-    failed = _failed(given, "sidecar")
+    failed = _failed(given, check_sidecar.name)
     if report.state is NodeState.BLOCKED:
         blocking = _failed(given, report.obstacle.check) if report.obstacle else failed
         yield down(
@@ -120,7 +117,7 @@ def _sidecar(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
 
 
 def _unmanaged_sidecar(given: RuleInput) -> Iterator[RuleResult]:
-    if failed := _failed(given, "sidecar"):
+    if failed := _failed(given, check_sidecar.name):
         fix = failed.fix or f"Start the sidecar on {given.host}: fleetmem does not manage it."
         yield given.finding(
             Name.SIDECAR_DOWN, CRITICAL, "The sidecar does not serve.", _evidence(failed), fix
@@ -144,52 +141,6 @@ def _secrets(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
     elif given.secret_problem:
         summary = "A secret cannot be supplied. The node goes on with the one that it has, until a reboot."
         yield given.finding(Name.SECRETS_MISSING, WARNING, summary, given.secret_problem, fix)
-
-
-def _drift(given: RuleInput, found: set[Name]) -> Iterator[RuleResult]:
-    report = given.seen.report
-    if report and report.state is not NodeState.SERVING:
-        yield BlindSpot(
-            given.host, Name.DRIFT
-        )  # with no runner to ask, a check that is missing proves nothing
-    elif report and report.bank.error:
-        summary = "The bank cannot be read, so nobody knows whether memories are where they belong."
-        fix = f"fleetmem verify --limit {given.host}"
-        yield given.finding(Name.DRIFT, WARNING, summary, report.bank.error, fix, subject="bank")
-    for check in given.checks:
-        fails = check.status is Status.FAIL and not _has_own_alert(given, check, found)
-        if check.status is Status.UNKNOWN or (report and _is_obscured(check, report)):
-            yield BlindSpot(given.host, Name.DRIFT, check.check)
-        elif fails or (check.status is Status.WARN and check.check in _WARNINGS_SENT):
-            yield given.finding(
-                Name.DRIFT,
-                CRITICAL if fails else WARNING,
-                f"{check.check}: expected {check.expected}, found {check.actual}.",
-                check.evidence,
-                check.fix or f"fleetmem verify --limit {given.host}",
-                agent=check.agent,
-                subject=check.check,
-                excuse="a window" if report and report.window else None,
-            )
-
-
-def _is_obscured(check: Check, report: NodeReport) -> bool:
-    """It fails for a reason that has its own alert, and that hides whatever else it might have found."""
-    if check.check == "namespace":
-        return check.evidence == PARKED
-    outage = report.meter.outage
-    return outage is not None and check.check in {outage.model, "canary"}
-
-
-def _has_own_alert(given: RuleInput, check: Check, found: set[Name]) -> bool:
-    report = given.seen.report
-    if check.check == "saved" or report is None:
-        return check.check in ("saved", "sidecar")
-    if check.agent is not None or (
-        check.check == "journal" and (report.journal.set_aside or report.journal.losses)
-    ):
-        return False
-    return check.check in _NEVER_DRIFT or bool(found & _OWN_ALERTS.get(check.check, set()))
 
 
 def _failed(given: RuleInput, name: str) -> Check | None:

@@ -39,7 +39,7 @@ class RuleInput:
 
     @property
     def silent_since(self) -> float | None:
-        """A look that waited out a time-out is its own second look. One that failed quickly is not."""
+        """An observation that waited out a time-out is its own recheck. One that failed quickly is not."""
         return self.asked_at if self.seen.unreachable and self.now - self.asked_at >= _TIME_OUT else None
 
     def finding(

@@ -5,20 +5,21 @@ from collections.abc import Callable, Iterator, Sequence
 from fleetmem.alerts.finding import AlertName as Name
 from fleetmem.alerts.finding import BlindSpot, Finding, Severity
 from fleetmem.alerts.rules.input import RuleInput, RuleResult
+from fleetmem.checks.definition import Need
+from fleetmem.checks.host import checks_needing
 from fleetmem.checks.verdict import Status
 from fleetmem.wording import span
 
 DEEP_LOOK = "deep_look"
-DEEP_CHECKS = frozenset({"canary", "extraction", "index", "embedder"})  # those that a deep look decides
+DEEP_CHECKS = checks_needing(Need.DEEP_LOOK)
 _HOST = "host"  # the subject when no single check is to blame
 _EXPLAIN_ALL = {Name.HOST_DOWN, Name.SIDECAR_DOWN, Name.SECRETS_MISSING}  # when they are critical
 _EXPLAIN_SOME = {
-    Name.VAULT_DOWN: {"secrets"},
-    Name.SECRETS_MISSING: {"secrets"},
-    Name.GATEWAY_DOWN: {"llm", "dims", DEEP_LOOK, *DEEP_CHECKS},
+    Name.VAULT_DOWN: checks_needing(Need.SECRETS),
+    Name.SECRETS_MISSING: checks_needing(Need.SECRETS),
+    Name.GATEWAY_DOWN: {DEEP_LOOK, *DEEP_CHECKS, *checks_needing(Need.GATEWAY)},
     Name.SPEND_LIMIT_REACHED: {DEEP_LOOK, *DEEP_CHECKS},
 }
-_NEED_THE_BANK = {"collection", "namespace", "dims", "index"}
 
 
 def unknowns(given: RuleInput, verdicts: Sequence[RuleResult]) -> Iterator[Finding]:
@@ -84,7 +85,7 @@ def _explains(cause: Finding, unknown: Finding) -> bool:
     if cause.agent not in (None, unknown.agent):
         return False
     if (cause.name, cause.subject) == (Name.DRIFT, "bank"):
-        return unknown.subject in _NEED_THE_BANK
+        return unknown.subject in checks_needing(Need.BANK)
     told_already = bool(unknown.evidence) and unknown.evidence in cause.evidence
     return told_already or unknown.subject in _EXPLAIN_SOME.get(cause.name, ())
 

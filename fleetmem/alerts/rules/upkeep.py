@@ -1,10 +1,12 @@
-"""Do the digests and snapshots happen, and is there room for them?"""
+"""Do the digests and snapshots happen, is there room for them, and are the wikis in order?"""
 
+import shlex
 from collections.abc import Iterator
 
 from fleetmem.alerts.finding import AlertName as Name
 from fleetmem.alerts.finding import Finding, Severity
 from fleetmem.alerts.rules.input import RuleInput
+from fleetmem.protocol.disk_space import SpaceNeeded
 from fleetmem.protocol.report import NodeReport
 from fleetmem.protocol.spec import Mode
 from fleetmem.protocol.windows import Outcome, WindowRecord
@@ -56,14 +58,32 @@ def _overdue(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
 
 
 def _disk(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
-    disk, floor = report.disk, given.limits.disk.free_mb * 1e6
-    # A window needs room for a snapshot, and for the copy that a roll-back would make.
-    needed = floor + 2 * disk.bank_size
+    disk, free_mb = report.disk, given.limits.disk.free_mb
+    space = SpaceNeeded(disk.bank_size)
+    needed = space.to_avoid_alert(free_mb)
     if disk.free < needed:
         yield given.finding(
             Name.DISK_LOW,
-            Severity.CRITICAL if disk.free < floor / 4 + disk.bank_size else Severity.WARNING,
+            Severity.CRITICAL if disk.free < space.to_avoid_critical_alert(free_mb) else Severity.WARNING,
             f"Only {size(disk.free)} of {size(disk.total)} is free.",
             f"The bank takes {size(disk.bank_size)}; the journal and the snapshots need {size(needed)} free.",
             f"Free some space on {given.host}, or lower `keep` in policies/backup.yaml.",
+        )
+
+
+def wikis(given: RuleInput) -> Iterator[Finding]:
+    for wiki in given.history.wikis:
+        if not (wiki.findings or wiki.unread):
+            continue
+        counts = ", ".join(f"{count} {kind}" for kind, count in sorted(wiki.findings.items()))
+        yield given.finding(
+            Name.WIKI_UNHEALTHY,
+            Severity.WARNING,
+            f"The wiki {wiki.path} has findings: {counts}."
+            if counts
+            else f"The wiki {wiki.path} cannot be checked.",
+            f"Checked {ago(wiki.at, given.now)}. {wiki.unread or ''}".strip(),
+            f"fleetmem wiki check {shlex.quote(wiki.path)} --host {given.host} --stale-days {wiki.stale_days}",
+            subject=wiki.path,
+            certain=True,
         )

@@ -6,7 +6,7 @@ from fleetmem.alerts.finding import AlertName as Name
 from fleetmem.alerts.lifecycle import Alert, NoticeKind, NotificationPolicy, advance, second_look_at
 from fleetmem.alerts.silences import Silence
 
-MANNERS = NotificationPolicy(debounce=10, remind=3600)
+POLICY = NotificationPolicy(debounce=10, remind=3600)
 
 
 def finding(name=Name.DRIFT, host="atlas", severity=Severity.CRITICAL, **more):
@@ -25,7 +25,7 @@ class Life:
 
     def notices(self, now, *findings, blind=(), silences=()):
         stored = [Alert.model_validate_json(alert.model_dump_json()) for alert in self.alerts]
-        self.alerts, notices = advance(stored, findings, blind, silences, MANNERS, now)
+        self.alerts, notices = advance(stored, findings, blind, silences, POLICY, now)
         return notices
 
     def at(self, now, *findings, **more):
@@ -35,7 +35,7 @@ class Life:
 def test_an_alert_is_announced_once_reminded_of_and_resolved():
     life, drift = Life(), finding()
     assert life.at(0, drift) == []
-    assert second_look_at(life.alerts, MANNERS, 0) == 10
+    assert second_look_at(life.alerts, POLICY, 0) == 10
     assert life.at(10, drift) == ["firing drift"]
     assert life.at(3609, drift) == []
     assert life.at(3610, drift) == ["reminder drift"]

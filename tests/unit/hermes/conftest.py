@@ -32,7 +32,7 @@ SECRETS = {"env:KEY": 'sk-injected \\ "$x`\nline'}
 
 
 class Desk:
-    """The real errands on a scratch home, with only the search for Hermes stood in for."""
+    """The real host functions on a scratch home, with only the search for Hermes stood in for."""
 
     def __init__(self, folder):
         self.folder, self.home, self.root = folder, folder / ".hermes/profiles/ops", str(folder / "root")
