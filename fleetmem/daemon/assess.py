@@ -1,108 +1,127 @@
-"""From the looks of one pass to its findings. No I/O."""
+"""From the observations of one pass to its findings. No I/O."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from fleetmem.alerts import write_times
 from fleetmem.alerts.finding import AlertName, BlindSpot
-from fleetmem.alerts.history import with_report
+from fleetmem.alerts.history import HostHistory, with_report
 from fleetmem.alerts.lifecycle import Alert
 from fleetmem.alerts.rules import fleet as shared
 from fleetmem.alerts.rules.host import judge_host
 from fleetmem.alerts.rules.input import RuleInput, RuleResult
 from fleetmem.alerts.rules.upkeep import held_back_at
+from fleetmem.alerts.write_times import Usual
 from fleetmem.controller.fleet import has_node
 from fleetmem.daemon.deep_looks import why_overdue
-from fleetmem.daemon.observe.host import HostObservation
 from fleetmem.daemon.observe.host_state import HostState, pending_edits, standing_of
-from fleetmem.daemon.observe.peers import Peers
 from fleetmem.daemon.observe.spending import Spending, day_of, spent_on
-from fleetmem.daemon.state.state import DeepLookAttempt, DigestTurn
-from fleetmem.daemon.view import HostView
+from fleetmem.daemon.state.state import DeepLookAttempt, ScheduledDigest
+from fleetmem.daemon.view import HostObservation, HostView
 from fleetmem.inventory.digest_schedule import leeway_of, schedule_of
 from fleetmem.inventory.model import Inventory
 from fleetmem.protocol.report import NodeState
 
 _MAKE_UP_AFTER = 3600.0
+_QUEUE_SAMPLES = 120
 
 
-def take_in(inventory: Inventory, look: HostObservation, view: HostView, now: float) -> HostView:
-    """The view after a look."""
-    host, report, history = look.host, look.seen.report, view.history
-    limits = inventory.policies.alerts.for_host(host.name, host.groups)
-    standing = standing_of(host, look.seen)
+class Peers:
+    """Each host's own usual write times, to compare the others on the same models with."""
+
+    def __init__(self, inventory: Inventory, histories: Mapping[str, HostHistory]) -> None:
+        self._rules = {
+            host.name: inventory.policies.alerts.for_host(host.name, host.groups).fast_writes
+            for host in inventory.hosts.values()
+        }
+        self._known = {
+            name: (history.times.models_key, write_times.own_usual(history.times, self._rules[name]))
+            for name, history in histories.items()
+            if name in self._rules
+        }
+
+    def of(self, host: str, models_key: str) -> Usual:
+        if not self._rules[host].peers:
+            return {}
+        alike = (usual for name, (key, usual) in self._known.items() if name != host and key == models_key)
+        return write_times.peers_usual(alike)
+
+
+def updated_view(inventory: Inventory, observed: HostObservation, view: HostView, now: float) -> HostView:
+    host, report, history = observed.host, observed.seen.report, view.history
+    state = standing_of(host, observed.seen)
     # A host that had a node, and has lost all trace of it, is broken and not new.
-    is_new = standing is HostState.NOT_APPLIED and (history.left_alone or history.journal_id is None)
-    if standing is not HostState.UNREACHABLE:
-        history = history.model_copy(update={"left_alone": is_new or look.seen.downed})
+    is_new = state is HostState.NOT_APPLIED and (history.left_alone or history.journal_id is None)
+    if state is not HostState.UNREACHABLE:
+        history = history.model_copy(update={"left_alone": is_new or observed.seen.downed})
     if has_node(host) and not history.left_alone:
-        history = with_report(history, report, limits, now)
+        history = with_report(history, report, view.limits, now)
+    depths = (*view.queue_depths, report.journal.queued) if report else view.queue_depths
     return replace(
         view,
-        look=look,
+        observed=observed,
         history=history,
-        queue_depths=view.depths_after(look),
-        pending=tuple(pending_edits(host, look.seen)),
+        queue_depths=depths[-_QUEUE_SAMPLES:],
+        pending=tuple(pending_edits(host, observed.seen)),
         next_digest=schedule_of(inventory, host).slot_after(now) if report else None,
-        fast_ratio=limits.fast_writes.ratio,
-        full_percent=limits.memory_files.percent,
-        deep_look_is_on=limits.deep_look is not None,
     )
 
 
-def compared(inventory: Inventory, view: HostView, peers: Peers) -> HostView:
+def with_usual_times(view: HostView, peers: Peers) -> HostView:
     """Once every host's events are in, since a peer's baseline may have arrived in the same pass."""
-    host, times = view.look.host, view.history.times
-    rule = inventory.policies.alerts.for_host(host.name, host.groups).fast_writes
-    usual = write_times.yardstick(times, peers.of(host.name, times.models_key), rule)
+    times, rule = view.history.times, view.limits.fast_writes
+    usual = write_times.yardstick(times, peers.of(view.name, times.models_key), rule)
     history = view.history.model_copy(update={"times": write_times.judged(times, usual, rule)})
     return replace(view, usual=usual, history=history)
 
 
-def host_verdicts(
-    inventory: Inventory, view: HostView, turn: DigestTurn | None, attempt: DeepLookAttempt | None, now: float
+def host_results(
+    inventory: Inventory,
+    view: HostView,
+    scheduled: ScheduledDigest | None,
+    attempt: DeepLookAttempt | None,
+    now: float,
 ) -> list[RuleResult]:
-    look, policies = view.look, inventory.policies
-    limits = policies.alerts.for_host(view.name, look.host.groups)
-    last = look.seen.report and look.seen.report.last_digest
-    superseded = turn and last and last.started + look.skew > turn.ended
+    observed = view.observed
+    last = observed.seen.report and observed.seen.report.last_digest
+    superseded = scheduled and last and last.started + observed.skew > scheduled.ended
     given = RuleInput(
-        seen=look.seen,
-        managed=has_node(look.host),
-        profiles_unseen=look.profiles_unseen,
-        checks=look.checks,
+        seen=observed.seen,
+        managed=has_node(observed.host),
+        profiles_unseen=observed.profiles_unseen,
+        checks=observed.checks,
         history=view.history,
         usual=view.usual,
-        limits=limits,
-        asked_at=look.asked_at,
+        limits=view.limits,
+        asked_at=observed.asked_at,
         now=now,
-        slot_after=schedule_of(inventory, look.host).slot_after,
-        window_timeout=policies.digest.timeout.total_seconds(),
-        paused=view.pause is not None,
-        secret_problem=look.supply.problem,
-        vault_is_down=look.supply.vault_outage is not None,
-        digest_problem=turn.error if turn and not superseded else None,
-        deep_look_problem=why_overdue(view, attempt, limits),
+        slot_after=schedule_of(inventory, observed.host).slot_after,
+        window_timeout=inventory.policies.digest.timeout.total_seconds(),
+        paused=view.is_paused,
+        secret_problem=observed.secret_problem,
+        vault_is_down=observed.vault_outage is not None,
+        digest_problem=scheduled.error if scheduled and not superseded else None,
+        deep_look_problem=why_overdue(view, attempt),
     )
     return judge_host(given)
 
 
-def fleet_verdicts(
+def fleet_results(
     inventory: Inventory,
     views: Sequence[HostView],
     unseen: Sequence[str],
     alerts: Sequence[Alert],
     now: float,
 ) -> Iterator[RuleResult]:
-    watched = [view for view in views if not view.history.left_alone]
-    reports = {view.name: view.look.seen.report for view in watched if view.look.seen.report}
+    watched = [view for view in views if not view.is_out_of_service]
+    reports = {view.name: view.report for view in watched if view.report}
     yield from shared.gateways_down(reports)
     silent = {view.name for view in watched} - set(reports)
     for finding in (alert.finding for alert in alerts if alert.finding.name is AlertName.GATEWAY_DOWN):
         if set(finding.affects) <= silent:  # nobody is left to say that it is back
             yield BlindSpot(None, finding.name, finding.subject)
 
-    if cut_off := {v.name: v.look.supply.vault_outage for v in watched if v.look.supply.vault_outage}:
+    if cut_off := {v.name: v.observed.vault_outage for v in watched if v.observed.vault_outage}:
         waiting = [h for h in cut_off if h in reports and reports[h].state is NodeState.WAITING_FOR_SECRETS]
         yield shared.vault_down(next(iter(cut_off.values())), list(cut_off), waiting)
 
@@ -119,12 +138,12 @@ def spending_unknown(
     return [
         name
         for name, host in inventory.hosts.items()
-        if has_node(host) and not (name in views and views[name].history.left_alone)
+        if has_node(host) and not (name in views and views[name].is_out_of_service)
         if name not in spending or day_of(spending[name].at, zone) != day_of(now, zone)
     ]
 
 
-def budget_verdicts(
+def budget_results(
     inventory: Inventory, spending: Mapping[str, Spending], without: Sequence[str], now: float
 ) -> Iterator[RuleResult]:
     policy, today = inventory.policies.alerts, day_of(now, inventory.policies.digest.zone)
@@ -135,17 +154,19 @@ def budget_verdicts(
     yield from shared.over_budget(None, spent.priced, spent.unpriced_tokens, policy.daily_budget, without)
 
 
-def digest_is_due(inventory: Inventory, view: HostView, turn: DigestTurn | None, now: float) -> bool:
-    report = view.look.seen.report
+def digest_is_due(
+    inventory: Inventory, view: HostView, scheduled: ScheduledDigest | None, now: float
+) -> bool:
+    report = view.report
     about_to_change = (NodeState.STARTING, NodeState.WAITING_FOR_SECRETS, NodeState.WINDOW)
-    if report is None or report.state in about_to_change or view.pause or view.history.left_alone:
+    if report is None or report.state in about_to_change or view.is_paused or view.is_out_of_service:
         return False
     # The node's record counts too: a controller may have died with the window open, or lost its state.
     on_node = max(report.installed_at, report.last_digest.started if report.last_digest else 0.0)
-    served = max(on_node + view.look.skew, turn.at if turn else 0.0)
+    served = max(on_node + view.observed.skew, scheduled.at if scheduled else 0.0)
     held_back = held_back_at(report.last_digest)
-    # Made up for once: a turn that came after it has done so, or has failed and said so.
-    is_unserved = held_back is not None and served <= held_back + view.look.skew
+    # Made up for once: a scheduled digest that came after it has done so, or has failed and said so.
+    is_unserved = held_back is not None and served <= held_back + view.observed.skew
     if is_unserved and not report.meter.limits_reached and now - served >= _MAKE_UP_AFTER:
         return True
-    return schedule_of(inventory, view.look.host).owed(served, now, leeway_of(inventory)) is not None
+    return schedule_of(inventory, view.observed.host).owed(served, now, leeway_of(inventory)) is not None

@@ -1,4 +1,4 @@
-"""The controller's pass: look at every host side by side, judge, send, and start what is due."""
+"""The controller's pass: observe every host side by side, evaluate, send, and start what is due."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -17,22 +17,20 @@ from fleetmem.controller.state.grants import Grants
 from fleetmem.controller.transport.base import Progress, silent
 from fleetmem.controller.windows.run import run_windows
 from fleetmem.daemon import assess
-from fleetmem.daemon.background import Jobs, described, in_background
-from fleetmem.daemon.copying import Copying
-from fleetmem.daemon.deep_looks import DeepLooks, next_attempt
+from fleetmem.daemon.assess import Peers
+from fleetmem.daemon.background import described, in_background
 from fleetmem.daemon.evaluate import Evaluation, Evaluator
 from fleetmem.daemon.inventory_source import InventorySource
+from fleetmem.daemon.jobs import Jobs
 from fleetmem.daemon.notify.dispatcher import Dispatcher
 from fleetmem.daemon.notify.failure import FailureAlert
-from fleetmem.daemon.observe.host import HostObservation, HostObserver, watched_hosts
-from fleetmem.daemon.observe.peers import Peers
-from fleetmem.daemon.observe.profiles import load_providers
+from fleetmem.daemon.observe.host import HostObserver, watched_hosts
 from fleetmem.daemon.observe.secrets import SecretCache
-from fleetmem.daemon.rounds import Rounds, RunWindows
+from fleetmem.daemon.rounds import DigestRounds, RunWindows
 from fleetmem.daemon.state.history import StoredHistory
 from fleetmem.daemon.state.lock import AlreadyRunningError, sole_controller
 from fleetmem.daemon.state.state import State
-from fleetmem.daemon.view import FleetView, HostView
+from fleetmem.daemon.view import FleetView, HostObservation, HostView
 from fleetmem.inventory.digest_schedule import schedule_of
 from fleetmem.inventory.model import Inventory
 from fleetmem.secrets.resolver import SecretResolver
@@ -54,26 +52,24 @@ class Daemon:
     ) -> None:
         self._source, self._state, self._clock, self._open_fleet = source, state, clock, open_fleet
         self._fleet = open_fleet(source.inventory)
-        self._keyring = SecretCache(lambda references: self._fleet.secrets.resolve(references))
-        self.log: Progress = lambda line: log(self._keyring.hide(line))
-        self.hide = self._keyring.hide
-        self.dispatch = Dispatcher(state, self._keyring, lambda: self.inventory, clock, self.log)
-        self.rounds = Rounds(
+        self._secrets = SecretCache(lambda references: self._fleet.secrets.resolve(references))
+        self.log: Progress = lambda line: log(self._secrets.hide(line))
+        self.hide = self._secrets.hide
+        self.dispatch = Dispatcher(state, self._secrets, lambda: self.inventory, clock, self.log)
+        self.rounds = DigestRounds(
             state, lambda: self._fleet, run_windows, self.dispatch.ping_digest, clock, self.log
         )
-        self.jobs = Jobs(self.log)
-        self._copying = Copying(clock)
-        self._deep_looks = DeepLooks(state, lambda: self._fleet, clock)
+        self.jobs = Jobs(state, lambda: self._fleet, clock, self.log)
         self._failure = FailureAlert(
-            state.path.parent, lambda: self.inventory, self._keyring, clock, self.log
+            state.path.parent, lambda: self.inventory, self._secrets, clock, self.log
         )
-        self.on_late_look: Callable[[], None] = lambda: None
+        self.on_late_answer: Callable[[], None] = lambda: None
         self.fleet_view = FleetView(at=None, interval=self.interval, zone=self.inventory.policies.digest.zone)
         self._views: dict[str, HostView] = {}
-        self._looks: dict[str, Future[HostObservation]] = {}
+        self._observing: dict[str, Future[HostObservation]] = {}
         self._slow: set[str] = set()
         self._alerts: list[Alert] = []
-        self._beat_owed = self._had_round = False
+        self._heartbeat_owed = self._had_round = False
 
     @property
     def inventory(self) -> Inventory:
@@ -86,19 +82,19 @@ class Daemon:
     def once(self) -> list[Alert]:
         """One whole pass, with the windows and deep looks that are due, and all sending. Returns the firing alerts.
 
-        No second look follows, so nothing is debounced.
+        No second pass follows, so nothing is debounced.
         """
-        self._look(_SINGLE_PASS_TIMEOUT)
-        started = self.judge(debounce=False)
-        if self._looks:
-            wait(self._looks.values())
-            started += self.judge(debounce=False)
+        self._observe(_SINGLE_PASS_TIMEOUT)
+        started = self.evaluate(debounce=False)
+        if self._observing:
+            wait(self._observing.values())
+            started += self.evaluate(debounce=False)
         had_round = self._had_round  # a host's jobs wait until its window has ended
         while started:
             self.rounds.wait()
             self.jobs.wait()
-            self._look(None)
-            started, had_round = self.judge(debounce=False, digests=False, jobs=had_round), False
+            self._observe(None)
+            started, had_round = self.evaluate(debounce=False, digests=False, jobs=had_round), False
         self.dispatch.wait()
         self.note_failure(None)
         return list(self.fleet_view.alerts)
@@ -114,11 +110,11 @@ class Daemon:
             self.fleet_view = replace(self.fleet_view, alerts=(alert, *others))
 
     def take_pass(self) -> None:
-        """A host that is slow to answer is not waited for: `on_late_look` says when to `judge` again."""
-        self._look(self.interval / 3)
-        self.judge()
+        """A host that is slow to answer is not waited for: `on_late_answer` says when to `evaluate` again."""
+        self._observe(self.interval / 3)
+        self.evaluate()
 
-    def second_look_in(self) -> float | None:
+    def recheck_in(self) -> float | None:
         now = self._clock()
         moment = second_look_at(self._alerts, self._notification_policy(debounce=True), now)
         return None if moment is None else moment - now
@@ -128,30 +124,32 @@ class Daemon:
         schedules = {schedule_of(inventory, host) for host in inventory.hosts.values()}
         return min(schedule.slot_after(moment) for schedule in schedules)
 
-    def judge(self, debounce: bool = True, digests: bool = True, jobs: bool = True) -> int:
-        """Takes in the looks that have come back. Returns how many windows and jobs that started."""
+    def evaluate(self, debounce: bool = True, digests: bool = True, jobs: bool = True) -> int:
+        """Takes in the observations that have come back. Returns how many windows and jobs that started."""
         inventory, now, errors = self.inventory, self._clock(), self._source.errors
-        looks = [self._looks.pop(name).result() for name, look in list(self._looks.items()) if look.done()]
-        judge = Evaluator(self._state, inventory, self._notification_policy(debounce), self.hide, now)
+        arrived = [name for name, future in self._observing.items() if future.done()]
+        observations = [self._observing.pop(name).result() for name in arrived]
+        evaluator = Evaluator(self._state, inventory, self._notification_policy(debounce), self.hide, now)
         self._state.read_outgoing()
         others: list[RuleResult] = [inventory_invalid(errors)] if errors else []
-        others += [verdict for look in looks for verdict in self._copying.verdicts(inventory, look)]
-        ruling = judge.rule(self._views, looks, self._looks, others)
-        self._views, self._alerts = ruling.views, ruling.alerts
-        for notice in ruling.notices:
+        for observed in observations:
+            others += self.jobs.copy_results(inventory, observed)
+        evaluation = evaluator.evaluate(self._views, observations, self._observing, others)
+        self._views, self._alerts = evaluation.views, evaluation.alerts
+        for notice in evaluation.notices:
             finding = notice.alert.finding
             self.log(f"{notice.kind}: {finding.name} on {finding.place}: {finding.summary}")
-        if ruling.dropped:
-            self.log(f"the outbox is full: {counted(ruling.dropped, 'old message')} dropped")
-        good = self._beat_owed and self._pass_is_good(now)
-        self._beat_owed &= not good
+        if evaluation.dropped:
+            self.log(f"the outbox is full: {counted(evaluation.dropped, 'old message')} dropped")
+        good = self._heartbeat_owed and self._pass_is_good(now)
+        self._heartbeat_owed &= not good
         self.dispatch.send_soon(good)
-        self._publish(ruling, now)
-        looked_at = [look.host.name for look in looks if look.host.name in self._views]
-        started = self._start_digests(looked_at, now) if digests else 0
-        return started + (self._start_jobs(looked_at, now) if jobs else 0)
+        self._publish(evaluation, now)
+        fresh = [self._views[name] for name in arrived if name in self._views]
+        started = self._start_digests(arrived, now) if digests else 0
+        return started + (self.jobs.start_due(fresh, self.rounds.hosts(), now) if jobs else 0)
 
-    def _look(self, timeout: float | None) -> None:
+    def _observe(self, timeout: float | None) -> None:
         if self._source.reload():
             fleet = self._open_fleet(self.inventory)
             if fleet.inventory.vault == self._fleet.inventory.vault:
@@ -159,35 +157,27 @@ class Daemon:
             self._fleet = fleet
             self.dispatch.forget_problems()
             self.log("the inventory has changed, and was read again")
-        self._keyring.begin_pass()
+        self._secrets.begin_pass()
         histories, pauses = self._state.histories.all(), self._state.pauses_at(self._clock())
         for name, reset in self._state.baseline_resets.all().items():
             histories[name] = with_baseline_reset(histories.get(name, HostHistory()), reset.at)
         folder, peers = self._state.path.parent, Peers(self.inventory, histories)
-        looker = HostObserver(
-            self._fleet,
-            self._keyring,
-            self._clock,
-            peers,
-            Grants(self.inventory, folder),
-            folder,
-            self._state.provider_loads.all(),
-        )
+        grants, loads = Grants(self.inventory, folder), self._state.provider_loads.all()
+        observer = HostObserver(self._fleet, self._secrets, self._clock, peers, grants, folder, loads)
         begun = {}
         for host in watched_hosts(self.inventory):
-            if (name := host.name) not in self._looks:
-                previous = self._views[name].look if name in self._views else None
-                look = partial(
-                    looker.look, host, previous, histories.get(name, HostHistory()), name in pauses
-                )
-                begun[name] = self._looks[name] = in_background(f"look {name}", look)
-        self._beat_owed = True
+            if (name := host.name) not in self._observing:
+                previous = self._views[name].observed if name in self._views else None
+                history = histories.get(name, HostHistory())
+                observe = partial(observer.observe, host, previous, history, name in pauses)
+                begun[name] = self._observing[name] = in_background(f"observe {name}", observe)
+        self._heartbeat_owed = True
         # A host that kept the last pass waiting is only waited for while the others are.
-        prompt = [look for name, look in begun.items() if name not in self._slow or timeout is None]
+        prompt = [future for name, future in begun.items() if name not in self._slow or timeout is None]
         wait(prompt or begun.values(), timeout)
-        self._slow = {name for name, look in self._looks.items() if not look.done()}
+        self._slow = {name for name, future in self._observing.items() if not future.done()}
         for name in self._slow & set(begun):
-            begun[name].add_done_callback(lambda _: self.on_late_look())
+            begun[name].add_done_callback(lambda _: self.on_late_answer())
 
     def _notification_policy(self, debounce: bool) -> NotificationPolicy:
         policy = self.inventory.policies.alerts
@@ -198,49 +188,25 @@ class Daemon:
 
     def _pass_is_good(self, now: float) -> bool:
         """Every host that is the controller's business answered, and got its secrets."""
-        excused = {
-            *self._state.pauses_at(now),
-            *(n for n, view in self._views.items() if view.history.left_alone),
-        }
-        failed = {
-            n for n, view in self._views.items() if view.look.seen.unreachable or view.look.supply.problem
-        }
-        return self._source.errors is None and {*self._looks, *failed} <= excused
+        views = self._views.values()
+        excused = {*self._state.pauses_at(now), *(view.name for view in views if view.is_out_of_service)}
+        failed = {v.name for v in views if v.observed.seen.unreachable or v.observed.secret_problem}
+        return self._source.errors is None and {*self._observing, *failed} <= excused
 
-    def _start_digests(self, looked_at: list[str], now: float) -> int:
-        busy = self.rounds.hosts()  # before the turns are read: a window that ends writes its turn first
-        turns = self._state.digest_turns.all()
+    def _start_digests(self, arrived: list[str], now: float) -> int:
+        busy = self.rounds.hosts()  # before the records are read: a window that ends writes its record first
+        scheduled = self._state.digest_turns.all()
         due = [
             name
             for name, view in self._views.items()
-            if name in looked_at and name not in busy
-            if assess.digest_is_due(self.inventory, view, turns.get(name), now)
+            if name in arrived and name not in busy
+            if assess.digest_is_due(self.inventory, view, scheduled.get(name), now)
         ]
         self.rounds.start(due)
         self._had_round |= bool(due)
         return len(due)
 
-    def _start_jobs(self, looked_at: list[str], now: float) -> int:
-        running, in_round = self.jobs.running(), self.rounds.hosts()  # before their records are read
-        due: dict[str, Callable[[], object]] = {}
-        for name in looked_at:
-            view = self._views[name]
-            limits = self.inventory.policies.alerts.for_host(name, view.look.host.groups)
-            attempt = next_attempt(view, self._state.deep_looks.get(name), limits, now)
-            if attempt and name not in in_round:
-                due[f"the deep look at {name}"] = partial(self._deep_looks.make, name, attempt)
-            if self._copying.is_due(self.inventory, view.look) and name not in in_round:
-                due[f"copying the snapshots of {name}"] = partial(self._copying.copy, self._fleet, view.look)
-            if to_load := view.look.profiles.to_load:
-                link = self._fleet.link(view.look.host)
-                due[f"loading the providers of {name}"] = partial(
-                    load_providers, link, to_load, self._state, now
-                )
-        for job in due.keys() - running:
-            self.jobs.start(job, due[job])
-        return len(due.keys() - running)
-
-    def _publish(self, ruling: Evaluation, now: float) -> None:
+    def _publish(self, evaluation: Evaluation, now: float) -> None:
         hosts = watched_hosts(self.inventory)
         problems = tuple(self.dispatch.problems)
         self.fleet_view = FleetView(
@@ -250,8 +216,8 @@ class Daemon:
             hosts=tuple(self._views.values()),
             unseen=tuple(host.name for host in hosts if host.name not in self._views),
             alerts=tuple(alert for alert in self._alerts if alert.firing),
-            spending=ruling.spending,
-            spending_unknown=tuple(ruling.spending_unknown),
+            spending=evaluation.spending,
+            spending_unknown=tuple(evaluation.spending_unknown),
             undelivered=len(self._state.outbox.names()) if problems else 0,
             sending_problems=problems,
         )
@@ -278,6 +244,6 @@ def open_daemon(inventory_file: Path, state_folder: Path, log: Progress = silent
             daemon.note_failure(described(error))
         else:
             inventory = source.inventory
-            keyring = SecretCache(SecretResolver(inventory.vault, inventory.path.parent).resolve)
-            FailureAlert(state_folder, lambda: inventory, keyring, time.time, log).fire(described(error))
+            secrets = SecretCache(SecretResolver(inventory.vault, inventory.path.parent).resolve)
+            FailureAlert(state_folder, lambda: inventory, secrets, time.time, log).fire(described(error))
         raise

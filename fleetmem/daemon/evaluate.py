@@ -1,4 +1,4 @@
-"""Judges the looks that have come back, and stores the outcome in one transaction."""
+"""Evaluates the observations that have come back, and stores the outcome in one transaction."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,12 +9,12 @@ from fleetmem.alerts.messages import compose
 from fleetmem.alerts.rules import unknowns
 from fleetmem.alerts.rules.input import RuleResult
 from fleetmem.daemon import assess
-from fleetmem.daemon.notify import outbox
-from fleetmem.daemon.observe.host import HostObservation, unusable, watched_hosts
-from fleetmem.daemon.observe.peers import Peers
+from fleetmem.daemon.assess import Peers
+from fleetmem.daemon.notify import dispatcher
+from fleetmem.daemon.observe.host import unusable, watched_hosts
 from fleetmem.daemon.observe.spending import Spending, recorded
 from fleetmem.daemon.state.state import Alerts, LastPass, State, Unknowns
-from fleetmem.daemon.view import HostView
+from fleetmem.daemon.view import HostObservation, HostView
 from fleetmem.inventory.model import Inventory
 
 
@@ -36,10 +36,10 @@ class Evaluator:
     hide: Callable[[str], str]
     now: float
 
-    def rule(
+    def evaluate(
         self,
         views: Mapping[str, HostView],
-        looks: Sequence[HostObservation],
+        observations: Sequence[HostObservation],
         awaited: Collection[str],
         others: Sequence[RuleResult],
     ) -> Evaluation:
@@ -47,43 +47,40 @@ class Evaluator:
         state, now = self.state, self.now
         watched = [host.name for host in watched_hosts(self.inventory)]
         with state.transaction():
-            fresh = self._take_in(views, [look for look in looks if look.host.name in watched])
-            verdicts: list[RuleResult] = [
-                *others,
-                *(BlindSpot(name) for name in watched if name not in fresh),
-            ]
+            fresh = self._updated_views(views, [one for one in observations if one.host.name in watched])
+            results: list[RuleResult] = [*others, *(BlindSpot(n) for n in watched if n not in fresh)]
             for name in fresh:
-                fresh[name], found = self._judge(fresh[name])
-                verdicts += found
+                fresh[name], found = self._host_results(fresh[name])
+                results += found
                 state.histories.put(fresh[name].history, name)
             views = {
                 name: fresh.get(name) or views[name] for name in watched if name in fresh or name in views
             }
             unseen = [name for name in watched if name not in views]
             before = state.all_alerts()
-            verdicts += assess.fleet_verdicts(self.inventory, list(views.values()), unseen, before, now)
+            results += assess.fleet_results(self.inventory, list(views.values()), unseen, before, now)
             spending = self._record_spending(fresh)
             without = assess.spending_unknown(self.inventory, views, spending, now)
-            verdicts += assess.budget_verdicts(self.inventory, spending, without, now)
-            verdicts += [
+            results += assess.budget_results(self.inventory, spending, without, now)
+            results += [
                 unknowns.look_not_ended(name)
                 for name in watched
-                if name in awaited and not (name in views and views[name].history.left_alone)
+                if name in awaited and not (name in views and views[name].is_out_of_service)
             ]
 
-            findings = self._findings([self._without_secrets(v) for v in verdicts], before)
-            blind_spots = [v for v in verdicts if isinstance(v, BlindSpot)]
+            findings = self._findings([self._without_secrets(v) for v in results], before)
+            blind_spots = [v for v in results if isinstance(v, BlindSpot)]
             alerts, notices = advance(
                 before, findings, blind_spots, state.silences_at(now), self.notification, now
             )
             state.alerts.put(Alerts(alerts=tuple(alerts)))
-            dropped = outbox.enqueue(state, compose(notices, self.notification.remind, now))
+            dropped = dispatcher.enqueue(state, compose(notices, self.notification.remind, now))
             interval = self.inventory.policies.alerts.interval.total_seconds()
             state.last_pass.put(LastPass(at=now, interval=interval))
             state.forget_all_but(watched, now)
         return Evaluation(views, alerts, notices, dropped, spending, without)
 
-    def _findings(self, verdicts: Sequence[RuleResult], alerts: Sequence[Alert]) -> list[Finding]:
+    def _findings(self, results: Sequence[RuleResult], alerts: Sequence[Alert]) -> list[Finding]:
         """Of the unknowns, only those that have lasted."""
 
         def after(name: str) -> float:
@@ -92,49 +89,53 @@ class Evaluator:
 
         earlier = (self.state.unknowns.get() or Unknowns()).findings
         firing = [alert.finding for alert in alerts if alert.firing]
-        remembered, raised = unknowns.lasting(earlier, verdicts, firing, after, self.now)
+        remembered, raised = unknowns.lasting(earlier, results, firing, after, self.now)
         self.state.unknowns.put(Unknowns(findings=tuple(remembered)))
         return [
-            v for v in verdicts if isinstance(v, Finding) and v.name is not AlertName.CANNOT_CHECK
+            v for v in results if isinstance(v, Finding) and v.name is not AlertName.CANNOT_CHECK
         ] + raised
 
     def _record_spending(self, fresh: Mapping[str, HostView]) -> dict[str, Spending]:
         spending, zone = self.state.spending.all(), self.inventory.policies.digest.zone
         for name, view in fresh.items():
-            if view.look.ledger is None or view.look.seen.report is None:
+            if view.observed.spending is None or view.report is None:
                 continue
-            place, earlier = (view.look.host.ssh, view.look.host.root), spending.get(name)
+            place, earlier = (view.observed.host.ssh, view.observed.host.root), spending.get(name)
             for former in spending.keys() - self.inventory.hosts.keys():
                 if spending[former].place == place:  # renamed: its node reports those days again
                     earlier = spending.pop(former)
                     self.state.spending.remove(former)
-            spending[name] = recorded(earlier, view.look.ledger, place, self.now, zone)
+            spending[name] = recorded(earlier, view.observed.spending, place, self.now, zone)
             self.state.spending.put(spending[name], name)
         return spending
 
-    def _take_in(
-        self, views: Mapping[str, HostView], looks: Sequence[HostObservation]
+    def _updated_views(
+        self, views: Mapping[str, HostView], observations: Sequence[HostObservation]
     ) -> dict[str, HostView]:
         histories, pauses = self.state.histories.all(), self.state.pauses_at(self.now)
         fresh = {}
-        for look in looks:
-            name = look.host.name
-            view = views.get(name) or HostView(look=look, history=look.history)
-            view = replace(view, history=look.history, pause=pauses.get(name))
+        for observed in observations:
+            name = observed.host.name
+            limits = self.inventory.policies.alerts.for_host(name, observed.host.groups)
+            until, reason = (pauses[name].until, pauses[name].reason) if name in pauses else (None, "")
+            view = views.get(name) or HostView(observed=observed, history=observed.history, limits=limits)
+            view = replace(
+                view, history=observed.history, limits=limits, paused_until=until, pause_reason=reason
+            )
             try:
-                fresh[name] = assess.take_in(self.inventory, look, view, self.now)
+                fresh[name] = assess.updated_view(self.inventory, observed, view, self.now)
             except Exception as error:  # noqa: BLE001 - one host's bad reply is that host's alert
-                fresh[name] = replace(view, look=unusable(look, error))
+                fresh[name] = replace(view, observed=unusable(observed, error))
         peers = Peers(self.inventory, histories | {name: view.history for name, view in fresh.items()})
-        return {name: assess.compared(self.inventory, view, peers) for name, view in fresh.items()}
+        return {name: assess.with_usual_times(view, peers) for name, view in fresh.items()}
 
-    def _judge(self, view: HostView) -> tuple[HostView, list[RuleResult]]:
-        turn, attempt = self.state.digest_turns.get(view.name), self.state.deep_looks.get(view.name)
+    def _host_results(self, view: HostView) -> tuple[HostView, list[RuleResult]]:
+        scheduled, attempt = self.state.digest_turns.get(view.name), self.state.deep_looks.get(view.name)
         try:
-            return view, assess.host_verdicts(self.inventory, view, turn, attempt, self.now)
+            return view, assess.host_results(self.inventory, view, scheduled, attempt, self.now)
         except Exception as error:  # noqa: BLE001 - one host's bad reply is that host's alert
-            view = replace(view, look=unusable(view.look, error))
-            return view, assess.host_verdicts(self.inventory, view, turn, attempt, self.now)
+            view = replace(view, observed=unusable(view.observed, error))
+            return view, assess.host_results(self.inventory, view, scheduled, attempt, self.now)
 
     def _without_secrets(self, finding: RuleResult) -> RuleResult:
         """Evidence quotes gateways, and some gateways quote the key that they refuse."""

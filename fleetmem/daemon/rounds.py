@@ -1,4 +1,4 @@
-"""Runs the scheduled windows beside the watching. A round lasts until no host is waiting for its turn."""
+"""Runs the scheduled windows beside the watching. A round lasts until no host is waiting for a window."""
 
 import threading
 from collections.abc import Callable, Mapping
@@ -7,7 +7,7 @@ from functools import partial
 from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.transport.base import Progress
 from fleetmem.daemon.background import described, in_background
-from fleetmem.daemon.state.state import DigestTurn, State
+from fleetmem.daemon.state.state import ScheduledDigest, State
 from fleetmem.errors import CouldNotTellError
 from fleetmem.inventory.model import Host
 from fleetmem.protocol.windows import WindowKind, WindowRecord
@@ -15,7 +15,7 @@ from fleetmem.protocol.windows import WindowKind, WindowRecord
 RunWindows = Callable[[Fleet, list[Host], WindowKind, Progress], Mapping[str, WindowRecord | Exception]]
 
 
-class Rounds:
+class DigestRounds:
     def __init__(
         self,
         state: State,
@@ -53,7 +53,7 @@ class Rounds:
         while True:
             self._failed = False
             self._ping("/start")
-            self._hand_out_turns()
+            self._open_windows()
             self._ping("/fail" if self._failed else "")
             with self._changed:
                 if not self._waiting:
@@ -61,17 +61,17 @@ class Rounds:
                     self._changed.notify_all()
                     return
 
-    def _hand_out_turns(self) -> None:
+    def _open_windows(self) -> None:
         with self._changed:
             while self._waiting or self._open:
                 if self._waiting and len(self._open) < self._fleet().inventory.policies.digest.parallel:
                     name = self._waiting.pop(0)
                     self._open.add(name)
-                    in_background(f"window {name}", partial(self._take_turn, name))
+                    in_background(f"window {name}", partial(self._run_window, name))
                 else:
                     self._changed.wait()
 
-    def _take_turn(self, name: str) -> None:
+    def _run_window(self, name: str) -> None:
         try:
             self._digest(name)
         except Exception as error:  # noqa: BLE001 - the round goes on, and its heartbeat says that it failed
@@ -86,7 +86,7 @@ class Rounds:
         fleet, started = self._fleet(), self._clock()
         host = fleet.inventory.hosts.get(name)
         history = self._state.histories.get(name)
-        # Its turn may come long after it joined the round.
+        # Its window may open long after it joined the round.
         if (
             host is None
             or not host.managed
@@ -107,4 +107,6 @@ class Rounds:
         self._log(f"{name}: scheduled window " + (f"failed: {problem}" if problem else "ended well"))
         # A host that dropped off keeps its claim, until `catch_up` runs out.
         if not isinstance(result, CouldNotTellError):
-            self._state.digest_turns.put(DigestTurn(at=started, ended=self._clock(), error=problem), name)
+            self._state.digest_turns.put(
+                ScheduledDigest(at=started, ended=self._clock(), error=problem), name
+            )

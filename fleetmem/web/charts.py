@@ -51,16 +51,12 @@ def write_chart(view: HostView) -> WriteChart:
     def y(seconds: float) -> float:
         return round(94 - 90 * seconds / top, 1)
 
+    ratio = view.limits.fast_writes.ratio
     dots = [
-        Dot(
-            round(2 + 96 * (n + 0.5) / len(trail), 1),
-            y(s),
-            s,
-            s < view.fast_ratio * view.usual.get(work, 0.0),
-        )
+        Dot(round(2 + 96 * (n + 0.5) / len(trail), 1), y(s), s, s < ratio * view.usual.get(work, 0.0))
         for n, (work, s) in enumerate(trail)
     ]
-    return WriteChart(dots, usual, y(usual or 0.0), y((usual or 0.0) * view.fast_ratio))
+    return WriteChart(dots, usual, y(usual or 0.0), y((usual or 0.0) * ratio))
 
 
 def bars(values: Sequence[float], labels: Sequence[str], slots: int, gap: float) -> list[Bar]:
@@ -91,7 +87,7 @@ def window_marks(view: HostView, now: float, zone: tzinfo) -> list[WindowMark]:
             _tone(window),
             window,
         )
-        for window in reversed(view.look.windows or ())
+        for window in reversed(view.observed.windows or ())
         if window.started >= start
     ]
 

@@ -1,4 +1,4 @@
-"""The board in Prometheus's text format. What could not be seen has no sample, so it is never read as zero."""
+"""The fleet's view in Prometheus's text format. What could not be seen has no sample, so it is never read as zero."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,10 +9,8 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from fleetmem.checks.verdict import Status
-from fleetmem.controller.fleet import has_node
-from fleetmem.daemon.observe.event_counts import WRITE_BOUNDS
 from fleetmem.daemon.observe.host_state import HostState, memories_by_agent
-from fleetmem.daemon.view import FleetView, HostView
+from fleetmem.daemon.view import WRITE_BOUNDS, FleetView, HostView
 from fleetmem.protocol.events import Work
 from fleetmem.protocol.report import NodeReport
 
@@ -91,11 +89,11 @@ def render_metrics(fleet_view: FleetView) -> bytes:
         samples.add("alerts_firing", count, name=name.value, host=host, severity=severity.value)
     for view in fleet_view.hosts:
         _add_host(samples, view)
-        if has_node(view.look.host):
+        if view.has_node:
             _add_work(samples, view)
-        if report := view.look.seen.report:
+        if report := view.report:
             _add_report(samples, view.name, report)
-            if view.deep_look_is_on:
+            if view.limits.deep_look is not None:
                 last = report.last_deep_look_at or report.installed_at
                 samples.add("last_deep_look_timestamp_seconds", last, host=view.name)
     registry = CollectorRegistry()
@@ -105,35 +103,35 @@ def render_metrics(fleet_view: FleetView) -> bytes:
 
 def _add_host(samples: _Samples, view: HostView) -> None:
     host = view.name
-    for standing in HostState:
-        samples.add("host_state", standing is view.standing, host=host, state=standing.value)
-    samples.add("host_paused", view.pause is not None, host=host)
+    for state in HostState:
+        samples.add("host_state", state is view.state, host=host, state=state.value)
+    samples.add("host_paused", view.is_paused, host=host)
     samples.add("pending_edits", len(view.pending), host=host)
-    for budget in view.look.profiles.budgets:
+    for budget in view.observed.profiles.budgets:
         if budget.used is not None and budget.limit:
             ratio = budget.used / budget.limit
             samples.add("memory_file_used_ratio", ratio, host=host, agent=budget.agent, file=budget.file)
-    verdicts = Counter((check.check, check.status) for check in view.look.checks)
-    for name in dict.fromkeys(check.check for check in view.look.checks):
+    statuses = Counter((check.check, check.status) for check in view.observed.checks)
+    for name in dict.fromkeys(check.check for check in view.observed.checks):
         for status in Status:
-            samples.add("checks", verdicts[name, status], host=host, check=name, status=status.value)
+            samples.add("checks", statuses[name, status], host=host, check=name, status=status.value)
 
 
 def _add_work(samples: _Samples, view: HostView) -> None:
-    host, tally = view.name, view.look.tally
+    host, event_counts = view.name, view.observed.event_counts
     for work in Work:
-        within = {bound: tally.writes_within[work, bound] for bound in WRITE_BOUNDS}
-        seconds = tally.write_seconds.get(work, 0.0)
+        within = {bound: event_counts.writes_within[work, bound] for bound in WRITE_BOUNDS}
+        seconds = event_counts.write_seconds.get(work, 0.0)
         samples.add_histogram("write_duration_seconds", within, seconds, host=host, work=work.value)
         samples.add("writes", within[float("inf")], host=host, outcome=work.value)
-    samples.add("writes", tally.parked, host=host, outcome="parked")
+    samples.add("writes", event_counts.parked, host=host, outcome="parked")
     for work, seconds in view.usual.items():
         samples.add("write_usual_seconds", seconds, host=host, work=work.value)
     samples.add("writes_too_fast", view.history.times.too_fast, host=host)
-    samples.add("runner_exits", tally.exits, host=host)
+    samples.add("runner_exits", event_counts.exits, host=host)
     for recovered in (True, False):
-        samples.add("cap_hits", tally.cap_hits[recovered], host=host, recovered=str(recovered).lower())
-    for (agent, stage), spent in (view.look.ledger.watched if view.look.ledger else {}).items():
+        samples.add("cap_hits", event_counts.cap_hits[recovered], host=host, recovered=str(recovered).lower())
+    for (agent, stage), spent in (view.observed.spending.watched if view.observed.spending else {}).items():
         labels = {"host": host, "agent": agent or "", "stage": stage}
         counts = {
             "input": spent.input_tokens,

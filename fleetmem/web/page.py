@@ -34,7 +34,7 @@ def render_page(fleet_view: FleetView, now: float) -> str:
         tone=tone,
         headline=headline,
         check_names=list(
-            dict.fromkeys(check.check for view in fleet_view.hosts for check in view.look.checks)
+            dict.fromkeys(check.check for view in fleet_view.hosts for check in view.observed.checks)
         ),
         days=days,
         priced=priced,
@@ -56,15 +56,15 @@ def _headline(fleet_view: FleetView) -> tuple[str, str]:
     doubtful = [
         view
         for view in fleet_view.hosts
-        if view.standing.exit_code is not ExitCode.OK
-        or any(c.status is Status.FAIL for c in view.look.checks)
-        or (view.standing is HostState.SERVING and any(c.status is Status.UNKNOWN for c in view.look.checks))
+        if view.state.exit_code is not ExitCode.OK
+        or any(c.status is Status.FAIL for c in view.observed.checks)
+        or (view.state is HostState.SERVING and any(c.status is Status.UNKNOWN for c in view.observed.checks))
     ]
     if count := len(doubtful) + len(fleet_view.unseen):
         return "warn", f"{wording.counted(count, 'host')} not confirmed well"
     if fleet_view.sending_problems:
         return "warn", "Alerts cannot be sent"
-    if all(view.standing.left_alone for view in fleet_view.hosts):
+    if all(view.state in (HostState.NOT_APPLIED, HostState.STOPPED) for view in fleet_view.hosts):
         return "idle", "No host is running"
     return "pass", "All is well"
 
@@ -74,10 +74,10 @@ def _gravest(checks: Sequence[Check], name: str) -> Check | None:
     return min(named, key=lambda check: _GRAVEST_FIRST.index(check.status), default=None)
 
 
-def _standing_tone(view: HostView) -> str:
-    if view.standing.exit_code is not ExitCode.OK:
+def _state_tone(view: HostView) -> str:
+    if view.state.exit_code is not ExitCode.OK:
         return "fail"
-    return "pass" if view.standing is HostState.SERVING else "idle"
+    return "pass" if view.state is HostState.SERVING else "idle"
 
 
 @cache
@@ -93,7 +93,7 @@ def _template() -> Template:
         charts=charts,
         marks=_MARKS,
         gravest=_gravest,
-        standing_tone=_standing_tone,
+        state_tone=_state_tone,
         memories_by_agent=memories_by_agent,
         span=wording.span,
         ago=wording.ago,

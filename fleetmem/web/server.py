@@ -25,7 +25,7 @@ _TEXT = "text/plain; charset=utf-8"
 
 
 class PageSource(Protocol):
-    """A Watcher, as far as the server cares."""
+    """The daemon, as far as the server cares."""
 
     fleet_view: FleetView
     log: Callable[[str], None]

@@ -1,19 +1,61 @@
-"""All that the controller sends out: messages, Alertmanager's alerts and heartbeats."""
+"""Sends messages, Alertmanager's alerts and heartbeats.
 
+Messages wait in the outbox until every notifier has them, across restarts and outages.
+"""
+
+import hashlib
 import threading
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from urllib.parse import urlsplit
 
 from fleetmem.alerts import alertmanager, notifiers
 from fleetmem.alerts.http import request
+from fleetmem.alerts.messages import Message
 from fleetmem.daemon.background import described, in_background
-from fleetmem.daemon.notify import outbox
 from fleetmem.daemon.observe.secrets import SecretCache
-from fleetmem.daemon.state.state import Alerts, State
+from fleetmem.daemon.state.state import Alerts, OutboxMessage, State
 from fleetmem.inventory.model import Inventory
 
+OUTBOX_SIZE = 500
 _SHORTEST_LEASE = 3600.0  # how long Alertmanager keeps an alert that a stopped controller does not renew
+
+
+def enqueue(state: State, messages: Iterable[Message]) -> int:
+    """Returns how many of the oldest had to make room."""
+    for message in messages:
+        state.outbox.put(OutboxMessage(message=message), uuid.uuid4().hex)
+    return state.outbox.keep_newest(OUTBOX_SIZE)
+
+
+def deliver(state: State, destination: str, send: Callable[[Message], None]) -> None:
+    """In order, stopping at the first failure, so that a resolve never overtakes its alert."""
+    mark = _fingerprint(destination)
+    for key, entry in state.outbox.all().items():
+        if mark not in entry.delivered_to:
+            send(entry.message)
+            with state.transaction():
+                if current := state.outbox.get(key):
+                    marks = (*current.delivered_to, mark)
+                    state.outbox.put(OutboxMessage(message=current.message, delivered_to=marks), key)
+
+
+def drop_delivered(state: State, destinations: Sequence[str]) -> int:
+    """Drops what all of today's destinations have, so a mended URL gets what the wrong one missed.
+
+    Returns how many still wait.
+    """
+    marks = {_fingerprint(destination) for destination in destinations}
+    entries = state.outbox.all()
+    done = [key for key, entry in entries.items() if marks <= set(entry.delivered_to)]
+    for key in done:
+        state.outbox.remove(key)
+    return len(entries) - len(done)
+
+
+def _fingerprint(destination: str) -> str:
+    return hashlib.sha256(destination.encode()).hexdigest()[:16]
 
 
 class Dispatcher:
@@ -22,15 +64,15 @@ class Dispatcher:
     def __init__(
         self,
         state: State,
-        keyring: SecretCache,
+        secrets: SecretCache,
         inventory: Callable[[], Inventory],
         clock: Callable[[], float],
         log: Callable[[str], None],
     ) -> None:
-        self._state, self._keyring, self._inventory = state, keyring, inventory
+        self._state, self._secrets, self._inventory = state, secrets, inventory
         self._clock, self._log = clock, log
         self._changed = threading.Condition()
-        self._wanted = self._beat = self._busy = False
+        self._wanted = self._heartbeat = self._busy = False
         self._problems: dict[str, str] = {}
 
     @property
@@ -39,7 +81,7 @@ class Dispatcher:
 
     def send_soon(self, good_pass: bool) -> None:
         with self._changed:
-            self._wanted, self._beat = True, self._beat or good_pass
+            self._wanted, self._heartbeat = True, self._heartbeat or good_pass
             if not self._busy:
                 self._busy = True
                 in_background("dispatch", self._work)
@@ -63,10 +105,10 @@ class Dispatcher:
                     self._busy = False
                     self._changed.notify_all()
                     return
-                beat, self._wanted, self._beat = self._beat, False, False
-            self._attempt("the outbox", partial(self._send_all, beat))
+                heartbeat, self._wanted, self._heartbeat = self._heartbeat, False, False
+            self._attempt("the outbox", partial(self._send_all, heartbeat))
 
-    def _send_all(self, beat: bool) -> None:
+    def _send_all(self, heartbeat: bool) -> None:
         inventory = self._inventory()
         policy = inventory.policies.alerts
         jobs = {f"notify[{n}]": partial(self._notify, given) for n, given in enumerate(inventory.notify)}
@@ -77,31 +119,31 @@ class Dispatcher:
         }
         attempts = [in_background(what, partial(self._attempt, what, job)) for what, job in jobs.items()]
         sent = [attempt.result() for attempt in attempts]
-        waiting = outbox.sweep(self._state, inventory.notify)
+        waiting = drop_delivered(self._state, inventory.notify)
         # When alerts cannot get out, a missing heartbeat is the only way left to say so.
-        if beat and all(sent) and not waiting and policy.heartbeat.watch:
+        if heartbeat and all(sent) and not waiting and policy.heartbeat.watch:
             self._attempt("heartbeat.watch", partial(self._ping, policy.heartbeat.watch, ""))
 
     def _notify(self, given: str) -> None:
-        url = self._keyring.url(given)  # also with nothing to send, to have it before Vault is sealed
+        url = self._secrets.url(given)  # also with nothing to send, to have it before Vault is sealed
         notifiers.check(url)
-        outbox.deliver(self._state, given, lambda message: notifiers.send(url, message, self._clock()))
+        deliver(self._state, given, lambda message: notifiers.send(url, message, self._clock()))
 
     def _post(self, given: str, lease: float) -> None:
         firing = alertmanager.shown(self._state.all_alerts())
         before = self._state.posted.get(given) or Alerts()
-        alertmanager.post(self._keyring.url(given), firing, list(before.alerts), self._clock(), lease)
+        alertmanager.post(self._secrets.url(given), firing, list(before.alerts), self._clock(), lease)
         self._state.posted.put(Alerts(alerts=tuple(firing)), given)
 
     def _ping(self, given: str, suffix: str) -> None:
-        url = urlsplit(self._keyring.url(given))
+        url = urlsplit(self._secrets.url(given))
         request("GET", url._replace(path=url.path.rstrip("/") + suffix if suffix else url.path).geturl())
 
     def _attempt(self, what: str, job: Callable[[], None]) -> bool:
         try:
             job()
         except Exception as error:  # noqa: BLE001 - it is logged, shown on the page, and tried again
-            why = self._keyring.hide(described(error))
+            why = self._secrets.hide(described(error))
             if self._problems.get(what) != why:
                 self._log(f"cannot send to {what}: {why}")
             self._problems[what] = why

@@ -28,11 +28,11 @@ class FailureAlert:
         self,
         state_folder: Path,
         inventory: Callable[[], Inventory],
-        keyring: SecretCache,
+        secrets: SecretCache,
         clock: Callable[[], float],
         log: Callable[[str], None],
     ) -> None:
-        self._state_folder, self._inventory, self._keyring = state_folder.resolve(), inventory, keyring
+        self._state_folder, self._inventory, self._secrets = state_folder.resolve(), inventory, secrets
         self._clock, self._log = clock, log
         self._told: dict[str, float] = {}
         self._unsent: dict[str, str] = {}
@@ -41,7 +41,7 @@ class FailureAlert:
 
     def fire(self, reason: str) -> None:
         now, remind = self._clock(), self._inventory().policies.alerts.remind.total_seconds()
-        finding = controller_failing(self._keyring.hide(reason))
+        finding = controller_failing(self._secrets.hide(reason))
         self.alert = Alert(finding=finding, since=self.alert.since if self.alert else now, firing=True)
         for given, send in self._destinations():
             told = self._told_at(given)
@@ -64,7 +64,7 @@ class FailureAlert:
 
     def _tell(self, given: str, send: _Send, notice: Notice) -> None:
         now, marker = self._clock(), self._marker(given)
-        send(self._keyring.url(given), notice, self._inventory().policies.alerts.remind.total_seconds(), now)
+        send(self._secrets.url(given), notice, self._inventory().policies.alerts.remind.total_seconds(), now)
         if notice.kind is NoticeKind.RESOLVED:
             self._told.pop(given, None)
             marker.unlink(missing_ok=True)
@@ -77,7 +77,7 @@ class FailureAlert:
         try:
             job()
         except Exception as error:  # noqa: BLE001 - it is logged, and tried again after the next pass
-            why = self._keyring.hide(described(error))
+            why = self._secrets.hide(described(error))
             if self._unsent.get(given) != why:
                 self._unsent[given] = why
                 self._log(f"cannot send controller_failing: {why}")

@@ -13,7 +13,7 @@ from fleetmem.secrets.resolver import SecretResolver
 
 def send_trial(inventory: Inventory) -> dict[str, str | None]:
     """For each destination as the inventory names it, None or what went wrong."""
-    now, keyring = time.time(), SecretCache(SecretResolver(inventory.vault, inventory.path.parent).resolve)
+    now, secrets = time.time(), SecretCache(SecretResolver(inventory.vault, inventory.path.parent).resolve)
     message = trial(now)
     senders: dict[str, Callable[[str], None]] = {
         **dict.fromkeys(inventory.notify, lambda url: notifiers.send(url, message, now)),
@@ -26,7 +26,7 @@ def send_trial(inventory: Inventory) -> dict[str, str | None]:
     results: dict[str, str | None] = {}
     for given, send in senders.items():
         try:
-            send(keyring.url(given))
+            send(secrets.url(given))
             results[given] = None
         except FleetmemError as error:
             results[given] = str(error)

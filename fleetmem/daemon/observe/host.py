@@ -1,7 +1,7 @@
-"""One look at one host: a single round trip that injects, and fetches the report, events and usage."""
+"""Observes one host: a single round trip that injects, and fetches the report, events and usage."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,63 +9,44 @@ from typing import Any
 from fleetmem.alerts.history import HostHistory, with_events
 from fleetmem.checks.host import check_host
 from fleetmem.checks.missed_digest import with_missed_digest
-from fleetmem.checks.verdict import Check, Status
+from fleetmem.checks.verdict import Status
 from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.state.grants import Grants
 from fleetmem.controller.state.profiled_hosts import declares_profiles
 from fleetmem.controller.transport.base import HostUnreachableError
 from fleetmem.controller.transport.link import NodeLink
 from fleetmem.controller.verify import verify_unmanaged
+from fleetmem.daemon.assess import Peers
 from fleetmem.daemon.background import described
-from fleetmem.daemon.observe.event_counts import EventCounts
-from fleetmem.daemon.observe.peers import Peers
-from fleetmem.daemon.observe.probes import probed
-from fleetmem.daemon.observe.profiles import ProfilesSeen, check_profiles
-from fleetmem.daemon.observe.secrets import SecretCache, SuppliedSecrets
+from fleetmem.daemon.observe.daily import checked_wikis, probed
+from fleetmem.daemon.observe.profiles import check_profiles
+from fleetmem.daemon.observe.secrets import FetchedSecrets, SecretCache
 from fleetmem.daemon.observe.spending import DAYS_SHOWN, HostSpending, start_of_days
-from fleetmem.daemon.observe.wikis import checked_wikis
 from fleetmem.daemon.state.state import ProviderLoads
+from fleetmem.daemon.view import HostObservation
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.alert_policy import Thresholds
 from fleetmem.inventory.model import Host, Inventory
 from fleetmem.protocol.observation import Observation
 from fleetmem.protocol.report import NodeReport, NodeState
 from fleetmem.protocol.requests import Events, GetEvents, GetUsage, GetWindows, Inject, Request
-from fleetmem.protocol.windows import WindowRecord
 
 _EVENTS_AT_ONCE = 4000  # in the whole fleet, to bound the memory that catching up takes
-_EVENT_PAGES = 1000  # in one look; the rest wait for the next
+_EVENT_PAGES = 1000  # in one pass; the rest wait for the next
 _WINDOWS_SHOWN = 20
-
-
-@dataclass(frozen=True, kw_only=True)
-class HostObservation:
-    host: Host
-    asked_at: float
-    seen: Observation
-    skew: float = 0.0  # add it to a time of the node's to get the controller's
-    checks: tuple[Check, ...] = ()
-    profiles: ProfilesSeen = field(default_factory=ProfilesSeen)
-    profiles_unseen: str | None = None  # why its Hermes profiles could not be checked
-    history: HostHistory  # with the events that this look fetched
-    tally: EventCounts = field(default_factory=EventCounts)
-    references: tuple[str, ...] = ()  # the secrets of the spec last seen applied
-    supply: SuppliedSecrets = field(default_factory=SuppliedSecrets)  # without the values
-    ledger: HostSpending | None = None
-    windows: tuple[WindowRecord, ...] | None = None
 
 
 @dataclass(frozen=True)
 class HostObserver:
     fleet: Fleet
-    keyring: SecretCache
+    secrets: SecretCache
     clock: Callable[[], float]
     peers: Peers
     grants: Grants
     state_folder: Path
     provider_loads: Mapping[str, ProviderLoads]
 
-    def look(
+    def observe(
         self, host: Host, previous: HostObservation | None, history: HostHistory, paused: bool
     ) -> HostObservation:
         """Never raises: a reply that makes no sense is a finding about that host."""
@@ -73,144 +54,157 @@ class HostObserver:
             host=host, history=history, asked_at=self.clock(), seen=Observation(host=host.name)
         )
         if previous is not None:
-            kept = {name: getattr(previous, name) for name in ("references", "tally", "ledger", "windows")}
+            kept = {
+                name: getattr(previous, name)
+                for name in ("references", "event_counts", "spending", "windows")
+            }
             blank = replace(blank, **kept)
         try:
             if not host.managed:
                 return self._unmanaged(blank)
-            look = self._managed(blank, previous, inject=not paused) if host.spec else blank
-            look = look if paused else self._with_probes(look)
+            observed = self._managed(blank, previous, inject=not paused) if host.spec else blank
+            observed = observed if paused else self._with_probes(observed)
             if declares_profiles(self.fleet.inventory, host):
-                return self._with_profiles(look, paused)
-            return (
-                replace(look, history=look.history.model_copy(update={"wikis": ()}))
-                if history.wikis
-                else look
-            )
+                return self._with_profiles(observed, paused)
+            return _with_history(observed, wikis=())
         except Exception as error:  # noqa: BLE001 - it becomes the evidence of host_down
             return unusable(blank, error)
 
-    def _supply(self, host: Host, references: Sequence[str]) -> SuppliedSecrets:
+    def _fetch_secrets(self, host: Host, references: Sequence[str]) -> FetchedSecrets:
         try:
             self.grants.require(host, references)
         except FleetmemError as error:
-            return SuppliedSecrets(problem=str(error))
-        return self.keyring.supply(references)
+            return FetchedSecrets(problem=str(error))
+        return self.secrets.fetch(references)
 
     def _limits(self, host: Host) -> Thresholds:
         return self.fleet.inventory.policies.alerts.for_host(host.name, host.groups)
 
-    def _unmanaged(self, look: HostObservation) -> HostObservation:
-        checks = tuple(verify_unmanaged(self.fleet, look.host))
+    def _unmanaged(self, observed: HostObservation) -> HostObservation:
+        checks = tuple(verify_unmanaged(self.fleet, observed.host))
         if all(check.status is Status.UNKNOWN for check in checks):
             why = f"{checks[0].actual} ({checks[0].evidence})" if checks else "No check could be made."
-            return replace(look, seen=Observation(host=look.host.name, unreachable=why))
-        return replace(look, checks=checks)
+            return replace(observed, seen=Observation(host=observed.host.name, unreachable=why))
+        return replace(observed, checks=checks)
 
-    def _with_probes(self, look: HostObservation) -> HostObservation:
-        host, report, last = look.host, look.seen.report, look.history.probed
+    def _with_probes(self, observed: HostObservation) -> HostObservation:
+        host, report, last = observed.host, observed.seen.report, observed.history.probed
         suite = self._limits(host).recall.probes
         if suite and not (report and report.state is NodeState.SERVING and not report.meter.outage):
-            return look  # other alerts tell of that
-        result = suite and probed(self.fleet, host, suite, last, look.asked_at)
-        return (
-            look
-            if result == last
-            else replace(look, history=look.history.model_copy(update={"probed": result}))
+            return observed  # other alerts tell of that
+        return _with_history(
+            observed, probed=suite and probed(self.fleet, host, suite, last, observed.asked_at)
         )
 
-    def _with_profiles(self, look: HostObservation, paused: bool) -> HostObservation:
+    def _with_profiles(self, observed: HostObservation, paused: bool) -> HostObservation:
         # An agent needs its keys even while its node is dead.
-        if look.host.spec and (look.seen.applied is None or look.seen.downed):
-            return look  # the host does not answer, or it is left alone
-        link = self.fleet.link(look.host)
-        supply, loads = (
-            partial(self._supply, look.host),
-            self.provider_loads.get(look.host.name, ProviderLoads()),
-        )
+        if observed.host.spec and (observed.seen.applied is None or observed.seen.downed):
+            return observed  # the host does not answer, or it is out of service
+        link = self.fleet.link(observed.host)
+        fetch = partial(self._fetch_secrets, observed.host)
+        loads = self.provider_loads.get(observed.host.name, ProviderLoads())
         try:
-            seen = check_profiles(link, supply, paused, self._limits(look.host), loads.agents, look.asked_at)
+            seen = check_profiles(
+                link, fetch, paused, self._limits(observed.host), loads.agents, observed.asked_at
+            )
         except FleetmemError as error:
-            if isinstance(error, HostUnreachableError) and look.host.spec is None:
-                return replace(look, seen=Observation(host=look.host.name, unreachable=str(error)))
-            return replace(look, profiles_unseen=str(error))
-        wikis = checked_wikis(link, seen.wikis, look.history.wikis, self.state_folder, look.asked_at)
-        history = look.history.model_copy(update={"wikis": wikis})
-        return replace(look, checks=(*look.checks, *seen.checks), profiles=seen, history=history)
+            if isinstance(error, HostUnreachableError) and observed.host.spec is None:
+                return replace(observed, seen=Observation(host=observed.host.name, unreachable=str(error)))
+            return replace(observed, profiles_unseen=str(error))
+        wikis = checked_wikis(link, seen.wikis, observed.history.wikis, self.state_folder, observed.asked_at)
+        return replace(
+            _with_history(observed, wikis=wikis), checks=(*observed.checks, *seen.checks), profiles=seen
+        )
 
     def _managed(
-        self, look: HostObservation, previous: HostObservation | None, inject: bool
+        self, observed: HostObservation, previous: HostObservation | None, inject: bool
     ) -> HostObservation:
-        link, history, zone = (
-            self.fleet.link(look.host),
-            look.history,
-            self.fleet.inventory.policies.digest.zone,
-        )
-        ledger = look.ledger or HostSpending(start_of_days(DAYS_SHOWN, look.asked_at, zone))
-        supply = (
-            self._supply(look.host, look.references)
+        link, history = self.fleet.link(observed.host), observed.history
+        zone = self.fleet.inventory.policies.digest.zone
+        spending = observed.spending or HostSpending(start_of_days(DAYS_SHOWN, observed.asked_at, zone))
+        fetched = (
+            self._fetch_secrets(observed.host, observed.references)
             if inject and not history.left_alone
-            else SuppliedSecrets()
+            else FetchedSecrets()
         )
-        asked: list[Request[Any]] = [self._events_after(history), GetUsage(since=ledger.since)]
-        if supply.is_whole:
-            asked.append(Inject(secrets=supply.values))
+        asked: list[Request[Any]] = [self._events_after(history), GetUsage(since=spending.since)]
+        if fetched.is_whole:
+            asked.append(Inject(secrets=fetched.values))
         seen, replies = link.observe_with(*asked)
         report = seen.report
-        references = tuple(seen.applied.sidecar.injected_references) if seen.applied else look.references
+        references = tuple(seen.applied.sidecar.injected_references) if seen.applied else observed.references
         if report is None or replies is None:
-            return replace(
-                self._checked(look, seen), references=references, supply=replace(supply, values={})
-            )
-        look = replace(
-            look, skew=self.clock() - report.at, ledger=ledger.updated(replies[1].rows, report.at, zone)
+            return self._checked(observed, seen, references, fetched)
+        observed = replace(
+            observed,
+            skew=self.clock() - report.at,
+            spending=spending.updated(replies[1].rows, report.at, zone),
         )
         try:
-            # Only the node knows which spec was applied last, so the first look takes a second trip.
-            if inject and (references != look.references or history.left_alone):
-                supply = self._supply(look.host, references)
-                if supply.is_whole and link.call(Inject(secrets=supply.values)).changed:
+            # Only the node knows which spec was applied last, so the first pass takes a second trip.
+            if inject and (references != observed.references or history.left_alone):
+                fetched = self._fetch_secrets(observed.host, references)
+                if fetched.is_whole and link.call(Inject(secrets=fetched.values)).changed:
                     seen = link.observe()
             if previous is None or _window_marks(report) != _window_marks(previous.seen.report):
-                look = replace(look, windows=link.call(GetWindows(limit=_WINDOWS_SHOWN)).windows)
-            look = self._with_events(look, link, replies[0], report)
+                observed = replace(observed, windows=link.call(GetWindows(limit=_WINDOWS_SHOWN)).windows)
+            observed = self._with_events(observed, link, replies[0], report)
         except FleetmemError as error:  # the host has just answered, so it is the node that has gone
             seen = seen.model_copy(update={"report": None, "unreachable": str(error)})
-        return replace(self._checked(look, seen), references=references, supply=replace(supply, values={}))
+        return self._checked(observed, seen, references, fetched)
 
-    def _checked(self, look: HostObservation, seen: Observation) -> HostObservation:
+    def _checked(
+        self,
+        observed: HostObservation,
+        seen: Observation,
+        references: tuple[str, ...],
+        fetched: FetchedSecrets,
+    ) -> HostObservation:
         """Against the spec last applied: an edit changes nothing until the operator applies it."""
         applied = seen.report.spec if seen.report else seen.applied
         checks = check_host(applied, seen) if applied and not seen.downed else []
-        checks = with_missed_digest(checks, seen.report, self.fleet.inventory, look.host)
-        return replace(look, seen=seen, checks=tuple(checks))
+        checks = with_missed_digest(checks, seen.report, self.fleet.inventory, observed.host)
+        return replace(
+            observed,
+            seen=seen,
+            checks=tuple(checks),
+            references=references,
+            secret_problem=fetched.problem,
+            vault_outage=fetched.vault_outage,
+        )
 
     def _events_after(self, history: HostHistory) -> GetEvents:
         limit = max(_EVENTS_AT_ONCE // len(self.fleet.inventory.hosts), 50)
         return GetEvents(journal_id=history.journal_id, after=history.after, limit=limit)
 
     def _with_events(
-        self, look: HostObservation, link: NodeLink, page: Events, report: NodeReport
+        self, observed: HostObservation, link: NodeLink, page: Events, report: NodeReport
     ) -> HostObservation:
-        host, history, tally = look.host, look.history, look.tally
+        host, history, event_counts = observed.host, observed.history, observed.event_counts
         limits = self._limits(host)
         peers = self.peers.of(host.name, report.spec.sidecar.models_key)
         for left in reversed(range(_EVENT_PAGES)):
             history = with_events(history, page.journal_id, page.events, peers, limits, self.clock())
-            tally = tally.plus(page.events)
+            event_counts = event_counts.plus(page.events)
             if not (page.more and left):
                 break
             page = link.call(self._events_after(history))
-        return replace(look, history=history, tally=tally)
+        return replace(observed, history=history, event_counts=event_counts)
 
 
 def watched_hosts(inventory: Inventory) -> list[Host]:
     return [host for host in inventory.hosts.values() if host.spec or declares_profiles(inventory, host)]
 
 
-def unusable(look: HostObservation, error: Exception) -> HostObservation:
-    seen = Observation(host=look.host.name, unreachable=f"Its reply could not be used: {described(error)}")
-    return replace(look, seen=seen, checks=())
+def unusable(observed: HostObservation, error: Exception) -> HostObservation:
+    seen = Observation(
+        host=observed.host.name, unreachable=f"Its reply could not be used: {described(error)}"
+    )
+    return replace(observed, seen=seen, checks=())
+
+
+def _with_history(observed: HostObservation, **changes: object) -> HostObservation:
+    return replace(observed, history=observed.history.model_copy(update=changes))
 
 
 def _window_marks(report: NodeReport | None) -> object:

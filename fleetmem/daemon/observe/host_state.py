@@ -28,10 +28,6 @@ class HostState(StrEnum):
     UNMANAGED = "unmanaged"
 
     @property
-    def left_alone(self) -> bool:
-        return self in (HostState.NOT_APPLIED, HostState.STOPPED)
-
-    @property
     def exit_code(self) -> ExitCode:
         if self is HostState.UNREACHABLE:
             return ExitCode.UNKNOWN

@@ -1,46 +1,36 @@
 """A host's Hermes profiles: their keys, their archive and their checks, by what was last applied to each."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fleetmem.checks.verdict import Check
 from fleetmem.controller.transport.link import NodeLink
-from fleetmem.daemon.observe.probes import is_due_again
-from fleetmem.daemon.observe.secrets import SuppliedSecrets
+from fleetmem.daemon.observe.daily import is_due_again
+from fleetmem.daemon.observe.secrets import FetchedSecrets
 from fleetmem.daemon.state.state import ProviderLoad, ProviderLoads, State
+from fleetmem.daemon.view import ProfilesSeen
 from fleetmem.errors import CouldNotTellError, FleetmemError
 from fleetmem.inventory.alert_policy import Thresholds
 
 if TYPE_CHECKING:
     from fleetmem.hermes.comparison import ProfileComparison
-    from fleetmem.hermes.memory_files import Budget
-    from fleetmem.hermes.spec import WikiSpec
-
-
-@dataclass(frozen=True)
-class ProfilesSeen:
-    checks: Sequence[Check] = ()
-    budgets: Sequence["Budget"] = ()
-    wikis: Sequence["WikiSpec"] = ()
-    to_load: Sequence["ProfileComparison"] = ()  # those whose provider is due to be loaded
 
 
 def check_profiles(
     link: NodeLink,
-    supply_of: Callable[[Sequence[str]], SuppliedSecrets],
+    fetch_secrets: Callable[[Sequence[str]], FetchedSecrets],
     paused: bool,
     limits: Thresholds,
     loads: Mapping[str, ProviderLoad],
     now: float,
 ) -> ProfilesSeen:
-    """Raises FleetmemError if they could not be looked at. While paused, no key is sent and nothing graduates."""
+    """Raises FleetmemError if they could not be read. While paused, no key is sent and nothing graduates."""
     from fleetmem.controller.profiles.archive import tend
     from fleetmem.controller.profiles.survey import applied_profiles, judge, take_survey
     from fleetmem.hermes.checks import Loaded
     from fleetmem.hermes.comparison import situations
     from fleetmem.hermes.memory_files import budgets
     from fleetmem.hermes.survey import keys_for
+    from fleetmem.host.hermes.keys import deliver
 
     specs = [applied.spec for applied in applied_profiles(link).values()]
     if not specs:
@@ -48,18 +38,18 @@ def check_profiles(
     secrets: dict[str, str] = {}
     troubles: dict[str, FleetmemError] = {}
     for spec in specs:
-        supply = supply_of(list(spec.secrets.values()))
-        secrets |= supply.values
-        if supply.problem:
-            troubles[spec.agent] = (CouldNotTellError if supply.vault_outage else FleetmemError)(
-                supply.problem
+        fetched = fetch_secrets(list(spec.secrets.values()))
+        secrets |= fetched.values
+        if fetched.problem:
+            troubles[spec.agent] = (CouldNotTellError if fetched.vault_outage else FleetmemError)(
+                fetched.problem
             )
     survey = take_survey(link, specs, secrets)
     for spec in () if paused else specs:
         keys = survey.profiles[spec.agent].keys
         lacking = keys.stale or set(spec.secrets) - set(keys.held)
         if lacking and spec.agent not in troubles and not keys.unreadable:
-            link.errand("hermes.keys.deliver", home=spec.home, **keys_for(spec, secrets))
+            link.remote(deliver)(spec.home, **keys_for(spec, secrets))
             survey = take_survey(link, specs, secrets)
     behind = tend(link, specs, graduate=not paused)
     found = situations(link.host.name, specs, survey)
@@ -85,7 +75,7 @@ def check_profiles(
 
 
 def load_providers(link: NodeLink, due: Sequence["ProfileComparison"], state: State, now: float) -> None:
-    """The deep part of the `profile` check. It takes seconds for each agent, so no look waits for it."""
+    """The deep part of the `profile` check. It takes seconds for each agent, so no pass waits for it."""
     from fleetmem.controller.profiles.survey import load_provider
 
     for seen in due:

@@ -1,4 +1,4 @@
-"""Reads each secret once a pass, so that a Vault that hangs delays no look."""
+"""Reads each secret once a pass, so that a Vault that hangs delays no pass."""
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -18,7 +18,7 @@ _SHORTEST_HIDDEN = 6  # hiding a shorter one would mangle ordinary words
 
 
 @dataclass(frozen=True)
-class SuppliedSecrets:
+class FetchedSecrets:
     """What could be had of some secrets."""
 
     values: dict[str, str] = field(default_factory=dict, repr=False)
@@ -36,22 +36,22 @@ class SecretCache:
         self.resolve = resolve
         self._lock = threading.Lock()
         self._reads: dict[str, Future[None]] = {}
-        self._latest: dict[str, SuppliedSecrets] = {}
+        self._latest: dict[str, FetchedSecrets] = {}
         self._last_good: dict[str, str] = {}
 
     def begin_pass(self) -> None:
         with self._lock:
             self._reads = {reference: read for reference, read in self._reads.items() if not read.done()}
 
-    def supply(self, references: Sequence[str]) -> SuppliedSecrets:
+    def fetch(self, references: Sequence[str]) -> FetchedSecrets:
         with self._lock:
             for reference in set(references) - set(self._reads):
                 self._reads[reference] = in_background("secret", partial(self._read, reference))
             reads = [self._reads[reference] for reference in references]
         wait(reads, _TIMEOUT if self._latest.keys() >= set(references) else _FIRST_TIMEOUT)
-        slow = SuppliedSecrets(problem=f"no answer within {_FIRST_TIMEOUT:.0f} s for {', '.join(references)}")
+        slow = FetchedSecrets(problem=f"no answer within {_FIRST_TIMEOUT:.0f} s for {', '.join(references)}")
         parts = [self._latest.get(reference, slow) for reference in references]
-        return SuppliedSecrets(
+        return FetchedSecrets(
             {reference: value for part in parts for reference, value in part.values.items()},
             "; ".join(dict.fromkeys(part.problem for part in parts if part.problem)) or None,
             next((part.vault_outage for part in parts if part.vault_outage), None),
@@ -61,7 +61,7 @@ class SecretCache:
         """The last good value stands in, since the news that Vault is sealed has to go somewhere."""
         if not is_reference(given):
             return given
-        problem = self.supply([given]).problem
+        problem = self.fetch([given]).problem
         if given not in self._last_good:
             raise UndeliveredError(problem)
         return self._last_good[given].strip()
@@ -76,9 +76,9 @@ class SecretCache:
         try:
             values = self.resolve([reference])
         except VaultUnavailableError as error:
-            self._latest[reference] = SuppliedSecrets(problem=str(error), vault_outage=str(error))
+            self._latest[reference] = FetchedSecrets(problem=str(error), vault_outage=str(error))
         except Exception as error:  # noqa: BLE001 - it becomes the evidence of secrets_missing
-            self._latest[reference] = SuppliedSecrets(problem=described(error))
+            self._latest[reference] = FetchedSecrets(problem=described(error))
         else:
             self._last_good.update(values)
-            self._latest[reference] = SuppliedSecrets(values)
+            self._latest[reference] = FetchedSecrets(values)

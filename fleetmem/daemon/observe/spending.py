@@ -72,9 +72,8 @@ class HostSpending:
     since: float  # the first of those hours
     open_rows: Mapping[tuple[float, str | None, str], Spent] | None = None  # None before the first answer
     days: Mapping[date, Spent] = field(default_factory=dict)
-    watched: Mapping[tuple[str | None, str], Spent] = field(
-        default_factory=dict
-    )  # since this controller began
+    # By agent and stage, since this controller began:
+    watched: Mapping[tuple[str | None, str], Spent] = field(default_factory=dict)
 
     def updated(self, rows: Iterable[Usage], node_time: float, zone: tzinfo) -> "HostSpending":
         fresh = summed((r for r in rows if r.hour >= self.since), lambda r: (r.hour, r.agent, r.stage))
@@ -105,11 +104,11 @@ class Spending(Wire):
 
 
 def recorded(
-    earlier: Spending | None, ledger: HostSpending, place: tuple[str | None, str], now: float, zone: tzinfo
+    earlier: Spending | None, reported: HostSpending, place: tuple[str | None, str], now: float, zone: tzinfo
 ) -> Spending:
     """The greater count of a day stands: a node that has lost its journal reports less than was spent."""
     days = dict(earlier.days if earlier else {})
-    for day, spent in ledger.days.items():
+    for day, spent in reported.days.items():
         days[day] = max(spent, days.get(day, spent), key=lambda one: (one.tokens, one.priced))
     first = day_of(now, zone) - timedelta(days=DAYS_KEPT - 1)
     return Spending(at=now, place=place, days={day: spent for day, spent in days.items() if day >= first})

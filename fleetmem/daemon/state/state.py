@@ -36,8 +36,8 @@ class Pause(Wire):
     reason: str
 
 
-class DigestTurn(Wire):
-    """The last time that the schedule gave a host its turn."""
+class ScheduledDigest(Wire):
+    """The last time that the schedule asked for a host's digest."""
 
     at: float
     ended: float
@@ -48,10 +48,8 @@ class DeepLookAttempt(Wire):
     """The last time that the controller asked a node for a deep look."""
 
     at: float
-    previous: (
-        float | None
-    )  # the node's last look before it; while that stays the last, this one came to nothing
-    repeats: int = 0  # how often a look that went badly has been repeated
+    previous: float | None  # the node's last one before it; while that stays, this one came to nothing
+    repeats: int = 0  # how often one that went badly has been repeated
     error: str | None = None
 
 
@@ -74,8 +72,6 @@ class ProviderLoads(Wire):
 
 
 class OutboxMessage(Wire):
-    """A message in the outbox."""
-
     message: Message
     delivered_to: tuple[str, ...] = ()
 
@@ -102,7 +98,7 @@ class State(Store):
         self.histories = Table(self, "past", HostHistory)
         self.spending = Table(self, "spending", Spending)  # it outlasts its host
         self.pauses = Table(self, "pause", Pause)
-        self.digest_turns = Table(self, "digest_turn", DigestTurn)
+        self.digest_turns = Table(self, "digest_turn", ScheduledDigest)
         self.deep_looks = Table(self, "deep_look", DeepLookAttempt)
         self.provider_loads = Table(self, "provider_loads", ProviderLoads)
         self.baseline_resets = Table(self, "baseline_reset", BaselineReset)
@@ -126,15 +122,16 @@ class State(Store):
 
     def forget_all_but(self, hosts: Collection[str], now: float) -> None:
         """Drops what belongs to hosts that have left the inventory, and what has run out."""
-        for shelf in (
+        by_host = (
             self.histories,
             self.digest_turns,
             self.deep_looks,
             self.provider_loads,
             self.baseline_resets,
-        ):
-            for host in set(shelf.names()) - set(hosts):
-                shelf.remove(host)
+        )
+        for table in by_host:
+            for host in set(table.names()) - set(hosts):
+                table.remove(host)
         for lapsing in (self.pauses, self.silences):
             for key, record in lapsing.all().items():
                 if record.until <= now:

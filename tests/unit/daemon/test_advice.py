@@ -23,7 +23,7 @@ def test_a_lost_root_is_told_with_the_way_back_also_by_a_controller_that_never_s
     node.lost = LostRoot(evidence="it was applied", fix="fleetmem restore atlas --from copies")
     assert sim.passes() == ["firing: sidecar_down on atlas"]
     assert sim.alert("sidecar_down").finding.fix == node.lost.fix
-    assert sim.daemon.fleet_view.hosts[0].standing == "lost"
+    assert sim.daemon.fleet_view.hosts[0].state == "lost"
 
 
 def test_writes_that_were_turned_away_between_two_looks_are_told_once(simulate):

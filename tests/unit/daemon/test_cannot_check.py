@@ -3,7 +3,7 @@
 import threading
 
 from fleetmem.checks.verdict import Check, Status
-from fleetmem.daemon.observe.profiles import ProfilesSeen
+from fleetmem.daemon.view import ProfilesSeen
 from fleetmem.protocol.observation import ServiceFacts
 from fleetmem.protocol.report import NodeState
 from fleetmem.protocol.windows import WindowKind, WindowRecord

@@ -13,7 +13,7 @@ def sim(simulate, monkeypatch):
         if sim.copy_error:
             raise sim.copy_error
 
-    monkeypatch.setattr("fleetmem.daemon.copying.copy_missing", copy_missing)
+    monkeypatch.setattr("fleetmem.daemon.jobs.copy_missing", copy_missing)
     return sim
 
 

@@ -8,8 +8,8 @@ import pytest
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.controller.state.grants import Grants
 from fleetmem.controller.transport.link import NoNodeError
-from fleetmem.daemon.observe.profiles import ProfilesSeen
 from fleetmem.daemon.state.state import BaselineReset, Pause, record_rollout
+from fleetmem.daemon.view import ProfilesSeen
 from fleetmem.errors import CouldNotTellError
 from fleetmem.hermes.memory_files import Budget
 from fleetmem.protocol.events import CapHit, RunnerExited, Usage, WriteParked
@@ -193,7 +193,7 @@ def test_a_node_that_ends_in_mid_look_is_no_dead_host_and_loses_no_event(simulat
 def test_a_host_that_hangs_delays_nobody_and_one_that_talks_nonsense_ends_nothing(simulate):
     sim = simulate("hung", "odd", "well", alerts={"interval": "1s"})
     release, late = threading.Event(), threading.Event()
-    sim.daemon.on_late_look = late.set
+    sim.daemon.on_late_answer = late.set
     sim.nodes["hung"].before_answering = release.wait
     sim.nodes["odd"].facts["journal"] = "nonsense"
     sim.nodes["well"].happens(cap_hit())

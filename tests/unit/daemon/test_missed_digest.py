@@ -6,7 +6,7 @@ MINUTE, UNTIL_THREE = 60, 14 * 3600
 
 
 def digest_checks(sim):
-    return [c for view in sim.daemon.fleet_view.hosts for c in view.look.checks if c.check == "digest"]
+    return [c for view in sim.daemon.fleet_view.hosts for c in view.observed.checks if c.check == "digest"]
 
 
 @pytest.mark.parametrize(("digest", "minutes"), [({}, 60), ({"parallel": 2}, 30), ({"catch_up": "10m"}, 10)])

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from fleetmem.alerts.messages import trial
-from fleetmem.daemon.notify import outbox
+from fleetmem.daemon.notify import dispatcher
 from fleetmem.daemon.state.lock import controller_is_running, sole_controller
 from fleetmem.daemon.state.state import Pause, State, record_rollout
 from fleetmem.errors import BadInputError, FleetmemError
@@ -60,19 +60,19 @@ def test_each_notifier_gets_each_message_once_and_in_order_whatever_the_other_do
 
     first, second, messages = [], [], [trial(1), trial(2)]
     with State(tmp_path) as state:
-        outbox.enqueue(state, messages)
-        outbox.deliver(state, "first", first.append)
+        dispatcher.enqueue(state, messages)
+        dispatcher.deliver(state, "first", first.append)
         with pytest.raises(FleetmemError):
-            outbox.deliver(state, "second", refuse)
-        assert outbox.sweep(state, ["first", "second"]) == 2
+            dispatcher.deliver(state, "second", refuse)
+        assert dispatcher.drop_delivered(state, ["first", "second"]) == 2
     with State(tmp_path) as state:
-        outbox.deliver(state, "first", first.append)
-        outbox.deliver(state, "second, mended", second.append)
-        assert outbox.sweep(state, ["first", "second, mended"]) == 0
+        dispatcher.deliver(state, "first", first.append)
+        dispatcher.deliver(state, "second, mended", second.append)
+        assert dispatcher.drop_delivered(state, ["first", "second, mended"]) == 0
     assert first == second == messages
 
 
 def test_a_full_outbox_lets_the_oldest_go(tmp_path):
     with State(tmp_path) as state, state.transaction():
-        assert outbox.enqueue(state, [trial(n) for n in range(outbox.KEPT + 2)]) == 2
+        assert dispatcher.enqueue(state, [trial(n) for n in range(dispatcher.OUTBOX_SIZE + 2)]) == 2
         assert next(iter(state.outbox.all().values())).message.written_at == 2

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 from fleetmem.controller.transport.base import LocalTransport
 from fleetmem.controller.transport.link import NodeLink
-from fleetmem.daemon.observe.wikis import checked_wikis
+from fleetmem.daemon.observe.daily import checked_wikis
 from fleetmem.hermes.spec import WikiSpec
 
 HOUR = 3600
