@@ -1,7 +1,7 @@
 """`fleetmem run` watching 50 hosts over real SSH, with real Vault and ntfy, while its page and metrics are read.
 
 Each host has a real sshd. Its node is a stand-in that speaks the control protocol, since 50 runners would
-measure this machine's memory. The hosts' side of each look shares the controller's cores.
+measure this machine's memory. The hosts' side of each pass shares the controller's cores.
 """
 
 import contextlib

@@ -3,7 +3,8 @@
 The node keeps the results, and they come back as ordinary checks.
 """
 
-from fleetmem.alerts.rules.unknowns import DEEP_CHECKS
+from fleetmem.checks.definition import Need
+from fleetmem.checks.host import checks_needing
 from fleetmem.checks.verdict import Status
 from fleetmem.daemon.state.state import DeepLookAttempt
 from fleetmem.daemon.view import HostView
@@ -26,7 +27,7 @@ def next_attempt(view: HostView, last: DeepLookAttempt | None, now: float) -> De
         return DeepLookAttempt(at=now, previous=report.last_deep_look_at)
     repeats = last.repeats if last else 0
     went_badly = _came_to_nothing(last, report) or any(
-        check.check in DEEP_CHECKS and check.status in (Status.FAIL, Status.UNKNOWN)
+        check.check in checks_needing(Need.DEEP_LOOK) and check.status in (Status.FAIL, Status.UNKNOWN)
         for check in view.observed.checks
     )
     if went_badly and repeats < len(_REPEATS_AFTER) and waited >= _REPEATS_AFTER[repeats]:

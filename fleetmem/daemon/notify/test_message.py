@@ -1,4 +1,4 @@
-"""`alerts test`: one message to every destination, past the outbox."""
+"""`alerts test`: one message to every destination, without the outbox."""
 
 import time
 from collections.abc import Callable

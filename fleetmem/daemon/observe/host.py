@@ -54,11 +54,8 @@ class HostObserver:
             host=host, history=history, asked_at=self.clock(), seen=Observation(host=host.name)
         )
         if previous is not None:
-            kept = {
-                name: getattr(previous, name)
-                for name in ("references", "event_counts", "spending", "windows")
-            }
-            blank = replace(blank, **kept)
+            kept = ("references", "event_counts", "spending", "windows")
+            blank = replace(blank, **{name: getattr(previous, name) for name in kept})
         try:
             if not host.managed:
                 return self._unmanaged(blank)
@@ -92,9 +89,8 @@ class HostObserver:
         suite = self._limits(host).recall.probes
         if suite and not (report and report.state is NodeState.SERVING and not report.meter.outage):
             return observed  # other alerts tell of that
-        return _with_history(
-            observed, probed=suite and probed(self.fleet, host, suite, last, observed.asked_at)
-        )
+        result = suite and probed(self.fleet, host, suite, last, observed.asked_at)
+        return _with_history(observed, probed=result)
 
     def _with_profiles(self, observed: HostObservation, paused: bool) -> HostObservation:
         # An agent needs its keys even while its node is dead.

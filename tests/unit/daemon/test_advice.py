@@ -26,7 +26,7 @@ def test_a_lost_root_is_told_with_the_way_back_also_by_a_controller_that_never_s
     assert sim.daemon.fleet_view.hosts[0].state == "lost"
 
 
-def test_writes_that_were_turned_away_between_two_looks_are_told_once(simulate):
+def test_writes_that_were_turned_away_between_two_passes_are_told_once(simulate):
     sim = simulate()
     sim.nodes["atlas"].change("journal", refusals=Refusals(count=3, last_at=sim.now))
     assert sim.passes(1) == ["firing: writes_backlog on atlas"]

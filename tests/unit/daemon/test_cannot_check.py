@@ -75,7 +75,7 @@ def test_losing_sight_of_the_host_does_not_resolve_it(simulate):
     assert sim.passes() == ["resolved: host_down on atlas"]
 
 
-def test_a_look_that_never_ends_fires(simulate):
+def test_an_observation_that_never_ends_fires(simulate):
     sim, release = simulate(alerts={"interval": "3ms"}), threading.Event()
     sim.nodes["atlas"].before_answering = release.wait
     try:

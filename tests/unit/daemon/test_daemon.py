@@ -119,7 +119,7 @@ def test_a_host_before_its_first_apply_is_left_alone_and_one_that_lost_its_files
     assert sim.passes() == ["firing: host_down on new"]
 
 
-def test_every_event_is_taken_in_before_a_host_is_judged(simulate, monkeypatch):
+def test_every_event_is_fetched_before_a_host_is_evaluated(simulate, monkeypatch):
     monkeypatch.setattr("fleetmem.daemon.observe.host._EVENTS_AT_ONCE", 50)
     sim = simulate()
     sim.nodes["atlas"].writes(*[20] * 40, *[2] * 70, *[20] * 5)
@@ -174,7 +174,7 @@ def test_the_page_and_the_metrics_show_how_full_the_memory_files_are(simulate, m
     assert 'agent="ops",file="MEMORY.md",host="atlas"} 0.85' in metrics and 'file="USER.md"' not in metrics
 
 
-def test_a_node_that_ends_in_mid_look_is_no_dead_host_and_loses_no_event(simulate, monkeypatch):
+def test_a_node_that_ends_in_mid_pass_is_no_dead_host_and_loses_no_event(simulate, monkeypatch):
     sim = simulate()
     node = sim.nodes["atlas"]
     node.happens(cap_hit())
@@ -259,7 +259,7 @@ def test_a_cap_hit_fires_in_the_first_pass_however_long_ago_and_says_whose_cap_i
     assert sim.passes(2, every=HOUR) == ["resolved: token_cap_hit on atlas"]
 
 
-def test_a_new_host_is_held_against_its_peers_until_the_operator_accepts_its_speed(simulate):
+def test_a_new_host_is_compared_with_its_peers_until_the_operator_accepts_its_speed(simulate):
     sim = simulate("new", "old")
     sim.nodes["new"].writes(*[2] * 5)
     sim.nodes["old"].writes(*[20] * 20)
