@@ -53,7 +53,7 @@ def end_interrupted(ctx: click.Context, interrupt: KeyboardInterrupt) -> NoRetur
     for worker in workers:
         worker.join(max(0, deadline - time.monotonic()))
     if sys.stderr.isatty():
-        progress("")  # past the terminal's ^C
+        progress("")  # a new line after the terminal's ^C
     error = FleetmemError("\n".join(["Interrupted.", *getattr(interrupt, "__notes__", ())]))
     report_error(ctx, error)
     if any(worker.is_alive() for worker in workers):

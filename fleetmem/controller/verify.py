@@ -1,6 +1,6 @@
 """Checks a sidecar that was started by hand, for `verify` and for the controller."""
 
-from fleetmem.checks.subject import Verdicts
+from fleetmem.checks.process import check_sidecar
 from fleetmem.checks.verdict import Check
 from fleetmem.controller.fleet import Fleet
 from fleetmem.errors import FleetmemError
@@ -13,4 +13,4 @@ def verify_unmanaged(fleet: Fleet, host: Host) -> list[Check]:
     try:
         return check_unmanaged(fleet.link(host).transport, host, fleet.inventory.agents.values())
     except FleetmemError as error:
-        return [Verdicts(host.name, "sidecar", "serving").unknown(str(error))]
+        return [check_sidecar.about(host.name).unknown(str(error))]

@@ -53,7 +53,7 @@ class FleetPlan:
 
 def plan(fleet: OpenFleet, limit: Sequence[str]) -> FleetPlan:
     sidecars = plan_sidecars(fleet, fleet.nodes(limit), fleet.state_folder)
-    return _combined(sidecars, _plan_profiles(fleet, _past_sidecars(_profiled(fleet, limit), sidecars)))
+    return _combined(sidecars, _plan_profiles(fleet, _ready_for_profiles(_profiled(fleet, limit), sidecars)))
 
 
 def prepare(fleet: OpenFleet, limit: Sequence[str], listener: Listener) -> FleetPlan:
@@ -77,7 +77,7 @@ def run(
     with stage(
         listener, "The sidecars are done, and the profiles may not be. `fleetmem apply` finishes them."
     ):
-        profiles = _apply_profiles(fleet, _past_sidecars(with_profiles, sidecars), start_empty, listener)
+        profiles = _apply_profiles(fleet, _ready_for_profiles(with_profiles, sidecars), start_empty, listener)
     done = _combined(sidecars, profiles)
     Grants(fleet.inventory, fleet.state_folder).record(fleet.inventory.select(limit), done.errors)
     return done
@@ -104,7 +104,7 @@ def _profiled(fleet: OpenFleet, limit: Sequence[str]) -> list[Host]:
     return [host for host in fleet.inventory.select(limit) if known.includes(fleet.inventory, host)]
 
 
-def _past_sidecars(hosts: Sequence[Host], sidecars: Mapping[str, object]) -> list[Host]:
+def _ready_for_profiles(hosts: Sequence[Host], sidecars: Mapping[str, object]) -> list[Host]:
     """Those with no sidecar, or whose sidecar's phase was reached and went well."""
     well = successes_in(sidecars)
     return [host for host in hosts if host.name in well or not (has_node(host) or host.name in sidecars)]

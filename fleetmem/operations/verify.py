@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from fleetmem.checks.host import check_host
 from fleetmem.checks.missed_digest import with_missed_digest
+from fleetmem.checks.proofs import canary_verdict
 from fleetmem.checks.secrets import against_source
-from fleetmem.checks.verdict import Check, Status
+from fleetmem.checks.verdict import Check
 from fleetmem.controller.state.profiled_hosts import declares_profiles
 from fleetmem.controller.verify import verify_unmanaged
 from fleetmem.errors import FleetmemError
@@ -54,18 +55,4 @@ def _canary(fleet: OpenFleet, host: Host) -> Check:
         result = fleet.link(host).call(RunCanary())
     except FleetmemError as error:
         result = CanaryResult(passed=None, evidence=str(error))
-    status, actual = {
-        True: (Status.PASS, "recalled"),
-        False: (Status.FAIL, "lost"),
-        None: (Status.UNKNOWN, "unknown"),
-    }[result.passed]
-    fix = "" if result.passed else f"fleetmem logs {host.name}"
-    return Check(
-        host=host.name,
-        check="canary",
-        status=status,
-        expected="recalled",
-        actual=actual,
-        evidence=result.evidence,
-        fix=fix,
-    )
+    return canary_verdict(host.name, result)
