@@ -133,6 +133,7 @@ class JournalFacts(Wire):
     replaying: int = 0  # those of the queued that a restore queued again
     parked_replays: int = 0
     oldest_queued_at: float | None
+    oldest_unheld_at: float | None = None  # while only agents' spend limits are reached: of the other writes
     size: int
     size_limit: int
     refusing: str | None = None  # why the gate turned the latest write away

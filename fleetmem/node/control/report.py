@@ -65,7 +65,9 @@ class Reporter:
             runner_error=error,
             bank=bank,
             meter=self._meter_facts(),
-            journal=self._parts.journal.facts(self._intake.refusing, self._intake.refusals),
+            journal=self._parts.journal.facts(
+                self._intake.refusing, self._intake.refusals, self._parts.courier.limits.held_lanes()
+            ),
             searches=self._recall.facts,
             disk=self._disk_facts(),
             window=window.record if window else None,

@@ -55,5 +55,10 @@ class Limits:
             return ()
         return limits_reached(spec, self._history.usage(day_of(now, spec.timezone)[0]), now)
 
+    def held_lanes(self) -> list[str]:
+        """Those that an agent's own limit holds. Empty under the host's limit, which holds them all."""
+        limited = {limit.agent for limit in self.reached()}
+        return [] if None in limited else [a.user_id for a in self._spec().agents if a.name in limited]
+
     def holding(self, agent: str | None) -> LimitReached | None:
         return limit_on(agent, self.reached())

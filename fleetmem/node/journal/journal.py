@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from fleetmem.host.layout import Layout
@@ -29,11 +30,14 @@ class Journal:
         self.answers = Answers(self.database)
         self.history = History(self.database)
 
-    def facts(self, refusing: str | None, refusals: Refusals | None) -> JournalFacts:
+    def facts(
+        self, refusing: str | None, refusals: Refusals | None, held_lanes: Sequence[str] = ()
+    ) -> JournalFacts:
         database = self.database
         return JournalFacts(
             id=database.id,
             **self.review.counts(),
+            oldest_unheld_at=self.review.oldest_outside(held_lanes) if held_lanes else None,
             size=database.size,
             size_limit=self.queue.size_limit,
             refusing=refusing,

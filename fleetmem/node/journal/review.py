@@ -52,6 +52,15 @@ class Review:
         )
         return {**dict(waiting[0]), **dict(parked[0])}
 
+    def oldest_outside(self, lanes: Sequence[str]) -> float | None:
+        """As `oldest_queued_at` of `counts`, without these lanes."""
+        oldest: float | None = self._db.value(
+            f"SELECT min(received_at) FROM writes WHERE {WAITING} AND NOT replay AND kind != 'import'"
+            f" AND lane NOT IN ({', '.join('?' * len(lanes))})",
+            *lanes,
+        )
+        return oldest
+
     def undelivered(self, agent: AgentSpec) -> int:
         query = "SELECT count(*) FROM writes WHERE {} AND lane = ? AND agent_id = ?"
         return sum(

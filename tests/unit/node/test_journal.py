@@ -183,3 +183,10 @@ def test_a_write_that_only_an_index_still_names_does_not_cost_the_others_their_r
             file.write(content)
 
     assert Journal(path).queue.heads() == [entry]
+
+
+def test_the_oldest_write_outside_the_lanes_that_a_spend_limit_holds_is_reported(tmp_path):
+    journal = Journal(tmp_path / "journal.db")
+    first, second = (journal.queue.accept(add(user, "text"), at) for at, user in enumerate("ab", 1))
+    held = ([], [first.lane], [first.lane, second.lane])
+    assert [journal.facts(None, None, lanes).oldest_unheld_at for lanes in held] == [None, 2, None]
