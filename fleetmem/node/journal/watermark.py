@@ -7,6 +7,7 @@ import logging
 import os
 import sqlite3
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -17,15 +18,15 @@ from fleetmem.protocol.wire import Wire
 UNDELIVERED = "state IN ('queued', 'delivering', 'parked')"
 _LENGTH = 512  # one sector, overwritten in place: that needs no free space, and is not torn
 # A running count, since counting a long backlog at every commit would slow the gate.
-_TALLY = f"""
+_COUNT = f"""
 CREATE TEMP TABLE IF NOT EXISTS undelivered (writes INTEGER);
 DELETE FROM undelivered;
 INSERT INTO undelivered SELECT count(*) FROM writes WHERE {UNDELIVERED};
-CREATE TEMP TRIGGER IF NOT EXISTS tally_insert AFTER INSERT ON writes
+CREATE TEMP TRIGGER IF NOT EXISTS count_insert AFTER INSERT ON writes
 BEGIN UPDATE undelivered SET writes = writes + (new.{UNDELIVERED}); END;
-CREATE TEMP TRIGGER IF NOT EXISTS tally_update AFTER UPDATE OF state ON writes
+CREATE TEMP TRIGGER IF NOT EXISTS count_update AFTER UPDATE OF state ON writes
 BEGIN UPDATE undelivered SET writes = writes + (new.{UNDELIVERED}) - (old.{UNDELIVERED}); END;
-CREATE TEMP TRIGGER IF NOT EXISTS tally_delete AFTER DELETE ON writes
+CREATE TEMP TRIGGER IF NOT EXISTS count_delete AFTER DELETE ON writes
 BEGIN UPDATE undelivered SET writes = writes - (old.{UNDELIVERED}); END;
 """
 _STATE = """
@@ -58,7 +59,7 @@ def sequences(db: sqlite3.Connection) -> dict[str, int]:
 
 
 def start_counting(db: sqlite3.Connection) -> None:
-    db.executescript(_TALLY)
+    db.executescript(_COUNT)
 
 
 def measure(db: sqlite3.Connection, before: Watermark | None = None) -> Watermark:
@@ -74,6 +75,7 @@ def measure(db: sqlite3.Connection, before: Watermark | None = None) -> Watermar
     )
 
 
+@cache
 def file_of(journal: Path) -> Path:
     """Named so that a pattern which removes the journal's own files spares it."""
     return journal.with_name(f".{journal.stem}-watermark.json")
@@ -90,8 +92,11 @@ def read(journal: Path) -> Watermark | None:
 
 
 def write(journal: Path, mark: Watermark, *, sync: bool = False) -> None:
-    with open(os.open(file_of(journal), os.O_WRONLY | os.O_CREAT, 0o600), "wb", buffering=0) as file:
-        file.write(mark.model_dump_json().encode().ljust(_LENGTH))
+    file = os.open(file_of(journal), os.O_WRONLY | os.O_CREAT, 0o600)
+    try:
+        written = os.write(file, mark.model_dump_json().encode().ljust(_LENGTH))
         if sync:
-            file.truncate()
-            os.fsync(file.fileno())
+            os.ftruncate(file, written)
+            os.fsync(file)
+    finally:
+        os.close(file)
