@@ -21,7 +21,7 @@ from fleetmem.node import systemd
 from fleetmem.node.node import Node
 from fleetmem.protocol.spec import Applied
 
-_LOCK_TIMEOUT = 2.0  # an errand that asks whether a node runs holds the lock for an instant
+_LOCK_TIMEOUT = 2.0  # a call that asks whether a node runs holds the lock for an instant
 _ROOT_CHECK_EVERY = 0.5
 _CORE_FILTER = "/proc/self/coredump_filter"
 logger = logging.getLogger("fleetmem.node")

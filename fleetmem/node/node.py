@@ -49,14 +49,14 @@ class Node:
         supervisor: Supervisor = Supervisor(layout, applied, journal, self._keyring, meter)
         courier = Courier(journal, supervisor, meter)
         self._parts = NodeParts(journal, supervisor, courier, meter, SnapshotFolder(layout.snapshots))
-        self._keeper = WindowController(self._parts)
+        self._windows = WindowController(self._parts)
         intake, recall = Intake(journal.queue, courier), Recall(supervisor, journal.queue)
         canary_token = secrets.token_urlsafe()
         self._gate = Gate(lambda: supervisor.applied.spec, intake, recall, canary_token)
         self._canary = Canary(journal, courier, canary_token)
         self._trials = Trials(self._parts, self._canary)
         self._reporter = Reporter(
-            self._parts, self._keeper, self._keyring, self._readings, intake, recall, self._trials
+            self._parts, self._windows, self._keyring, self._readings, intake, recall, self._trials
         )
 
     async def run(self, listener: socket.socket) -> None:
@@ -68,7 +68,7 @@ class Node:
         await self._gate.start(listener)
         async with asyncio.TaskGroup() as group:
             watchdog = group.create_task(systemd.announce_and_feed_watchdog())
-            await self._keeper.recover()
+            await self._windows.recover()
             self._canary.clear_leftovers()
             server = await control.serve(Path(self._layout.run.name, CONTROL_SOCKET), self._handlers())
             duties = (
@@ -78,7 +78,7 @@ class Node:
                 parts.journal.tend,
                 self._save,
                 self._recheck_gateway,
-                lambda: self._trials.run_when_due(lambda: not self._keeper.busy),
+                lambda: self._trials.run_when_due(lambda: not self._windows.busy),
             )
             tasks = [group.create_task(duty()) for duty in duties]
             await self._stopping.wait()
@@ -92,7 +92,7 @@ class Node:
         with parts.courier.held():
             await parts.courier.until(lambda: parts.courier.idle, _LAST_WRITES_TIMEOUT)
             # An open window is left as a crash would leave it, for the next start to finish or undo.
-            tasks += filter(None, [self._keeper.task])
+            tasks += filter(None, [self._windows.task])
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
@@ -127,7 +127,7 @@ class Node:
             requests.Shutdown: self._shutdown,
             **JournalRequests(self._parts, self._readings).handlers,
             **ImportRequests(self._parts).handlers,
-            **WindowRequests(self._parts, self._keeper).handlers,
+            **WindowRequests(self._parts, self._windows).handlers,
         }
 
     async def _inject(self, request: requests.Inject) -> requests.Done:
@@ -141,9 +141,9 @@ class Node:
         return requests.Done(changed=changed)
 
     async def _apply(self, request: requests.Apply) -> NodeReport:
-        with self._keeper.occupied("an apply"):
+        with self._windows.occupied("an apply"):
             self._keyring.inject(request.secrets)
-            await reconfigure(request, self._parts, self._keeper)
+            await reconfigure(request, self._parts, self._windows)
             self._readings.llm = request.llm_seen or self._readings.llm
             self._readings.embedder = request.embedder_seen or self._readings.embedder
             self._readings.save()
@@ -151,13 +151,13 @@ class Node:
         return await self._reporter.report()
 
     async def _run_canary(self, _: requests.RunCanary) -> requests.CanaryResult:
-        with self._keeper.occupied("a canary"):
+        with self._windows.occupied("a canary"):
             if self._parts.supervisor.runner is None:
                 return requests.CanaryResult(passed=None, evidence="no runner serves")
             return await self._trials.deep_look()
 
     async def _shutdown(self, request: requests.Shutdown) -> requests.Drained:
-        with self._keeper.occupied("a shutdown"):
+        with self._windows.occupied("a shutdown"):
             courier = self._parts.courier
             await courier.until(lambda: courier.stuck, request.drain_seconds)
             if not request.restarting:

@@ -15,4 +15,4 @@ class NodeParts:
     supervisor: Supervisor
     courier: Courier
     meter: Meter
-    shelf: SnapshotFolder
+    snapshots: SnapshotFolder

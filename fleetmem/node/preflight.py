@@ -10,7 +10,7 @@ import sys
 from fleetmem.node.keyring import Keyring
 from fleetmem.node.meter.answers import Tokens
 from fleetmem.node.meter.models import EMBED
-from fleetmem.node.meter.readings import sighted
+from fleetmem.node.meter.readings import model_seen
 from fleetmem.node.meter.server import Meter
 from fleetmem.protocol.events import CapHit
 from fleetmem.protocol.preflight import PreflightRequest, PreflightResult
@@ -18,7 +18,7 @@ from fleetmem.protocol.report import ModelSeen
 from fleetmem.protocol.spec import Mode
 
 
-class _Sightings(dict[str, ModelSeen]):
+class _ModelsSeen(dict[str, ModelSeen]):
     def counted(self, agent: str | None, stage: str, tokens: Tokens, *, cut: bool = False) -> None:
         """A few tokens, which no agent spent."""
 
@@ -26,11 +26,11 @@ class _Sightings(dict[str, ModelSeen]):
         """The trial asks only whether the model answers at all."""
 
     def saw(self, stage: str, asked: str, named: str | None, width: int | None = None) -> None:
-        self[EMBED if stage == EMBED else "llm"] = sighted(None, asked, named, width)
+        self[EMBED if stage == EMBED else "llm"] = model_seen(None, asked, named, width)
 
 
 async def try_out(trial: PreflightRequest) -> PreflightResult:
-    sidecar, keyring, seen = trial.spec.sidecar, Keyring(None), _Sightings()
+    sidecar, keyring, seen = trial.spec.sidecar, Keyring(None), _ModelsSeen()
     keyring.inject(trial.secrets)
     problems = [
         f"cannot read {reference} on the host" for reference in keyring.missing(sidecar.secret_references)

@@ -1,4 +1,4 @@
-"""What one look at a host found, whether or not a node answered."""
+"""What was observed of a host, whether or not a node answered."""
 
 from fleetmem.protocol.report import ModelSeen, NodeReport
 from fleetmem.protocol.spec import Applied, HostSpec

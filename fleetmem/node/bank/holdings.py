@@ -13,7 +13,7 @@ from enum import Enum, auto
 from fleetmem.host.bank import census
 from fleetmem.host.call import HostError
 from fleetmem.host.layout import Layout
-from fleetmem.host.node import holdings
+from fleetmem.host.node import records
 from fleetmem.node.bank.on_disk import BankOnDisk
 from fleetmem.node.journal.database import Database
 from fleetmem.protocol.spec import CANARY_USER, Mode, SidecarSpec
@@ -29,7 +29,6 @@ FROM changes LEFT JOIN writes ON writes.id = changes.write_id
 WHERE position > ? AND kind IS NOT 'update' ORDER BY position DESC LIMIT 1
 """
 _DELIVERING = "SELECT kind FROM writes WHERE state IN ('queued', 'delivering') AND state = 'delivering'"
-_POSITION = "SELECT seq FROM sqlite_sequence WHERE name = 'changes'"
 logger = logging.getLogger(__name__)
 
 
@@ -80,7 +79,7 @@ class Holdings:
         except (sqlite3.Error, OSError):
             return None  # the bank's facts carry that error, which fails `collection` and bars the next start
         if self._moment(bank, sidecar) != before:
-            return None  # a write came in between, so the next look decides
+            return None  # a write came in between, so the next check decides
         if found := loss(before.expected, has_rows, collection):
             return found
         recorded = self._record and self._record.filled == bool(has_rows) and not self._unsaved
@@ -92,7 +91,7 @@ class Holdings:
         return None
 
     def note_write(self, bank: BankOnDisk, sidecar: SidecarSpec) -> None:
-        """The first memory is recorded at once, since the journal may be lost before the next look."""
+        """The first memory is recorded at once, since the journal may be lost before the next check."""
         if not (self._record and self._record.filled):
             now = self._moment(bank, sidecar)
             if now.expected is Expected.MEMORIES:
@@ -106,9 +105,7 @@ class Holdings:
 
     def start_empty(self) -> None:
         self._told_to_start_empty = True
-        self._keep(
-            HoldingsRecord(filled=False, journal_id=self._db.id, position=self._db.value(_POSITION) or 0)
-        )
+        self._keep(HoldingsRecord(filled=False, journal_id=self._db.id, position=self._db.position))
 
     def _moment(self, bank: BankOnDisk, sidecar: SidecarSpec) -> _Moment:
         db = self._db
@@ -122,7 +119,7 @@ class Holdings:
             expected = Expected.COLLECTION
         else:
             expected = Expected.MEMORIES
-        return _Moment(expected, db.id, db.value(_POSITION) or 0, bool(delivering))
+        return _Moment(expected, db.id, db.position, bool(delivering))
 
     def _first_record(self, bank: BankOnDisk, sidecar: SidecarSpec) -> HoldingsRecord:
         """A new host has no file yet. Nor has one that 0.2.0 ran: its journal and its snapshots tell."""
@@ -132,11 +129,11 @@ class Holdings:
             return HoldingsRecord(filled=bool(snapshots and snapshots[0].filled))
         if note == str(bank.files.folder / sidecar.chroma_collection):
             return HoldingsRecord(filled=True)
-        return HoldingsRecord(filled=False, journal_id=self._db.id, position=self._db.value(_POSITION) or 0)
+        return HoldingsRecord(filled=False, journal_id=self._db.id, position=self._db.position)
 
     def _read(self) -> HoldingsRecord | None:
         try:
-            found = holdings.read(str(self._layout.root))
+            found = records.read(self._layout.holdings)
             return None if found is None else HoldingsRecord.model_validate(found)
         except (HostError, ValueError, OSError) as error:
             logger.error("the bank is taken to hold memories, since its record cannot be read: %s", error)
@@ -145,7 +142,7 @@ class Holdings:
     def _keep(self, record: HoldingsRecord) -> None:
         self._record = record
         try:
-            holdings.write(str(self._layout.root), record.model_dump())
+            records.write(self._layout.holdings, record.model_dump())
             self._unsaved = False
         except OSError as error:
             if not self._unsaved:

@@ -15,7 +15,7 @@ from fleetmem.protocol.windows import WindowKind, new_window_id
 from fleetmem.protocol.writes import WriteState
 
 
-async def reconfigure(request: Apply, parts: NodeParts, keeper: WindowController) -> None:
+async def reconfigure(request: Apply, parts: NodeParts, windows: WindowController) -> None:
     supervisor = parts.supervisor
     before, after = supervisor.applied, request.applied
     if after.spec.port != before.spec.port:
@@ -29,7 +29,7 @@ async def reconfigure(request: Apply, parts: NodeParts, keeper: WindowController
     ):
         await _hand_over(parts, after, start_empty=request.start_empty)
     if await BankOnDisk(after.spec.data_dir).awaits_upgrade(after.spec.sidecar):
-        await _upgrade(parts, keeper, after)
+        await _upgrade(parts, windows, after)
     _release_declared(parts, after.spec)
     parts.courier.hurry()
 
@@ -43,7 +43,7 @@ async def _hand_over(parts: NodeParts, after: Applied, *, start_empty: bool) -> 
     supervisor, courier = parts.supervisor, parts.courier
 
     def adopt() -> None:
-        # Only now, or a look at the old bank would expect its memories again.
+        # Only now, or a check of the old bank would expect its memories again.
         if start_empty:
             supervisor.holdings.start_empty()
         supervisor.adopt(after)
@@ -69,10 +69,10 @@ async def _hand_over(parts: NodeParts, after: Applied, *, start_empty: bool) -> 
                     await standby.kill("was no longer needed")
 
 
-async def _upgrade(parts: NodeParts, keeper: WindowController, after: Applied) -> None:
-    window = keeper.open(new_window_id(), WindowKind.UPGRADE, partial(upgrade, applied=after))
-    assert keeper.task
-    await asyncio.wait([keeper.task])
+async def _upgrade(parts: NodeParts, windows: WindowController, after: Applied) -> None:
+    window = windows.open(new_window_id(), WindowKind.UPGRADE, partial(upgrade, applied=after))
+    assert windows.task
+    await asyncio.wait([windows.task])
     # With no runner either way, the fault is the bank's own, and the report shows it.
     if not window.record.ok and parts.supervisor.applied != after:
         raise FleetmemError(f"the upgrade failed{window.record.bank_afterwards}: {window.record.reason}")

@@ -3,8 +3,7 @@
 import asyncio
 
 from fleetmem.errors import FleetmemError
-from fleetmem.node.bank.lookup import collection_id
-from fleetmem.node.bank.rows import read_page
+from fleetmem.node.bank.chroma import collection_id, read_page
 from fleetmem.node.control.server import Handlers
 from fleetmem.node.parts import NodeParts
 from fleetmem.protocol import imports

@@ -22,7 +22,7 @@ class Reporter:
     def __init__(
         self,
         parts: NodeParts,
-        keeper: WindowController,
+        windows: WindowController,
         keyring: Keyring,
         readings: Readings,
         intake: Intake,
@@ -30,7 +30,7 @@ class Reporter:
         trials: Trials,
     ) -> None:
         self._parts = parts
-        self._keeper = keeper
+        self._windows = windows
         self._keyring = keyring
         self._readings = readings
         self._intake = intake
@@ -44,7 +44,7 @@ class Reporter:
         await supervisor.stop_if_bank_lost()
         facts, error = await self._runner_facts()
         bank = await supervisor.bank.facts()
-        applied, window, runner = supervisor.applied, self._keeper.window, supervisor.runner
+        applied, window, runner = supervisor.applied, self._windows.window, supervisor.runner
         good_digest = history.last_digest(good=True)
         just_died = runner is None and supervisor.state is NodeState.SERVING
         return NodeReport(
@@ -73,7 +73,9 @@ class Reporter:
             window=window.record if window else None,
             last_digest=history.last_digest(),
             last_good_digest_at=good_digest.ended if good_digest else None,
-            last_snapshot_at=next((snapshot.taken_at for snapshot in self._parts.shelf.snapshots()), None),
+            last_snapshot_at=next(
+                (snapshot.taken_at for snapshot in self._parts.snapshots.snapshots()), None
+            ),
             last_deep_look_at=self._trials.proofs.deep_look_at,
             proofs=self._trials.proofs,
             extractions=self._trials.extractions,
@@ -81,14 +83,12 @@ class Reporter:
 
     async def _runner_facts(self) -> tuple[RunnerFacts | None, str | None]:
         # During a window runners come and go; the one before it stands for them, and the window verifies the last.
-        if self._keeper.window and self._last_facts:
+        if self._windows.window and self._last_facts:
             return self._last_facts, None
         runner, self._last_facts = self._parts.supervisor.runner, None
         try:
             if runner:
-                self._last_facts = RunnerFacts.model_validate(
-                    await runner.call("GET", "facts", timeout=_FACTS_TIMEOUT)
-                )
+                self._last_facts = await runner.facts(_FACTS_TIMEOUT)
         except RunnerError as error:
             return None, str(error)
         return self._last_facts, None
@@ -106,6 +106,6 @@ class Reporter:
 
     def _disk_facts(self) -> DiskFacts:
         bank = self._parts.supervisor.bank
-        folders = (folder for folder in (self._parts.shelf.folder, bank.files.folder) if folder.exists())
+        folders = (folder for folder in (self._parts.snapshots.folder, bank.files.folder) if folder.exists())
         fullest = min(map(shutil.disk_usage, folders), key=lambda usage: usage.free)
         return DiskFacts(free=fullest.free, total=fullest.total, bank_size=bank.size())

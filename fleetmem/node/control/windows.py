@@ -13,32 +13,32 @@ from fleetmem.protocol.windows import WindowKind, WindowRecord
 
 
 class WindowRequests:
-    def __init__(self, parts: NodeParts, keeper: WindowController) -> None:
+    def __init__(self, parts: NodeParts, windows: WindowController) -> None:
         self._parts = parts
-        self._keeper = keeper
+        self._windows = windows
         self.handlers: Handlers = {
             requests.GetTurn: self._turn,
             requests.ClaimTurn: self._claim,
             requests.YieldTurn: self._yield,
             requests.OpenWindow: self._open,
-            requests.GetWindows: self._windows,
+            requests.GetWindows: self._list,
             requests.GetSnapshots: self._snapshots,
             requests.PlanRestore: partial(restore.plan, parts),
         }
 
     async def _turn(self, _: requests.GetTurn) -> requests.WindowTurn:
-        return requests.WindowTurn(busy=self._keeper.busy)
+        return requests.WindowTurn(busy=self._windows.busy)
 
     async def _claim(self, request: requests.ClaimTurn) -> requests.Done:
-        return requests.Done(changed=self._keeper.claim(request.window_id))
+        return requests.Done(changed=self._windows.claim(request.window_id))
 
     async def _yield(self, request: requests.YieldTurn) -> requests.Done:
-        self._keeper.yield_claim(request.window_id)
+        self._windows.yield_claim(request.window_id)
         return requests.Done()
 
     async def _open(self, request: requests.OpenWindow) -> WindowRecord:
-        self._keeper.yield_claim(request.window_id)  # first, since the window may fail to open
-        self._keeper.require_free()
+        self._windows.yield_claim(request.window_id)  # first, since the window may fail to open
+        self._windows.require_free()
         work: dict[WindowKind, Work] = {
             WindowKind.DIGEST: partial(digest.digest, timeout=request.timeout),
             WindowKind.BACKUP: digest.back_up,
@@ -50,21 +50,21 @@ class WindowRequests:
             raise FleetmemError(
                 f"window {request.window_id} has been opened before, or is of a kind that `apply` opens."
             )
-        return self._keeper.open(request.window_id, request.kind, work[request.kind], request.keep).record
+        return self._windows.open(request.window_id, request.kind, work[request.kind], request.keep).record
 
-    async def _windows(self, request: requests.GetWindows) -> requests.Windows:
-        history, keeper = self._parts.journal.history, self._keeper
+    async def _list(self, request: requests.GetWindows) -> requests.Windows:
+        history, windows = self._parts.journal.history, self._windows
         if request.id is None:
             return requests.Windows(windows=tuple(history.windows(request.limit)))
-        if keeper.task and keeper.window and keeper.window.record.id == request.id:
-            await asyncio.wait([keeper.task], timeout=request.wait)
-            if keeper.unrecorded:
-                return requests.Windows(windows=(keeper.unrecorded,))
+        if windows.task and windows.window and windows.window.record.id == request.id:
+            await asyncio.wait([windows.task], timeout=request.wait)
+            if windows.unrecorded:
+                return requests.Windows(windows=(windows.unrecorded,))
         return requests.Windows(windows=tuple(filter(None, [history.window(request.id)])))
 
     async def _snapshots(self, _: requests.GetSnapshots) -> requests.Snapshots:
-        shelf = self._parts.shelf
-        found, unreadable = shelf.survey()
+        snapshots = self._parts.snapshots
+        found, unreadable = snapshots.survey()
         return requests.Snapshots(
-            folder=str(shelf.folder), snapshots=tuple(found), unreadable=tuple(unreadable)
+            folder=str(snapshots.folder), snapshots=tuple(found), unreadable=tuple(unreadable)
         )

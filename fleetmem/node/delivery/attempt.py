@@ -87,9 +87,9 @@ class Delivery:
         verdict = judge(
             entry, result, trace, deletions, sidecar.mode, gateway_works=await self._gateway_works(trace)
         )
-        if verdict.ruling is Decision.STALL and stalled_long() and await self._text_is_at_fault(trace):
+        if verdict.decision is Decision.STALL and stalled_long() and await self._text_is_at_fault(trace):
             verdict = Verdict(Decision.GIVE_UP, verdict.reason)
-        if verdict.ruling is not Decision.COMMIT:
+        if verdict.decision is not Decision.COMMIT:
             # If nothing else explains the failure, any of the answers may.
             for stage in faulty_stages(result.faults) or (() if trace.failure else (None,)):
                 reuse.discard(stage)
@@ -121,7 +121,7 @@ class Delivery:
     async def abandon(self, reason: str) -> Delivered:
         """After an unexpected error: the write is parked, unless the runner has committed it."""
         try:
-            if self._attempt_id and (settled := await self.settle()).verdict.ruling is Decision.COMMIT:
+            if self._attempt_id and (settled := await self.settle()).verdict.decision is Decision.COMMIT:
                 return settled
         except (RunnerError, JournalError):
             raise

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from fleetmem.node.delivery.attempt import Delivered, Delivery
-from fleetmem.node.delivery.limits import Limits, limit_on, waiting_reason
+from fleetmem.node.delivery.limits import SpendLimits, limit_on, waiting_reason
 from fleetmem.node.delivery.setbacks import Setbacks
 from fleetmem.node.delivery.verdict import Decision, Verdict
 from fleetmem.node.journal.database import JournalError
@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 
 class Courier:
     def __init__(self, journal: Journal, supervisor: Supervisor, meter: Meter) -> None:
-        self.limits = Limits(journal.history, lambda: supervisor.applied.spec)
+        self.limits = SpendLimits(journal.history, lambda: supervisor.applied.spec)
         self._journal = journal
         self._queue = journal.queue
         self._imports = journal.imports
@@ -223,13 +223,13 @@ class Courier:
 
     def _act_on(self, entry: Entry, delivered: Delivered, delivery: Delivery) -> None:
         setbacks, now = self._setbacks.setdefault(entry.id, Setbacks()), time.monotonic()
-        ruling, reason = delivered.verdict.ruling, delivered.verdict.reason
+        decision, reason = delivered.verdict.decision, delivered.verdict.reason
         failed_stage = delivered.trace.failed_stage if delivered.trace else None
         if delivery.reuse:
             setbacks.note_answers(len(delivery.reuse.used), delivery.reuse.paid)
-        setbacks.note(ruling, now)
-        spent, failed = ruling in (Decision.RETRY, Decision.PARK), ruling is not Decision.COMMIT
-        if failed and not setbacks.exhausted(ruling, entry.attempts):
+        setbacks.note(decision, now)
+        spent, failed = decision in (Decision.RETRY, Decision.PARK), decision is not Decision.COMMIT
+        if failed and not setbacks.exhausted(decision, entry.attempts):
             logger.warning("write %s will be tried again: %s", entry.id, reason)
             self._queue.put_back(entry, reason, spent=spent)
             if failed_stage:
@@ -239,9 +239,9 @@ class Courier:
             logger.warning("import %s is tried again in halves: %s", entry.id, reason)
         elif failed:
             # Its answers may be what it fails on, so they outlast one `writes retry` at most.
-            if ruling in (Decision.PARK, Decision.CRASH) or not setbacks.paid:
+            if decision in (Decision.PARK, Decision.CRASH) or not setbacks.paid:
                 self._journal.answers.discard(delivery.owner)
-            if ruling is Decision.CRASH:
+            if decision is Decision.CRASH:
                 reason = f"the runner died {setbacks.crashes} times while it delivered this write alone"
             logger.error("write %s is parked: %s", entry.id, reason)
             event = WriteParked(agent=delivery.agent, write_id=entry.id, reason=reason)

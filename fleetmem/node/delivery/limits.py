@@ -44,7 +44,7 @@ def waiting_reason(limit: LimitReached) -> str:
     return f"{whose} has reached its spend limit of {limit.limit:g}, so this waits for the next day"
 
 
-class Limits:
+class SpendLimits:
     def __init__(self, history: History, spec: Callable[[], HostSpec]) -> None:
         self._history = history
         self._spec = spec

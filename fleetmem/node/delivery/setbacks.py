@@ -30,27 +30,27 @@ class Setbacks:
             self.most_answers, self.stalled_since = answers, None
             self.count = self.stalls = self.crashes = 0
 
-    def note(self, ruling: Decision, now: float) -> None:
+    def note(self, decision: Decision, now: float) -> None:
         self.count += 1
-        self.suspect = ruling is Decision.CRASH
+        self.suspect = decision is Decision.CRASH
         self.crashes += self.suspect and self.alone
-        if ruling is Decision.STALL:
+        if decision is Decision.STALL:
             self.stalls += 1
             self.stalled_since = now if self.stalled_since is None else self.stalled_since
         else:
             self.stalled_since = None
-        self.due = now + backoff.delay(self.stalls if ruling is Decision.STALL else self.count)
+        self.due = now + backoff.delay(self.stalls if decision is Decision.STALL else self.count)
 
     def stalled_long(self, now: float) -> bool:
         """Whether one more stall is the last, if the write's own text is shown to be its cause."""
         since = self.stalled_since
         return since is not None and self.stalls >= _FEWEST_STALLS and now - since >= _LONGEST_STALL
 
-    def exhausted(self, ruling: Decision, attempts: int) -> bool:
+    def exhausted(self, decision: Decision, attempts: int) -> bool:
         """`attempts` counts those spent before this one."""
         return (
-            ruling in (Decision.PARK, Decision.GIVE_UP)
-            or (ruling is Decision.RETRY and attempts + 1 >= MOST_ATTEMPTS)
+            decision in (Decision.PARK, Decision.GIVE_UP)
+            or (decision is Decision.RETRY and attempts + 1 >= MOST_ATTEMPTS)
             or self.crashes >= MOST_CRASHES
             or self.stalls >= MOST_STALLS
         )

@@ -44,7 +44,7 @@ class Decision(Enum):
 
 @dataclass(frozen=True)
 class Verdict:
-    ruling: Decision
+    decision: Decision
     reason: str = ""
 
 

@@ -4,16 +4,44 @@ import json
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import ValidationError
+from pydantic import AfterValidator, ValidationError
 
-from fleetmem.node.gate.read_options import ListingOptions, SearchOptions, with_typed_options
 from fleetmem.node.journal.entries import NewWrite
 from fleetmem.protocol import plain_json
 from fleetmem.protocol.spec import CANARY_USER, HostSpec
 from fleetmem.protocol.wire import Wire
 from fleetmem.protocol.writes import WriteKind
+
+_MOST_HITS = 10_000  # Chroma makes room for all that are asked for: millions keep the runner busy for minutes
+_Hits = Annotated[int, AfterValidator(lambda count: min(count, _MOST_HITS))]
+
+
+class ListingOptions(Wire):
+    limit: int | None = None
+    offset: int | None = None
+    order: str | None = None
+
+
+class SearchOptions(Wire):
+    limit: _Hits | None = None
+    schema_limit: _Hits | None = None
+    profile_limit: _Hits | None = None
+    min_score: float | None = None
+    schema_min_score: float | None = None
+    profile_min_score: float | None = None
+    reader: str | None = None
+
+
+def with_typed_options(body: Mapping[str, Any], options: type[Wire]) -> dict[str, Any]:
+    """Hy-Memory fails on an option of the wrong type, which would look like an outage.
+
+    A null is left out, so that the default holds. Raises pydantic's ValidationError.
+    """
+    given = {key: value for key, value in body.items() if value is not None}
+    return given | options.model_validate(given).model_dump(exclude_unset=True)
+
 
 LARGEST_REQUEST = 8 * 2**20
 LONGEST_ID = 512

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from fleetmem.errors import FleetmemError
-from fleetmem.node.bank.lookup import owner_of
+from fleetmem.node.bank.chroma import owner_of
 from fleetmem.node.gate.pending import Waiting, pending_hits
 from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.entries import NewWrite

@@ -15,7 +15,7 @@ class Owner:
 
 
 @dataclass(frozen=True)
-class Question:
+class ModelRequest:
     stage: str
     key: str  # equal for requests that say the same, in any order
     shape: str  # equal for requests that differ only in their memory ids
@@ -24,23 +24,23 @@ class Question:
 
 @dataclass(frozen=True)
 class KeptAnswer:
-    question: Question
+    question: ModelRequest
     reply: bytes = field(repr=False)
     seconds: float  # that the model took
 
 
-class Answers:
+class KeptAnswers:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def find(self, owner: Owner, question: Question) -> KeptAnswer | None:
+    def find(self, owner: Owner, question: ModelRequest) -> KeptAnswer | None:
         for row in self._db.rows(
             "SELECT * FROM answers WHERE owner = ?1 AND (key = ?2 OR shape = ?3) ORDER BY key != ?2 LIMIT 1",
             owner.name,
             question.key,
             question.shape,
         ):
-            asked = Question(row["stage"], row["key"], row["shape"], tuple(json.loads(row["ids"])))
+            asked = ModelRequest(row["stage"], row["key"], row["shape"], tuple(json.loads(row["ids"])))
             return KeptAnswer(asked, row["reply"], row["seconds"])
         return None
 

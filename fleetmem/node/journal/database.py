@@ -14,9 +14,10 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from fleetmem import migrations
 from fleetmem.errors import FleetmemError
 from fleetmem.node.journal import recovery, salvage, schema, watermark
-from fleetmem.node.journal.losses import LossRecords
+from fleetmem.node.journal.recovery import LossRecords
 
 FORMAT = schema.FORMAT
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -113,6 +114,11 @@ class Database:
         return str(self.note("id"))
 
     @property
+    def position(self) -> int:
+        """The number of the latest change to the bank."""
+        return int(self.value("SELECT seq FROM sqlite_sequence WHERE name = 'changes'") or 0)
+
+    @property
     def size(self) -> int:
         """Bytes in use: pruning frees pages, though the file keeps its length."""
         with self.transaction() as db:
@@ -187,10 +193,7 @@ class Database:
         try:
             self._mark = watermark.measure(self._connection, self._mark)
             watermark.write(self.path, self._mark, sync=sync)
-        except (
-            sqlite3.Error,
-            OSError,
-        ) as error:  # the commit stands, so its caller must not hear of a failure
+        except (sqlite3.Error, OSError) as error:  # the commit stands, so its caller hears of no failure
             logger.error("cannot write %s: %s", watermark.file_of(self.path), error)
 
     def _check_files(self) -> None:
@@ -246,7 +249,7 @@ def _fault_in(path: Path, mark: watermark.Watermark | None = None) -> str | None
         return "was cut to 0 bytes"
     try:
         with closing(_connect(path, "ro")) as db:
-            if not 0 < (found := schema.format_of(db)) < _HIGHEST_FORMAT:
+            if not 0 < (found := migrations.format_of(db)) < _HIGHEST_FORMAT:
                 return "was damaged (its header names no format)"
             if found > FORMAT:
                 raise JournalError(f"{path} has format {found}, from a newer fleetmem. Upgrade this one.")

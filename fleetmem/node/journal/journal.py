@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fleetmem.host.layout import Layout
-from fleetmem.node.journal.answers import Answers
+from fleetmem.node.journal.answers import KeptAnswers
 from fleetmem.node.journal.database import Database, JournalError
 from fleetmem.node.journal.history import History
 from fleetmem.node.journal.imports import Imports
@@ -27,7 +27,7 @@ class Journal:
         self.imports = Imports(self.database)
         self.review = Review(self.database)
         self.timeline = Timeline(self.database)
-        self.answers = Answers(self.database)
+        self.answers = KeptAnswers(self.database)
         self.history = History(self.database)
 
     def facts(

@@ -41,7 +41,7 @@ class Timeline:
 
     @property
     def position(self) -> int:
-        return int(self._db.value("SELECT seq FROM sqlite_sequence WHERE name = 'changes'") or 0)
+        return self._db.position
 
     def last_change(self, user_id: str) -> int:
         """The position of the latest restore, or stored write of this user."""

@@ -35,7 +35,7 @@ class _Limit:
 
 
 @dataclass
-class Limits:
+class EmbedderLimits:
     """What one embedder has refused. Behind a gateway that retries, each refusal can take many seconds."""
 
     batch: _Limit = field(default_factory=_Limit)
@@ -50,7 +50,7 @@ class Limits:
         return limit.taken if limit.rules_out(len(text)) else len(text)
 
 
-async def send_fitted(send: Send, request: Mapping[str, Any], limits: Limits) -> Reply | Failure:
+async def send_fitted(send: Send, request: Mapping[str, Any], limits: EmbedderLimits) -> Reply | Failure:
     """A batch is split, and one text is shortened. Only its vector is: the bank gets the whole text."""
     texts = request.get("input")
     if not isinstance(texts, list) or not texts or not all(isinstance(text, str) for text in texts):
@@ -69,7 +69,9 @@ async def send_fitted(send: Send, request: Mapping[str, Any], limits: Limits) ->
     return result
 
 
-async def _shortened(send: Send, request: Mapping[str, Any], text: str, limits: Limits) -> Reply | Failure:
+async def _shortened(
+    send: Send, request: Mapping[str, Any], text: str, limits: EmbedderLimits
+) -> Reply | Failure:
     limit, kept, refused = limits.length(text), limits.kept(text), None
     while isinstance(result := await send({**request, "input": [text[:kept]]}), Failure):
         refused = kept
@@ -86,7 +88,7 @@ async def _shortened(send: Send, request: Mapping[str, Any], text: str, limits: 
 
 
 async def _in_halves(
-    send: Send, request: Mapping[str, Any], texts: list[str], limits: Limits
+    send: Send, request: Mapping[str, Any], texts: list[str], limits: EmbedderLimits
 ) -> Reply | Failure:
     items: list[dict[str, Any]] = []
     tokens = 0

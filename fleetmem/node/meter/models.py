@@ -21,7 +21,7 @@ from fleetmem.node.meter.answers import (
 )
 from fleetmem.node.meter.context import ContextCheck, Messages, usual_prompt, without_memories
 from fleetmem.node.meter.endpoint import Endpoint, Reply
-from fleetmem.node.meter.fitting import Limits, send_fitted
+from fleetmem.node.meter.fitting import EmbedderLimits, send_fitted
 from fleetmem.node.meter.quirks import with_thinking
 from fleetmem.node.meter.trace import Purpose, Trace
 from fleetmem.protocol.events import CapHit
@@ -61,7 +61,7 @@ class Models:
         self._observer = observer
         self.llm = Endpoint(session, spec, "llm", secret)
         self.embedder = Endpoint(session, spec, "embedder", secret)
-        self._limits = Limits()
+        self._limits = EmbedderLimits()
         self._retried_by: dict[Endpoint, float] = {}
         self._context = ContextCheck(spec.llm.base_url)
         self._thinks_anyway: dict[str, bool] = {}

@@ -17,7 +17,7 @@ _NOTE = "sightings"
 logger = logging.getLogger(__name__)
 
 
-def sighted(before: ModelSeen | None, asked: str, named: str | None, width: int | None) -> ModelSeen:
+def model_seen(before: ModelSeen | None, asked: str, named: str | None, width: int | None) -> ModelSeen:
     first = before.first_named if before and before.asked == asked else None
     return ModelSeen(asked=asked, first_named=first or named, named=named, at=time.time(), width=width)
 
@@ -67,13 +67,13 @@ class Readings:
 
     def saw(self, stage: str, asked: str, named: str | None, width: int | None = None) -> None:
         if stage == EMBED:
-            self.embedder = sighted(self.embedder, asked, named, width)
+            self.embedder = model_seen(self.embedder, asked, named, width)
         else:
-            self.llm = sighted(self.llm, asked, named, None)
+            self.llm = model_seen(self.llm, asked, named, None)
 
     def save(self) -> None:
         """What cannot be saved now stays in memory for the next call."""
-        sightings = MeterFacts(llm=self.llm, embedder=self.embedder)
+        seen = MeterFacts(llm=self.llm, embedder=self.embedder)
         try:
             while self._hits:
                 self._journal.history.add_event(self._hits[0])
@@ -81,8 +81,8 @@ class Readings:
             if self._usage:
                 self._journal.history.add_usage(self._usage)
                 self._usage.clear()
-            if sightings != self._saved:
-                self._journal.database.set_note(_NOTE, sightings.model_dump_json())
-                self._saved = sightings
+            if seen != self._saved:
+                self._journal.database.set_note(_NOTE, seen.model_dump_json())
+                self._saved = seen
         except JournalError as error:
             logger.error("cannot save the meter's readings: %s", error)

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from fleetmem.node.journal.answers import Answers, KeptAnswer, Owner, Question
+from fleetmem.node.journal.answers import KeptAnswer, KeptAnswers, ModelRequest, Owner
 from fleetmem.node.journal.database import JournalError
 from fleetmem.node.meter.models import EMBED
 from fleetmem.protocol.spec import SidecarSpec
@@ -26,18 +26,18 @@ def _hash(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
-def question_of(stage: str, request: Mapping[str, Any], sidecar: SidecarSpec, body: object) -> Question:
+def question_of(stage: str, request: Mapping[str, Any], sidecar: SidecarSpec, body: object) -> ModelRequest:
     """`body` is that of the write on whose behalf it is asked."""
     if stage == EMBED:
         key = _hash(request, sidecar.embedder.base_url)
-        return Question(stage, key, key)
+        return ModelRequest(stage, key, key)
     asker = (stage, request.get("model"), sidecar.version)
     if stage == "extract":  # a write has one, and it is about the write's own words, whatever the bank holds
         key = _hash(asker, body)
-        return Question(stage, key, key)
+        return ModelRequest(stage, key, key)
     text = _CLOCK.sub("", "\n".join(str(message.get("content")) for message in request["messages"]))
     numbers = {found: str(number) for number, found in enumerate(dict.fromkeys(_ID.findall(text)))}
-    return Question(
+    return ModelRequest(
         stage,
         key=_hash(asker, sorted(line.rstrip(",") for line in text.splitlines())),
         shape=_hash(asker, _ID.sub(lambda found: f"<{numbers[found[0]]}>", text)),
@@ -45,7 +45,7 @@ def question_of(stage: str, request: Mapping[str, Any], sidecar: SidecarSpec, bo
     )
 
 
-def fitted(kept: KeptAnswer, question: Question) -> KeptAnswer:
+def fitted(kept: KeptAnswer, question: ModelRequest) -> KeptAnswer:
     """A replay or a repeated digest makes the same memories again, under new ids."""
     if kept.question.key == question.key:
         return kept
@@ -59,12 +59,12 @@ def fitted(kept: KeptAnswer, question: Question) -> KeptAnswer:
 class Reuse:
     """For one attempt. If the journal fails, the attempt goes on and pays."""
 
-    def __init__(self, answers: Answers, owner: Owner, sidecar: SidecarSpec, body: object = None) -> None:
+    def __init__(self, answers: KeptAnswers, owner: Owner, sidecar: SidecarSpec, body: object = None) -> None:
         self._answers = answers
         self._sidecar = sidecar
         self._body = body
         self.owner = owner
-        self.used: list[Question] = []  # all that the attempt got an answer to, as they are kept
+        self.used: list[ModelRequest] = []  # all that the attempt got an answer to, as they are kept
         self.paid = False  # whether any of those answers is new
         self.saved_seconds = 0.0
 

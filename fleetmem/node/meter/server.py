@@ -3,14 +3,16 @@
 import asyncio
 import hmac
 import secrets
-from collections.abc import Callable, Coroutine, Iterator
+import time
+from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import aiohttp
 from aiohttp import web
 
-from fleetmem.node.meter.answers import Failure, Tokens
-from fleetmem.node.meter.calls import answer_call
+from fleetmem.node.meter.answers import Failure, Tokens, parse_reply, tokens_of
+from fleetmem.node.meter.context import is_round
 from fleetmem.node.meter.models import EMBED, Models, Observer
 from fleetmem.node.meter.reuse import Reuse
 from fleetmem.node.meter.trace import Purpose, Trace
@@ -92,7 +94,7 @@ class Meter:
         body = await request.json()
         embeds = request.match_info["route"] == "embeddings"
         stage = EMBED if embeds else request.headers.get("X-Fleetmem-Stage", "other")
-        call = answer_call(self.models, stage, body, trace, reuse)
+        call = _answer(self.models, stage, body, trace, reuse)
         write_id = reuse and reuse.owner.write_id
         result = await (self._outliving_runner(call, write_id) if write_id else call)
         if isinstance(result, Failure):
@@ -124,3 +126,38 @@ class Meter:
 
 def _error(status: int, message: str) -> web.Response:
     return web.json_response({"error": {"message": message, "type": "fleetmem_meter"}}, status=status)
+
+
+async def _answer(
+    models: Models, stage: str, request: Mapping[str, Any], trace: Trace | None, reuse: Reuse | None
+) -> bytes | Failure:
+    """A kept answer if one fits, and otherwise the model's."""
+    if reuse and (kept := reuse.find(stage, request)):
+        return kept if stage == EMBED else await _checked(models, stage, request, kept, trace, reuse)
+    if trace and stage != EMBED and (failure := trace.held_back()):
+        return failure
+    started, thrown_away = time.monotonic(), trace.retry_seconds if trace else 0.0
+    reply = await (models.embed(request, trace) if stage == EMBED else models.chat(request, stage, trace))
+    if isinstance(reply, Failure):
+        return reply
+    seconds = time.monotonic() - started - (trace.retry_seconds - thrown_away if trace else 0.0)
+    if reuse:  # before the check, whose trial a rate limit or a crash may interrupt
+        reuse.keep(stage, request, reply.raw, seconds)
+    return reply.raw if stage == EMBED else await _checked(models, stage, request, reply.raw, trace, reuse)
+
+
+async def _checked(
+    models: Models,
+    stage: str,
+    request: Mapping[str, Any],
+    answer: bytes,
+    trace: Trace | None,
+    reuse: Reuse | None,
+) -> bytes | Failure:
+    """The answer, if the model had read all of its prompt."""
+    reply = parse_reply(answer)
+    failure = await models.check_prompt(request["messages"], reply, trace) if trace else None
+    # With no verdict yet, a likely cut goes too: the context may be raised before the next trial.
+    if failure and reuse and (models.cuts(request["messages"]) or is_round(tokens_of(reply).input)):
+        reuse.discard(stage)
+    return failure or answer

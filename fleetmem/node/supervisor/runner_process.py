@@ -17,7 +17,7 @@ import yarl
 
 import fleetmem
 from fleetmem.errors import FleetmemError
-from fleetmem.protocol.report import Obstacle
+from fleetmem.protocol.report import Obstacle, RunnerFacts
 
 _LAUNCHER = Path(fleetmem.__file__).with_name("runner") / "launch.py"
 _START_TIMEOUT = 300.0  # imports on a small board, or a long write-ahead log to replay
@@ -156,6 +156,9 @@ class RunnerProcess:
         if response.status != 200:
             raise RunnerError(f"the runner answered {response.status} to {path}")
         return json.loads(response.body)
+
+    async def facts(self, timeout: float = 60.0) -> RunnerFacts:
+        return RunnerFacts.model_validate(await self.call("GET", "facts", timeout=timeout))
 
     async def _advance(self, line: Mapping[str, Any], expected: str) -> None:
         assert self._process.stdin and self._process.stdout

@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 import logging
+import os
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 
 from fleetmem.host import durable
-from fleetmem.host.layout import Layout
+from fleetmem.host.layout import BankFiles, Layout
 from fleetmem.node import backoff
 from fleetmem.node.bank.holdings import Holdings
 from fleetmem.node.bank.on_disk import BankOnDisk
@@ -16,7 +17,6 @@ from fleetmem.node.journal.journal import Journal
 from fleetmem.node.keyring import Keyring
 from fleetmem.node.meter.server import Meter
 from fleetmem.node.supervisor import hangs
-from fleetmem.node.supervisor.runner_config import runner_config
 from fleetmem.node.supervisor.runner_process import RunnerError, RunnerProcess, RunnerRefusedError
 from fleetmem.node.supervisor.start_guard import StartGuard
 from fleetmem.protocol.events import RunnerExited
@@ -48,7 +48,7 @@ class Supervisor:
         self.state = NodeState.STARTING
         self.obstacle: Obstacle | None = None
         self.holdings = Holdings(layout, journal.database)
-        self.clearance = StartGuard(self.holdings, keyring)
+        self.start_guard = StartGuard(self.holdings, keyring)
         self.on_serving: Callable[[], None] = lambda: None
 
     @property
@@ -104,7 +104,7 @@ class Supervisor:
             return  # a window may be moving the bank
         async with self._control:
             try:
-                await self.clearance.require_not_lost(self.bank, self.applied.spec.sidecar)
+                await self.start_guard.require_not_lost(self.bank, self.applied.spec.sidecar)
             except JournalError as error:
                 logger.error("cannot tell what the bank must hold: %s", error)
             except RunnerRefusedError as refusal:
@@ -132,7 +132,7 @@ class Supervisor:
         if self.runner is None:
             try:
                 await self.check_start()
-                await self.clearance.require_upgraded(self.bank, self.applied.spec.sidecar)
+                await self.start_guard.require_upgraded(self.bank, self.applied.spec.sidecar)
                 self.state = NodeState.STARTING if self.obstacle is None else self.state
                 await self.open(standby if standby and standby.alive else await self.standby())
             except (RunnerError, JournalError, OSError) as error:
@@ -140,7 +140,7 @@ class Supervisor:
         return self.runner
 
     async def check_start(self) -> None:
-        await self.clearance.require(self.bank, self.applied.spec.sidecar, self._own_pid)
+        await self.start_guard.require(self.bank, self.applied.spec.sidecar, self._own_pid)
 
     async def intruder(self) -> Obstacle | None:
         return await asyncio.to_thread(self.bank.intruder, self._own_pid)
@@ -168,8 +168,23 @@ class Supervisor:
         overrides: Mapping[str, object] | None = None,
     ) -> RunnerProcess:
         applied = applied or self.applied
-        config = runner_config(applied.spec, self._layout, self._meter)
-        config |= {"migrate_graph": migrate_graph, **(overrides or {})}
+        sidecar = applied.spec.sidecar
+        config = {  # the runner reads this as its `Settings`
+            "node_pid": os.getpid(),
+            "data_dir": str(BankFiles(applied.spec.data_dir).folder),
+            "home": str(self._layout.runner_home),
+            "mode": sidecar.mode,
+            "llm_model": sidecar.llm.model,
+            "embedder_model": sidecar.embedder.model,
+            "dims": sidecar.embedder.dims,
+            "collection": sidecar.collection,
+            "intentions": sidecar.intentions,
+            "env": sidecar.env,
+            "meter_url": self._meter.url,
+            "meter_token": self._meter.token,
+            "migrate_graph": migrate_graph,
+            **(overrides or {}),
+        }
         return await RunnerProcess.warm(applied.runner_python, config, self._layout.run)
 
     async def open(self, standby: RunnerProcess) -> None:

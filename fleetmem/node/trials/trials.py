@@ -21,7 +21,7 @@ from fleetmem.protocol.requests import CanaryResult
 from fleetmem.protocol.spec import HostSpec, Mode
 
 _NOTE = "proofs"
-_LOOK_EVERY = 3.0
+_CHECK_EVERY = 3.0
 _APPLY_WAITS = 600.0
 _EXTRACTION_TRIES = 2  # a good model's answers vary too
 logger = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ class Trials:
 
     async def run_when_due(self, is_free: Callable[[], bool]) -> None:
         while True:
-            await asyncio.sleep(_LOOK_EVERY)
+            await asyncio.sleep(_CHECK_EVERY)
             if not is_free() or self._parts.meter.models.outage or self._parts.courier.limits.holding(None):
                 continue
             try:

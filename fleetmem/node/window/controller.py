@@ -135,7 +135,7 @@ class WindowController:
             try:
                 await window.prepare()  # while the failed runner still answers searches
             except FleetmemError as error:
-                logger.error("no standby for the way back: %s", error)
+                logger.error("no standby for the rollback: %s", error)
         await self._undo(window)
         if await supervisor.ensure_runner(window.standby) is window.standby:
             window.standby = None
@@ -153,12 +153,12 @@ class WindowController:
             )
 
     async def _close(self, window: Window, keep: Retention | None) -> None:
-        journal, shelf, now = self._parts.journal, self._parts.shelf, time.time()
+        journal, snapshots, now = self._parts.journal, self._parts.snapshots, time.time()
         while True:
             try:
                 if keep and window.record.snapshot == window.record.id:
-                    kept = to_keep(shelf.snapshots(), keep)
-                    await asyncio.to_thread(shelf.keep_only, kept)
+                    kept = to_keep(snapshots.snapshots(), keep)
+                    await asyncio.to_thread(snapshots.keep_only, kept)
                     journal.timeline.prune(kept, now)
                     journal.history.prune(now)
                 window.note(ended=time.time())

@@ -89,9 +89,7 @@ async def _take_snapshot(window: Window) -> None:
     await supervisor.check_start()
     window.step(Step.PREPARE)
     await window.prepare()
-    copy = await window.begin_snapshot()
-    await window.stop()
-    await window.finish_snapshot(copy)
+    await window.copy_bank()
     await window.open()
     await window.seal_snapshot()
 

@@ -36,13 +36,15 @@ async def repair(window: Window, job: Repair) -> None:
         raise FleetmemError(supervisor.obstacle.message)
     await _take_snapshot(window)
     window.step(Step.WORK)
-    await asyncio.to_thread(swap.stage, parts.shelf, read_manifest(parts.shelf.folder / window.record.id))
+    await asyncio.to_thread(
+        swap.stage, parts.snapshots, read_manifest(parts.snapshots.folder / window.record.id)
+    )
     workshop = BankOnDisk(str(swap.open_workshop()))
     mended = await _mend(window, job, after, workshop)
     workshop.write_label(spec)
     repaired_id = f"{window.record.id}-repaired"
-    require_space(parts.shelf.folder, workshop.size())
-    await asyncio.to_thread(shutil.copytree, workshop.files.stores, parts.shelf.draft(repaired_id))
+    require_space(parts.snapshots.folder, workshop.size())
+    await asyncio.to_thread(shutil.copytree, workshop.files.stores, parts.snapshots.draft(repaired_id))
     await asyncio.to_thread(durable.sync_tree, workshop.files.stores)
     await window.prepare(after)
     try:
@@ -65,7 +67,7 @@ async def repair(window: Window, job: Repair) -> None:
         raise
     window.record = done
     window.adopt_repaired_spec()
-    supervisor.clearance.upgrade_refusal = None
+    supervisor.start_guard.upgrade_refusal = None
     await window.seal_snapshot(repaired_id)  # or the next restore would bring the fault back
     await window.undo()  # all that is left to take away is the old bank, which the first snapshot holds
     await parts.meter.models.probe(EMBED)  # so that the meter has seen the new embedder, or its outage
@@ -78,10 +80,7 @@ async def _take_snapshot(window: Window) -> None:
     window.step(Step.PREPARE)
     if serving:
         await window.prepare()
-    copy = await window.begin_snapshot()
-    if serving:
-        await window.stop()
-    await window.finish_snapshot(copy)
+    await window.copy_bank(stop=serving)
     if serving:
         await window.open()
     await window.seal_snapshot()
@@ -97,15 +96,17 @@ async def _mend(window: Window, job: Repair, after: Applied, workshop: BankOnDis
         await meter.start()
         if job.embedder and (failure := await meter.models.probe(EMBED)):
             raise FleetmemError(f"{job.embedder.model}: {failure.reason}")
-        mender = await window.parts.supervisor.standby(
+        repairer = await window.parts.supervisor.standby(
             after, migrate_graph=True, overrides=overrides | {"meter_url": meter.url, "repair": order}
         )
         with meter.tracing(attempt_id, Purpose.DIGEST, None) as trace:
             try:
-                return RepairCounts.model_validate(await mender.mend(lambda line: window.note(progress=line)))
+                return RepairCounts.model_validate(
+                    await repairer.mend(lambda line: window.note(progress=line))
+                )
             except RunnerError as error:
                 raise FleetmemError(trace.failure.reason if trace.failure else str(error)) from error
             finally:
-                await mender.kill("has done its work")
+                await repairer.kill("has done its work")
     finally:
         await meter.stop()

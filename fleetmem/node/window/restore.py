@@ -12,8 +12,8 @@ from fleetmem.snapshots.folder import verify
 
 
 def choose(parts: NodeParts, snapshot_id: str | None, until: float | None) -> Snapshot:
-    snapshots = [s for s in parts.shelf.snapshots() if until is None or s.taken_at <= until]
-    snapshot = next((s for s in snapshots if snapshot_id in (None, s.id)), None)
+    early_enough = [s for s in parts.snapshots.snapshots() if until is None or s.taken_at <= until]
+    snapshot = next((s for s in early_enough if snapshot_id in (None, s.id)), None)
     if snapshot is None:
         which = f"snapshot {snapshot_id}" if snapshot_id else "snapshot"
         raise FleetmemError(
@@ -39,7 +39,7 @@ async def plan(parts: NodeParts, request: PlanRestore) -> RestorePlan:
         snapshot = fitting(parts, request.elsewhere)
     else:
         snapshot = choose(parts, request.snapshot, request.until)
-        await asyncio.to_thread(verify, snapshot, parts.shelf.stores(snapshot.id))
+        await asyncio.to_thread(verify, snapshot, parts.snapshots.stores(snapshot.id))
     replay = await _replay(parts, snapshot, request)
     undoes = tuple(
         w.id for w in parts.journal.history.windows(-1) if w.mended and w.started >= snapshot.taken_at
@@ -63,7 +63,7 @@ async def restore(window: Window, request: OpenWindow) -> None:
     snapshot = choose(parts, request.snapshot, request.until)
     await window.require_no_intruder()
     window.step(Step.PREPARE)
-    await asyncio.to_thread(swap.stage, parts.shelf, snapshot)
+    await asyncio.to_thread(swap.stage, parts.snapshots, snapshot)
     await window.prepare(migrate_graph=True)
     await window.stop()
     window.step(Step.WORK)

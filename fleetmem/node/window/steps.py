@@ -61,22 +61,22 @@ class Window:
         if obstacle := await self.parts.supervisor.intruder():
             raise InTheWayError(obstacle.message)
 
-    async def begin_snapshot(self) -> Copy:
-        supervisor, shelf = self.parts.supervisor, self.parts.shelf
+    async def copy_bank(self, *, stop: bool = True) -> None:
+        """Into a snapshot's draft: most of it while the runner serves, and the rest once it has stopped."""
+        supervisor, snapshots = self.parts.supervisor, self.parts.snapshots
         bank = supervisor.bank
-        await supervisor.clearance.require_not_lost(bank, supervisor.applied.spec.sidecar)
-        require_space(shelf.folder, bank.size())
-        copy = Copy(bank.files.stores, shelf.draft(self.record.id))
+        await supervisor.start_guard.require_not_lost(bank, supervisor.applied.spec.sidecar)
+        require_space(snapshots.folder, bank.size())
+        copy = Copy(bank.files.stores, snapshots.draft(self.record.id))
         await asyncio.to_thread(copy.catch_up)
-        return copy
+        if stop:
+            await self.stop()
+        self.step(Step.SNAPSHOT)
+        await asyncio.to_thread(copy.catch_up)
 
     async def stop(self) -> None:
         self.step(Step.STOP)
         await self.parts.supervisor.stop()
-
-    async def finish_snapshot(self, copy: Copy) -> None:
-        self.step(Step.SNAPSHOT)
-        await asyncio.to_thread(copy.catch_up)
 
     async def open(self) -> None:
         await self.prepare()
@@ -89,8 +89,12 @@ class Window:
 
         `later_id` names a second snapshot, of the bank as the window's work has left it.
         """
-        journal, shelf, spec = self.parts.journal, self.parts.shelf, self.parts.supervisor.applied.spec
-        draft = shelf.draft(later_id or self.record.id)
+        journal, snapshots, spec = (
+            self.parts.journal,
+            self.parts.snapshots,
+            self.parts.supervisor.applied.spec,
+        )
+        draft = snapshots.draft(later_id or self.record.id)
         if self.record.kind in (WindowKind.DIGEST, WindowKind.BACKUP):
             await self._require_sound_index()
         await asyncio.to_thread(require_sound, BankFiles(draft.parent))
@@ -108,7 +112,7 @@ class Window:
             checksums=sums,
             filled=is_filled(draft.parent),
         )
-        await asyncio.to_thread(shelf.seal, snapshot)
+        await asyncio.to_thread(snapshots.seal, snapshot)
         self.note(snapshot=snapshot.id)
 
     async def _require_sound_index(self) -> None:
@@ -121,7 +125,7 @@ class Window:
         runner = self.parts.supervisor.runner
         if runner is None:
             raise FleetmemError("the runner died as soon as it had started")
-        return RunnerFacts.model_validate(await runner.call("GET", "facts", timeout=60))
+        return await runner.facts()
 
     async def verify(self) -> None:
         self.step(Step.VERIFY)
@@ -140,7 +144,7 @@ class Window:
 
     async def undo(self) -> None:
         """Take back work that was begun and not finished. It needs only the record, and may be repeated."""
-        supervisor, shelf, swap = self.parts.supervisor, self.parts.shelf, self.swap
+        supervisor, snapshots, swap = self.parts.supervisor, self.parts.snapshots, self.swap
         if self.record.kind is WindowKind.RESTORE:
             if swap.replaced.exists() and not self.parts.journal.timeline.was_rewound_by(self.record.id):
                 await supervisor.stop(kill=True)
@@ -153,14 +157,14 @@ class Window:
                 await supervisor.stop(kill=True)
                 await asyncio.to_thread(swap.switch_back)
         elif self.reached(Step.WORK) and not self.record.work_done:
-            snapshot = read_manifest(shelf.folder / self.record.id)
+            snapshot = read_manifest(snapshots.folder / self.record.id)
             if snapshot.journal_position != self.parts.journal.timeline.position:
                 raise FleetmemError("writes have been stored since its snapshot, and would be lost")
             self.step(Step.ROLL_BACK)
-            await asyncio.to_thread(swap.stage, shelf, snapshot)
+            await asyncio.to_thread(swap.stage, snapshots, snapshot)
             await supervisor.stop(kill=True)
             await asyncio.to_thread(swap.switch)
             self.note(work_done=True, agents=())
             await asyncio.to_thread(swap.discard_replaced)
         await asyncio.to_thread(swap.discard_staged)
-        await asyncio.to_thread(shelf.discard_drafts)
+        await asyncio.to_thread(snapshots.discard_drafts)

@@ -17,12 +17,12 @@ class Swap:
         self._workshop = bank.folder / "workshop"
         self.replaced = bank.folder / f"data.replaced-{window_id}"
 
-    def stage(self, shelf: SnapshotFolder, snapshot: Snapshot) -> None:
+    def stage(self, snapshots: SnapshotFolder, snapshot: Snapshot) -> None:
         """The slow part, which is safe while a runner serves."""
         self.discard_staged()
         self._staged.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         require_space(self._staged.parent, snapshot.size)
-        shutil.copytree(shelf.stores(snapshot.id), self._staged)
+        shutil.copytree(snapshots.stores(snapshot.id), self._staged)
         verify(snapshot, self._staged)
         durable.sync_tree(self._staged)
 

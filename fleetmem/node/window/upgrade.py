@@ -3,7 +3,7 @@
 from fleetmem.errors import FleetmemError
 from fleetmem.node.supervisor.runner_process import RunnerRefusedError
 from fleetmem.node.window.steps import Window
-from fleetmem.protocol.report import Obstacle, RunnerFacts
+from fleetmem.protocol.report import Obstacle
 from fleetmem.protocol.spec import Applied
 from fleetmem.protocol.windows import Outcome, Step
 
@@ -17,9 +17,7 @@ async def upgrade(window: Window, applied: Applied) -> None:
         schemas = await _schemas(window)
         window.step(Step.PREPARE)
         await window.prepare(applied, migrate_graph=True)
-        copy = await window.begin_snapshot()
-        await window.stop()
-        await window.finish_snapshot(copy)
+        await window.copy_bank()
         await window.seal_snapshot()  # before the start this time, because opening the bank is the work
         window.step(Step.WORK)
         supervisor.configure(applied)
@@ -30,7 +28,7 @@ async def upgrade(window: Window, applied: Applied) -> None:
             raise FleetmemError(f"the graph had {schemas} schemas, and the new version sees {after}")
     except BaseException as error:
         failure = Obstacle(check="version", message=f"the bank could not be opened safely: {error}")
-        supervisor.clearance.upgrade_refusal = (
+        supervisor.start_guard.upgrade_refusal = (
             error.obstacle if isinstance(error, RunnerRefusedError) else failure
         )
         supervisor.configure(before)
@@ -39,13 +37,11 @@ async def upgrade(window: Window, applied: Applied) -> None:
         raise
     # A crash between these two leaves the new spec on the old bank, which waits for the next `apply`.
     supervisor.adopt(applied)
-    supervisor.clearance.upgrade_refusal = None
+    supervisor.start_guard.upgrade_refusal = None
     window.note(outcome=Outcome.DONE, work_done=True)
 
 
 async def _schemas(window: Window) -> int | None:
     runner = window.parts.supervisor.runner
-    graph = (
-        RunnerFacts.model_validate(await runner.call("GET", "facts", timeout=60)).graph if runner else None
-    )
+    graph = (await runner.facts()).graph if runner else None
     return sum(count.schemas for count in graph.schemas) if graph else None

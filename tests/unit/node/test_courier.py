@@ -31,13 +31,20 @@ class Runner:
     def __init__(self):
         self.ended = asyncio.get_running_loop().create_future()
         self.ended.set_result(None)
-        self.deaths, self.concluded = 0, []
+        self.deaths, self.concluded, self.begun = 0, [], []
+        self.committed = set()  # the attempts that its ledger holds
+        self.waiting, self.released = asyncio.Event(), asyncio.Event()
 
     async def call(self, method, path, body=None, *, timeout):
         if path != "attempts":
             self.concluded += [path.rpartition("/")[2]] * (method == "POST")
-            return {"state": "unknown"}
+            known = path.removeprefix("attempts/") in self.committed
+            return {"state": "committed", "result": STORED} if known else {"state": "unknown"}
         deaths, text = self.deaths, body["body"]["data"]
+        self.begun.append(text)
+        if text == "waits":
+            self.waiting.set()
+            await self.released.wait()
         await asyncio.sleep(0.001 if text == "kills" else 0.005)
         self.deaths += text == "kills"
         if self.deaths > deaths:
@@ -84,6 +91,49 @@ class Host:
 @pytest.fixture
 def no_backoff(monkeypatch):
     monkeypatch.setattr(backoff, "delay", lambda _: 0.001)
+
+
+async def test_a_users_writes_go_one_by_one_in_order_while_another_users_pass_them(tmp_path):
+    async with Host(tmp_path) as host:
+        *_, last = [host.say("ops", text) for text in ("waits", "second", "third")]
+        assert await host.state(host.say("main", "beside")) == "stored"
+        assert (host.runner.begun, host.runner.concluded) == (["waits", "beside"], ["commit"])
+
+        host.runner.released.set()
+        assert await host.state(last) == "stored"
+        assert host.runner.begun == ["waits", "beside", "second", "third"]
+
+
+async def test_a_hold_lets_the_write_in_flight_end_and_begins_no_other_until_the_last_hold_ends(tmp_path):
+    async with Host(tmp_path) as host:
+        first, second = host.say("ops", "waits"), host.say("ops", "second")
+        await host.runner.waiting.wait()
+        with host.courier.held():
+            with host.courier.held():
+                assert not host.courier.idle
+                host.runner.released.set()
+                assert await host.state(first) == "stored"
+            assert await host.courier.outcome(second, 0.03) is None
+            assert host.courier.settled and host.runner.begun == ["waits"]
+        assert await host.courier.until(lambda: "second" in host.runner.begun, 5)
+
+
+@pytest.mark.parametrize("committed", [True, False])
+async def test_after_a_crash_the_runners_ledger_settles_a_write_even_during_a_hold(
+    tmp_path, no_backoff, committed
+):
+    host = Host(tmp_path)
+    interrupted, later = host.say("ops", "interrupted"), host.say("ops", "later")
+    host.journal.queue.begin(host.journal.review.find(interrupted), "attempt")
+    host.runner.committed |= {"attempt"} if committed else set()
+    async with host:
+        with host.courier.held():
+            assert not host.courier.settled
+            assert await host.courier.until(lambda: host.courier.settled, 5)
+            assert host.journal.review.find(interrupted).state == ("stored" if committed else "queued")
+            assert (host.runner.begun, host.runner.concluded) == ([], [] if committed else ["undo"])
+        assert await host.state(later) == "stored"
+        assert host.runner.begun == (["later"] if committed else ["interrupted", "later"])
 
 
 async def test_a_write_that_kills_the_runner_is_parked_and_takes_no_other_with_it(tmp_path, no_backoff):

@@ -3,14 +3,14 @@
 from fleetmem.node.meter import fitting
 from fleetmem.node.meter.answers import Blame, Failure
 from fleetmem.node.meter.endpoint import Reply
-from fleetmem.node.meter.fitting import Limits, send_fitted
+from fleetmem.node.meter.fitting import EmbedderLimits, send_fitted
 
 
 class Embedder:
     """A vector is the length of the text that it was made from."""
 
     def __init__(self, most_bytes=1000, most_texts=100):
-        self.most_bytes, self.most_texts, self.limits = most_bytes, most_texts, Limits()
+        self.most_bytes, self.most_texts, self.limits = most_bytes, most_texts, EmbedderLimits()
 
     async def embed(self, *texts):
         self.refusals = 0

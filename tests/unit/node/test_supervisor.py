@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from fleetmem.host.layout import Layout
-from fleetmem.host.node import holdings
+from fleetmem.host.node import records
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.keyring import Keyring
 from fleetmem.node.supervisor.runner_process import RunnerProcess
@@ -66,7 +66,7 @@ async def test_each_try_at_a_bank_whose_disk_is_not_mounted_leaves_no_runner_beh
 
 
 async def test_no_runner_is_started_on_a_bank_that_has_lost_its_memories(make_supervisor, started, tmp_path):
-    holdings.write(str(tmp_path), {"filled": True})
+    records.write(Layout(tmp_path).holdings, {"filled": True})
     supervisor = make_supervisor()
 
     assert await supervisor.ensure_runner() is None

@@ -24,7 +24,7 @@ def verdict(entry, *, blame=None, stages=("extract",), deletions=None, mode=Mode
 
 
 @pytest.mark.parametrize(
-    ("case", "ruling"),
+    ("case", "decision"),
     [
         ({}, Decision.COMMIT),
         ({"stages": (), "mode": Mode.LITE}, Decision.COMMIT),
@@ -44,8 +44,8 @@ def verdict(entry, *, blame=None, stages=("extract",), deletions=None, mode=Mode
         ({"deletions": Deletions(made_before=frozenset({"old", "new"}))}, Decision.COMMIT),
     ],
 )
-def test_success_alone_commits_nothing(entry, case, ruling):
-    assert verdict(entry, **case).ruling is ruling
+def test_success_alone_commits_nothing(entry, case, decision):
+    assert verdict(entry, **case).decision is decision
 
 
 def test_a_reason_quotes_hy_memorys_code_and_not_its_message(entry):
