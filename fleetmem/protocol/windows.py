@@ -13,7 +13,6 @@ from fleetmem.protocol.wire import Wire
 
 WINDOW_ID = r"^[0-9A-Za-z][0-9A-Za-z-]{0,63}$"  # it names the snapshot's folder
 BANK_IN_DOUBT = "the bank may have changed"
-SPARE_SPACE = 64 * 2**20  # what a copy of the bank must leave free
 
 
 def new_window_id() -> str:

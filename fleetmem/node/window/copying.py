@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from fleetmem.host.layout import BankFiles
-from fleetmem.protocol.windows import SPARE_SPACE
+from fleetmem.protocol.disk_space import SpaceNeeded
 from fleetmem.snapshots.folder import SnapshotError
 
 # A file's time is only as fine as the kernel's tick, or its file system: a younger file may change unseen.
@@ -17,8 +17,8 @@ _SETTLED_NS = 2 * 10**9
 
 def require_space(folder: Path, size: int) -> None:
     free = shutil.disk_usage(folder).free
-    if free < size + SPARE_SPACE:
-        needed = (size + SPARE_SPACE) // 2**20
+    if free < SpaceNeeded(size).to_copy:
+        needed = SpaceNeeded(size).to_copy // 2**20
         raise SnapshotError(
             f"{folder} has {free // 2**20} MiB free, and a copy of the bank needs {needed} MiB"
         )
