@@ -5,7 +5,6 @@ import os
 import random
 import re
 import shutil
-import stat
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any
 from fleetmem.controller.transport.base import HostUnreachableError, Progress, silent
 from fleetmem.controller.transport.exchange import REMOTE_COMMAND, Exchange, exchange, payload
 from fleetmem.errors import BadInputError, FleetmemError
+from fleetmem.host.system.secrets import is_private
 
 _OPTIONS = (
     "BatchMode=yes",
@@ -101,23 +101,15 @@ class SshTransport:
 def _control_folder() -> Path:
     """Short, since ssh takes a socket path of 90 bytes at most; private, since a socket is a login."""
     runtime = os.environ.get("XDG_RUNTIME_DIR", "")
-    usable = re.fullmatch(r"/[\w./-]{1,26}", runtime, re.ASCII) and _is_private(Path(runtime))
+    usable = re.fullmatch(r"/[\w./-]{1,26}", runtime, re.ASCII) and is_private(Path(runtime))
     folder = Path(runtime, "fleetmem-ssh") if usable else Path(f"/tmp/fleetmem-ssh-{os.getuid()}")
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
     except OSError as error:
         raise HostUnreachableError(f"cannot make a folder for SSH connections: {error}") from error
-    if not _is_private(folder):
+    if not is_private(folder):
         raise HostUnreachableError(f"{folder} is for SSH connections, but is not yours alone. Remove it.")
     return folder
-
-
-def _is_private(folder: Path) -> bool:
-    try:
-        found = folder.lstat()
-    except OSError:
-        return False
-    return stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o077
 
 
 def _was_turned_away(seen: Exchange) -> bool:

@@ -32,7 +32,7 @@ class Unit:
         return ["--user"] if self.manager == os.getuid() else ["--user", f"--machine={self.manager}@"]
 
 
-class ProcessOwner(ProcessFacts):
+class OwnerFacts(ProcessFacts):
     """Of another user's process, only that it is there is known."""
 
     stop: list[str]  # commands, in the order in which to run them
@@ -41,7 +41,7 @@ class ProcessOwner(ProcessFacts):
     jobs: NotRequired[list[JudgedJob]]
 
 
-class Holder(ProcessOwner):
+class Holder(OwnerFacts):
     holds: list[str]  # port, bank, or both
 
 
@@ -55,11 +55,11 @@ def find_holders(port: int | None, data_dir: str, own: list[int | None]) -> list
     holds: dict[int | None, list[str]] = {listener["pid"]: ["port"]} if listener else {}
     for pid in in_bank - {None, os.getpid(), *own}:
         holds.setdefault(pid, []).append("bank")
-    hidden: ProcessOwner = {"pid": None, "command": listener["command"] if listener else "", "stop": []}
+    hidden: OwnerFacts = {"pid": None, "command": listener["command"] if listener else "", "stop": []}
     return [{**(owner_of(pid, port) if pid else hidden), "holds": what} for pid, what in holds.items()]
 
 
-def owner_of(pid: int, port: int | None = None) -> ProcessOwner:
+def owner_of(pid: int, port: int | None = None) -> OwnerFacts:
     try:
         unit, family = unit_of(Path(f"/proc/{pid}/cgroup").read_text()), _with_wrappers(pid)
     except (FileNotFoundError, ProcessLookupError) as error:

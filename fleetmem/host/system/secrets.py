@@ -13,16 +13,20 @@ def runtime_folder() -> Path | None:
     in_memory = {mount[1] for mount in mounts if mount[2] in ("tmpfs", "ramfs")}
     for mount in (f"/run/user/{os.getuid()}", "/dev/shm"):
         folder = Path(mount, f"fleetmem-{os.getuid()}")
-        if mount in in_memory and os.access(mount, os.W_OK) and _is_private(folder):
-            return folder
+        if mount in in_memory and os.access(mount, os.W_OK):
+            if not os.path.lexists(folder):
+                folder.mkdir(mode=0o700, exist_ok=True)
+            if is_private(folder):  # anyone may have made it first, in /dev/shm
+                return folder
     return None
 
 
-def _is_private(folder: Path) -> bool:
-    if not os.path.lexists(folder):
-        folder.mkdir(mode=0o700, exist_ok=True)
-    found = folder.lstat()  # anyone may have made it first, in /dev/shm
-    return stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and found.st_mode & 0o077 == 0
+def is_private(folder: Path) -> bool:
+    try:
+        found = folder.lstat()
+    except OSError:
+        return False
+    return stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o077
 
 
 def read_secret(path: str) -> str | None:
