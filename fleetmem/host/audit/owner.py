@@ -55,8 +55,15 @@ def find_holders(port: int | None, data_dir: str, own: list[int | None]) -> list
     holds: dict[int | None, list[str]] = {listener["pid"]: ["port"]} if listener else {}
     for pid in in_bank - {None, os.getpid(), *own}:
         holds.setdefault(pid, []).append("bank")
-    hidden: OwnerFacts = {"pid": None, "command": listener["command"] if listener else "", "stop": []}
-    return [{**(owner_of(pid, port) if pid else hidden), "holds": what} for pid, what in holds.items()]
+
+    def owner(pid: int | None) -> OwnerFacts:
+        if pid:
+            return owner_of(pid, port)
+        # None is another user's listener. The kernel gives 0 for a lock that a container's process holds.
+        process = listener if listener and pid is None else describe(0)
+        return {"pid": None, "command": process["command"], "stop": []}
+
+    return [{**owner(pid), "holds": what} for pid, what in holds.items()]
 
 
 def owner_of(pid: int, port: int | None = None) -> OwnerFacts:
