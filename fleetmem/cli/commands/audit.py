@@ -2,12 +2,9 @@
 
 import click
 
-from fleetmem.audit.survey import take_survey, transport_to
-from fleetmem.audit.verdicts import check_survey
-from fleetmem.checks.subject import Verdicts
 from fleetmem.cli.options import json_option
 from fleetmem.cli.verdicts import conclude
-from fleetmem.controller.transport.base import HostUnreachableError
+from fleetmem.operations import audit
 
 
 @click.command()
@@ -19,8 +16,4 @@ def command(ssh_target: str | None, port: int | None, as_json: bool) -> None:
 
     It reads their processes, logs and store files. It changes nothing, and spends no tokens.
     """
-    try:
-        survey = take_survey(transport_to(ssh_target), port)
-    except HostUnreachableError as error:
-        conclude([Verdicts(ssh_target or "", "sidecar", "a host that answers").unknown(str(error))], as_json)
-    conclude(check_survey(survey, ssh_target or survey.machine, port), as_json)
+    conclude(audit.run(ssh_target, port), as_json)

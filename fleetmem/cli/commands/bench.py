@@ -1,29 +1,22 @@
 """Compare models on your own conversations."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import click
 
-from fleetmem.bench import configurations as bench_configurations
-from fleetmem.bench import host as bench_host
-from fleetmem.bench.chart import draw_chart
-from fleetmem.bench.configurations import Configuration
-from fleetmem.bench.conversations import read_conversations
-from fleetmem.bench.scores import MEASURES, Score, score
 from fleetmem.cli.completion import complete_hosts
-from fleetmem.cli.fleet import load_fleet
+from fleetmem.cli.fleet import finish, load_fleet
+from fleetmem.cli.long_work import show_event
 from fleetmem.cli.options import dry_run_option, json_option, yes_option
 from fleetmem.cli.output import confirm, print_json, print_table, progress, say
-from fleetmem.errors import BadInputError, ExitCode
-from fleetmem.protocol.spec import HOST_FILE_PREFIX, SidecarSpec
+from fleetmem.errors import FleetmemError
+from fleetmem.operations import bench
+from fleetmem.operations.bench import MEASURES, PlannedBench, Score
 
 _SWITCHES = {"on": True, "off": False, "unset": None}
 _FILE = click.Path(dir_okay=False, path_type=Path)
-_CHARACTERS_PER_TOKEN = 4
 
 
 @click.command("bench")
@@ -66,93 +59,62 @@ def command(
 
     It spends tokens, so it asks first. No bank is touched.
     """
-    fleet = load_fleet()
-    host, spec = bench_host.sidecar_named(fleet, host_name)
-    configurations = _configurations(models, thinking, config, spec.sidecar)
-    if chart and not (chart.suffix.lower() == ".svg" and os.access(chart.parent, os.W_OK)):
-        raise BadInputError(
-            f"--chart {chart}: give a name that ends in .svg, in a folder that you can write to."
-        )
-    if conversations:
-        talks = read_conversations(conversations)[-samples:]
-    else:
-        talks = bench_host.latest_conversations(fleet, host, samples)
-    secrets = fleet.secrets.resolve(
-        ref for one in configurations for ref in one.sidecar.llm.secret_references
+    planned = bench.plan(
+        load_fleet(),
+        host_name,
+        samples=samples,
+        models=models,
+        thinking=[_SWITCHES[word] for word in thinking],
+        config=config,
+        conversations=conversations,
+        per_day=per_day,
+        chart=chart,
     )
-    volume = bench_host.Volume(per_day, {}) if per_day else bench_host.daily_volume(fleet)
-    prompts = bench_host.real_prompts(fleet, host, spec, talks)
-
-    calls = len(talks) * len(configurations)
-    caption = f"{len(talks)} conversations, with the prompts of Hy-Memory {prompts.version}"
-    caption += f"; costs at {volume.per_day:.1f} conversations a day" if volume.per_day else ""
-    result: dict[str, Any] = {
-        "host": host.name,
-        "hy_memory": prompts.version,
-        "conversations": len(talks),
-        "calls": calls,
-        "conversations_per_day": volume.per_day,
-        "volume_leaves_out": volume.left_out,
-    }
-    _announce(say if dry_run and not as_json else progress, caption, configurations, prompts, volume)
+    _announce(say if dry_run and not as_json else progress, planned)
     if dry_run:
         if as_json:
-            print_json({"ok": True, **result, "configurations": []})
+            _print_json(True, planned, [])
         return
-    confirm(f"Make {calls} model calls?", yes)
-
-    from fleetmem.bench.calls import run_calls  # aiohttp is slow to import
-
-    results = run_calls(configurations, secrets, prompts.requests, parallel, progress)
-    scores = [score(one, made, len(talks), volume.per_day) for one, made in results.items()]
+    confirm(f"Make {planned.calls} model calls?", yes)
+    scores = bench.run(planned, show_event, parallel=parallel)
     ok = all(one.answered == one.planned for one in scores)
     if as_json:
-        print_json({"ok": ok, **result, "configurations": [asdict(one) for one in scores]})
+        _print_json(ok, planned, scores)
     else:
-        _print_scores(scores, caption)
-    if chart:
-        _write_chart(chart, draw_chart(scores, caption))
-    raise click.exceptions.Exit(ExitCode.OK if ok else ExitCode.FAILED)
+        _print_scores(scores, planned.caption)
+    try:
+        bench.write_chart(planned, scores)
+    except FleetmemError as error:  # not raised, since that would print a second JSON document
+        progress(str(error))
+        ok = False
+    finish({}, failed=not ok)
 
 
-def _configurations(
-    models: Sequence[str], thinking: Sequence[str], file: Path | None, sidecar: SidecarSpec
-) -> list[Configuration]:
-    if file and (models or thinking):
-        raise BadInputError("--config takes the place of --model and --thinking. Give one or the other.")
-    if file:
-        found = bench_configurations.from_file(file, sidecar)
-    else:
-        found = bench_configurations.from_flags(models, [_SWITCHES[word] for word in thinking], sidecar)
-    for one in found:
-        if any(reference.startswith(HOST_FILE_PREFIX) for reference in one.sidecar.llm.secret_references):
-            raise BadInputError(
-                f"{one.name}: a host-file: key stays on its host, and bench calls the gateway from here. "
-                "Use --config, with an api_key in vault:, env: or file:."
-            )
-    return found
-
-
-def _announce(
-    tell: Callable[[str], None],
-    caption: str,
-    configurations: Sequence[Configuration],
-    prompts: bench_host.Prompts,
-    volume: bench_host.Volume,
-) -> None:
-    characters = sum(len(m["content"]) for request in prompts.requests for m in request["messages"])
-    read, count = characters // _CHARACTERS_PER_TOKEN, len(prompts.requests)
-    tell(f"{count * len(configurations)} calls: {caption}.")
-    for one in configurations:
-        most = count * one.max_tokens
-        line = f"  {one.name}: about {read:,} tokens to {one.base_url}, and at most {most:,} back"
-        if one.price:
-            line += f"; cost at most about {(read * one.price.input + most * one.price.output) / 1e6:.2f}"
-        tell(line)
-    for host, reason in volume.left_out.items():
+def _announce(tell: Callable[[str], None], planned: PlannedBench) -> None:
+    tell(f"{len(planned.prompts.requests) * len(planned.configurations)} calls: {planned.caption}.")
+    for one in planned.configurations:
+        most, cost = planned.most_output_tokens(one), planned.most_cost(one)
+        line = f"  {one.name}: about {planned.input_tokens:,} tokens to {one.base_url}, and at most {most:,} back"
+        tell(line if cost is None else f"{line}; cost at most about {cost:.2f}")
+    for host, reason in planned.volume.left_out.items():
         tell(f"The daily volume leaves out {host}: {reason}")
-    if volume.per_day is None:
+    if planned.volume.per_day is None:
         tell("No journal shows a conversation in the last week. For a cost a day, give --per-day.")
+
+
+def _print_json(ok: bool, planned: PlannedBench, scores: Sequence[Score]) -> None:
+    print_json(
+        {
+            "ok": ok,
+            "host": planned.host,
+            "hy_memory": planned.prompts.version,
+            "conversations": planned.conversations,
+            "calls": planned.calls,
+            "conversations_per_day": planned.volume.per_day,
+            "volume_leaves_out": planned.volume.left_out,
+            "configurations": [asdict(one) for one in scores],
+        }
+    )
 
 
 def _print_scores(scores: Sequence[Score], caption: str) -> None:
@@ -164,11 +126,3 @@ def _print_scores(scores: Sequence[Score], caption: str) -> None:
     for one in scores:
         for note in one.notes:
             say(f"{one.name}: {note}")
-
-
-def _write_chart(path: Path, svg: str) -> None:
-    try:
-        path.write_text(svg, encoding="utf-8")
-    except OSError as error:
-        progress(f"{path}: the chart was not written: {error.strerror}.")
-        raise click.exceptions.Exit(ExitCode.FAILED) from error

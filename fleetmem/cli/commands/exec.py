@@ -1,7 +1,5 @@
 """Run a command with an agent's Hermes home and keys."""
 
-import os
-import signal
 import sys
 
 import click
@@ -9,9 +7,7 @@ import click
 from fleetmem.cli.completion import complete_agents
 from fleetmem.cli.fleet import load_fleet
 from fleetmem.cli.output import progress
-from fleetmem.cli.settings import current_settings
-from fleetmem.controller.profiles.agent_command import launch_for
-from fleetmem.controller.state.grants import Grants
+from fleetmem.operations import exec as exec_operation
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
@@ -25,11 +21,8 @@ def command(agent: str, words: tuple[str, ...]) -> None:
     words = words[1:] if words[:1] == ("--",) else words
     if not words:
         raise click.UsageError('Give a command, as in: fleetmem exec ops -- hermes -z "Hello"')
-    fleet = load_fleet()
-    grants = Grants(fleet.inventory, current_settings().state_folder)
-    launch = launch_for(fleet, agent, words, grants, terminal=sys.stdin.isatty() and sys.stdout.isatty())
-    if launch.warning:
-        progress(launch.warning)
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execve(launch.command[0], launch.command, launch.environment)
+    terminal = sys.stdin.isatty() and sys.stdout.isatty()
+    process = exec_operation.plan(load_fleet(), agent, words, terminal=terminal)
+    if process.warning:
+        progress(process.warning)
+    exec_operation.run(process)

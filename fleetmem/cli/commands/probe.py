@@ -10,9 +10,9 @@ from fleetmem.checks.verdict import Status
 from fleetmem.cli.fleet import load_fleet
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import print_json, print_table, say
-from fleetmem.errors import BadInputError, ExitCode, worst
-from fleetmem.probe.ask import ProbeResult, run_probes
-from fleetmem.probe.suite import load_suite
+from fleetmem.errors import ExitCode, worst
+from fleetmem.operations import probe
+from fleetmem.operations.probe import ProbeResult
 
 _EXIT_CODES = {Status.PASS: ExitCode.OK, Status.FAIL: ExitCode.FAILED, Status.UNKNOWN: ExitCode.UNKNOWN}
 _HITS_SHOWN = 3
@@ -24,10 +24,7 @@ _HITS_SHOWN = 3
 @json_option
 def command(file: Path, limit: tuple[str, ...], as_json: bool) -> None:
     """Search for each question in FILE as its agent would, and judge what comes back. It writes nothing."""
-    fleet = load_fleet()
-    outcomes = run_probes(fleet, load_suite(file, fleet.inventory), fleet.inventory.select(limit))
-    if not outcomes:
-        raise BadInputError(f"{file} has no question for an agent on these hosts. Widen --limit.")
+    outcomes = probe.run(load_fleet(), file, limit)
     counts = Counter(outcome.verdict.status for outcome in outcomes)
     code = worst(*(_EXIT_CODES[status] for status in counts))
     if as_json:
@@ -47,8 +44,8 @@ def _milliseconds(outcome: ProbeResult) -> int | None:
 
 
 def _row(outcome: ProbeResult) -> list[object]:
-    probe, verdict = outcome.probe, outcome.verdict
-    return [probe.agent, verdict.status.value, verdict.rank, _milliseconds(outcome), probe.question.ask]
+    asked, verdict = outcome.probe, outcome.verdict
+    return [asked.agent, verdict.status.value, verdict.rank, _milliseconds(outcome), asked.question.ask]
 
 
 def _explain(file: Path, outcome: ProbeResult) -> None:
