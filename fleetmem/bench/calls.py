@@ -11,7 +11,7 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 
 from fleetmem.bench.configurations import Configuration
-from fleetmem.bench.scored_call import FailedCall, ScoredCall, read_trial
+from fleetmem.bench.scored_call import FailedCall, ScoredCall, score_reply
 from fleetmem.node.meter.answers import Failure
 from fleetmem.node.meter.endpoint import Endpoint
 from fleetmem.node.meter.quirks import with_thinking
@@ -41,7 +41,7 @@ class _Caller:
         result = await self._endpoint.send(request, wanted.max_tokens)
         if isinstance(result, Failure):
             return FailedCall(result.reason)
-        return read_trial(result.json, time.monotonic() - started)
+        return score_reply(result.json, time.monotonic() - started)
 
 
 def _is_hopeless(made: Sequence[ScoredCall | FailedCall]) -> bool:

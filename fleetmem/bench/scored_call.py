@@ -30,7 +30,7 @@ class FailedCall:
     reason: str  # never the gateway's own words, which can quote a key
 
 
-def read_trial(reply: Mapping[str, Any], seconds: float) -> ScoredCall | FailedCall:
+def score_reply(reply: Mapping[str, Any], seconds: float) -> ScoredCall | FailedCall:
     """Of a reply that the meter has cleaned."""
     try:
         message = reply["choices"][0]["message"]

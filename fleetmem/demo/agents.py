@@ -51,23 +51,23 @@ class RequestCounts:
 @contextmanager
 def traffic(agents: Sequence[DemoAgent], query: str) -> Iterator[RequestCounts]:
     """One write and one search a second, by each agent in turn."""
-    tally, over = RequestCounts(), threading.Event()
+    counts, over = RequestCounts(), threading.Event()
 
     def keep_talking() -> None:
         while not over.wait(1):
-            agent = agents[tally.writes % len(agents)]
-            tally.writes += 1
-            tally.searches += 1
+            agent = agents[counts.writes % len(agents)]
+            counts.writes += 1
+            counts.searches += 1
             try:
-                agent.say(f"Errand{tally.writes} is done.")
-                tally.failed += agent.recall(query) is None
+                agent.say(f"Errand{counts.writes} is done.")
+                counts.failed += agent.recall(query) is None
             except OSError:
-                tally.failed += 1
+                counts.failed += 1
 
     thread = threading.Thread(target=keep_talking)
     thread.start()
     try:
-        yield tally
+        yield counts
     finally:
         over.set()
         thread.join()

@@ -53,12 +53,12 @@ def _store_and_recall(stage: DemoFleet) -> None:
 
 def _digest_under_traffic(stage: DemoFleet) -> None:
     _heading("Run the digest windows, one host at a time, while the agents keep talking")
-    with traffic(list(stage.agents.values()), _QUESTION) as tally:
+    with traffic(list(stage.agents.values()), _QUESTION) as counts:
         stage.fleetmem("digest")
     click.echo(
-        f"Meanwhile: {tally.writes} writes and {tally.searches} searches, of which {tally.failed} failed."
+        f"Meanwhile: {counts.writes} writes and {counts.searches} searches, of which {counts.failed} failed."
     )
-    _require(not tally.failed, "no write or search should fail during a window")
+    _require(not counts.failed, "no write or search should fail during a window")
 
 
 def _break_the_model(stage: DemoFleet) -> None:

@@ -16,7 +16,7 @@ from fleetmem.protocol.requests import GetEvents, GetReport, GetUsage
 
 _POLL = 0.5
 _SHOWN_EVERY = 5.0
-_OUTAGE_BORNE = 60.0
+_OUTAGE_TIMEOUT = 60.0
 _RECENT = 30 * 86400
 _MOST_FOR_PROBES = 2000
 
@@ -29,7 +29,7 @@ class Migration:
         self.held_before = 0
 
     def compare(self, *, again: bool) -> None:
-        # The journal first: a memory that is delivered between the two looks must show in one of them.
+        # The journal first: a memory that is delivered between the two readings must show in one of them.
         self._ask_fates()
         self.held_before = self.spool.see_bank(self.bank.rows())
         self.spool.drop_known(again=again)
@@ -112,5 +112,5 @@ def _require_delivery(bank: AgentBank) -> None:
         raise FleetmemError(
             "the rest is in the journal, and waits for the next day: `spend_limit` is reached"
         )
-    if outage and report.at - outage.since > _OUTAGE_BORNE:
+    if outage and report.at - outage.since > _OUTAGE_TIMEOUT:
         raise FleetmemError(f"the rest is in the journal, and is stored once this is over: {outage.reason}")

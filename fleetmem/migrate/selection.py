@@ -6,6 +6,7 @@ import unicodedata
 from dataclasses import dataclass, replace
 
 from fleetmem.migrate.sources.rows import Row, SourceKind
+from fleetmem.migrate.sources.source import SOURCES
 from fleetmem.migrate.tags import tags_of
 from fleetmem.protocol.imports import Form
 
@@ -20,9 +21,10 @@ class Filter:
     tags: tuple[str, ...] = ()
 
     def or_default_of(self, kind: SourceKind) -> "Filter":
-        if kind is SourceKind.MNEMOSYNE and not self.scopes and self.min_importance is None:
-            return replace(self, scopes=("global",), min_importance=0.7)
-        return self
+        if self.scopes or self.min_importance is not None:
+            return self
+        source = SOURCES[kind]
+        return replace(self, scopes=source.default_scopes, min_importance=source.default_min_importance)
 
     def objection(self, row: Row) -> str | None:
         if self.projects and row.project is not None and row.project not in self.projects:

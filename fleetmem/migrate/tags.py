@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from fleetmem.errors import BadInputError
 from fleetmem.migrate.sources.rows import Row, SourceKind
+from fleetmem.migrate.sources.source import SOURCES
 from fleetmem.wording import counted
 
 UNTAGGED = ""
@@ -41,8 +42,7 @@ class TagCounts:
             return (
                 f"Left out for having no tag: {counted(untagged, 'memory', 'memories')}. --tag '' adds those."
             )
-        # Elsewhere, tags name topics.
-        if not self._chosen and kind is SourceKind.HINDSIGHT:
+        if not self._chosen and SOURCES[kind].tags_may_name_people:
             dividing = [(tag, count) for tag, count in self._named() if count < self._rows]
             if dividing:
                 return (

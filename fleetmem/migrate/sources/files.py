@@ -1,38 +1,34 @@
-"""Opens a source's file, whatever its encoding, and tells what kind of store it is from."""
+"""Opens a source's file, whatever its encoding, and tells its shape."""
 
 import codecs
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import closing, contextmanager, suppress
+from enum import Enum
 from pathlib import Path
 from typing import Any, TextIO
 
 import ijson
 
 from fleetmem.errors import BadInputError
-from fleetmem.migrate.sources.rows import Record, SourceKind
+from fleetmem.migrate.sources.rows import Record
 
 _SQLITE = b"SQLite format 3\0"
 _DEEPEST = 500
 _STEPS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
-_NAMES = {
-    SourceKind.MNEMOSYNE: "a Mnemosyne bank",
-    SourceKind.HINDSIGHT: "Hindsight's list of memories",
-    SourceKind.RUNTIME_MEMORY: "a Runtime Memory bank",
-    SourceKind.HERMES: "a Hermes memory file",
-    SourceKind.JSONL: "JSON Lines of memories",
-}
-# A key that only this kind's JSON has, as ijson names it.
-_SIGNS = {
-    "mnemosyne_export": SourceKind.MNEMOSYNE,
-    "working_memory": SourceKind.MNEMOSYNE,
-    "items": SourceKind.HINDSIGHT,
-    "item.items": SourceKind.HINDSIGHT,
-    "item.fact_type": SourceKind.HINDSIGHT,
-    "item.outcome_score": SourceKind.RUNTIME_MEMORY,
-    "item.archived": SourceKind.RUNTIME_MEMORY,
-    "content": SourceKind.JSONL,
-}
+
+
+class Shape(Enum):
+    """What a file is, in the words of an error, when it bears no sign of one kind of source."""
+
+    EMPTY = "empty"
+    TEXT = "text"
+    ENTRIES = "entries between § lines"
+    BINARY = "a binary file"
+    EMPTY_LIST = "an empty list"
+    LIST = "a list of memories"
+    OTHER_JSON = "JSON of another shape"
+    OTHER_DATABASE = "another program's database"
 
 
 def is_database(path: Path) -> bool:
@@ -124,24 +120,7 @@ def tables_of(db: sqlite3.Connection) -> set[str]:
     return {row["name"] for row in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
 
 
-def require_kind(path: Path, kind: SourceKind) -> None:
-    if kind not in (SourceKind.HERMES, SourceKind.JSONL) and not is_database(path):
-        _refuse_deep_nesting(path)
-    found = _identify(path)
-    if isinstance(found, SourceKind) and found is not kind:
-        raise BadInputError(f"{path} is {_NAMES[found]}, not {_NAMES[kind]}. Use --from {found}.")
-    fits = {
-        "text": (SourceKind.HERMES, SourceKind.JSONL),
-        "JSON of another shape": (SourceKind.JSONL,),  # its first line may be its one bad row
-        "a list of memories": (SourceKind.RUNTIME_MEMORY, SourceKind.JSONL),
-        "an empty list": (SourceKind.RUNTIME_MEMORY, SourceKind.JSONL),
-        "empty": (SourceKind.HERMES, SourceKind.JSONL),
-    }
-    if found is not kind and kind not in fits.get(found, ()):
-        raise BadInputError(f"{path} is {found}, not {_NAMES[kind]}.")
-
-
-def _refuse_deep_nesting(path: Path) -> None:
+def refuse_deep_nesting(path: Path) -> None:
     """ijson keeps a name for each level, and so needs memory by the square of the depth."""
     depth = 0
     # A file that is not JSON is told so by whatever reads it next.
@@ -162,20 +141,14 @@ def _opening(path: Path) -> bytes:
         raise BadInputError(f"{path} cannot be read: {error.strerror}.") from error
 
 
-def _identify(path: Path) -> SourceKind | str:
-    if is_database(path):
-        with open_database(path) as db:
-            if "working_memory" in (tables := tables_of(db)):
-                return SourceKind.MNEMOSYNE
-            columns = {row["name"] for row in db.execute("PRAGMA table_info(memories)")}
-        is_bank = "memories" in tables and {"category", "archived"} <= columns  # a view might never end
-        return SourceKind.RUNTIME_MEMORY if is_bank else "another program's database"
+def shape_of(path: Path, signs: Container[str]) -> Shape | str:
+    """The first of these keys that its JSON has, as ijson names them, or else how the file begins."""
     with open_text(path) as text:
         opening = text.read(4096).strip()
         if "\0" in opening:
-            return "a binary file"
+            return Shape.BINARY
         if not opening or "".join(opening.split()) == "[]":
-            return "an empty list" if opening else "empty"
+            return Shape.EMPTY_LIST if opening else Shape.EMPTY
         text.seek(0)
         keys, is_list = 0, False
         try:
@@ -185,10 +158,10 @@ def _identify(path: Path) -> SourceKind | str:
                 if event == "map_key":
                     keys += 1
                     is_list = is_list or (prefix, value) == ("item", "content")
-                    if kind := _SIGNS.get(f"{prefix}.{value}".lstrip(".")):
-                        return kind
+                    if (key := f"{prefix}.{value}".lstrip(".")) in signs:
+                        return key
         except (ijson.JSONError, UnicodeError):
             pass  # what was seen up to there decides
         if keys:
-            return "a list of memories" if is_list else "JSON of another shape"
-        return SourceKind.HERMES if "\n§\n" in opening else "text"
+            return Shape.LIST if is_list else Shape.OTHER_JSON
+        return Shape.ENTRIES if "\n§\n" in opening else Shape.TEXT

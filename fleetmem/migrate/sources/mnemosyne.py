@@ -1,6 +1,7 @@
 """Mnemosyne's database or export. Its `memories` table only repeats the working rows, and is not read."""
 
 import re
+import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC
@@ -12,6 +13,10 @@ from fleetmem.migrate.sources.rows import Fields, Reading, Reason, Row, read_row
 from fleetmem.protocol.imports import Form
 
 _TURN = re.compile(r"\[(USER|ASSISTANT)\] +(?=\S)")
+
+
+def owns(db: sqlite3.Connection) -> bool:
+    return "working_memory" in tables_of(db)
 
 
 def read(path: Path, reading: Reading) -> Iterator[Row]:

@@ -17,6 +17,8 @@ _EPOCH_DIGITS = (10, 13)
 
 
 class SourceKind(StrEnum):
+    """The values of `--from`. Each has its entry in `source.SOURCES`."""
+
     MNEMOSYNE = "mnemosyne"
     HINDSIGHT = "hindsight"
     RUNTIME_MEMORY = "runtime-memory"
@@ -40,7 +42,7 @@ class Reason(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
-    place: str  # where a person would look for it
+    place: str  # where a person would find it
     content: str = field(default="", repr=False)
     at: float | None = None
     id: str | None = None  # what other rows know it by

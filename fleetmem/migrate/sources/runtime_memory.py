@@ -1,13 +1,19 @@
 """Runtime Memory's database, or the JSON of `mem export`."""
 
+import sqlite3
 from collections.abc import Iterable, Iterator
 from datetime import UTC
 from pathlib import Path
 
-from fleetmem.migrate.sources.files import is_database, json_records, open_database
+from fleetmem.migrate.sources.files import is_database, json_records, open_database, tables_of
 from fleetmem.migrate.sources.rows import Fields, Reading, Reason, Row, read_row
 
 _MOST_EXPORTED = 1000
+
+
+def owns(db: sqlite3.Connection) -> bool:
+    columns = {row["name"] for row in db.execute("PRAGMA table_info(memories)")}
+    return "memories" in tables_of(db) and {"category", "archived"} <= columns  # a view might never end
 
 
 def read(path: Path, reading: Reading) -> Iterator[Row]:

@@ -6,7 +6,7 @@ from fleetmem.bench.calls import run_calls
 from fleetmem.bench.chart import draw_chart
 from fleetmem.bench.configurations import from_file, from_flags
 from fleetmem.bench.conversations import read_conversations
-from fleetmem.bench.scored_call import FailedCall, read_trial
+from fleetmem.bench.scored_call import FailedCall, score_reply
 from fleetmem.bench.scores import score
 from fleetmem.demo.gateway import ScriptedGateway
 from fleetmem.errors import BadInputError
@@ -34,7 +34,7 @@ def scored(thinking, *messages, usage=USAGE, model="big"):
     replies = [{"choices": [{"message": dict(message)}], "usage": usage} for message in messages]
     for reply in replies:
         clean_content(reply)
-    trials = [read_trial(reply, 1.0) for reply in replies]
+    trials = [score_reply(reply, 1.0) for reply in replies]
     return score(from_flags([model], [thinking], HOST)[0], trials, len(trials), per_day=50)
 
 

@@ -6,7 +6,7 @@ import pytest
 from fleetmem.errors import BadInputError
 from fleetmem.migrate.selection import Filter
 from fleetmem.migrate.sources.rows import Reading, Reason, SourceKind
-from fleetmem.migrate.sources.source import read_source
+from fleetmem.migrate.sources.source import SOURCES, read_source
 from fleetmem.migrate.spool import Spool
 from fleetmem.protocol.imports import BankRow
 from tests.support.other_stores import hindsight_items
@@ -94,3 +94,10 @@ def test_saved_hindsight_pages_lose_their_repeats_and_a_missing_page_is_told(sif
     pages = [{"items": items[:3], "total": 6}, {"items": items[3:4], "total": 6}]
     assert sent(sifted(json.dumps(pages), SourceKind.HINDSIGHT, warnings.append)) == ["Two.", "Three."]
     assert "4 of the bank's 6" in warnings[0]
+
+
+def test_every_kind_of_source_has_one_way_to_read_files_and_signs_of_its_own():
+    assert list(SOURCES) == list(SourceKind)
+    assert all(bool(source.read_file) != bool(source.read_pages) for source in SOURCES.values())
+    signs = [sign for source in SOURCES.values() for sign in source.signs]
+    assert len(signs) == len(set(signs))
