@@ -11,7 +11,7 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 
 from fleetmem.bench.configurations import Configuration
-from fleetmem.bench.scored_call import FailedCall, ScoredCall, score_reply
+from fleetmem.bench.scores import FailedCall, ScoredCall, score_reply
 from fleetmem.node.meter.answers import Failure
 from fleetmem.node.meter.endpoint import Endpoint
 from fleetmem.node.meter.quirks import with_thinking

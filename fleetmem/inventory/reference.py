@@ -11,11 +11,10 @@ from typing import get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from fleetmem.inventory.descriptions import descriptions
 from fleetmem.inventory.duration import format_duration
 from fleetmem.inventory.keys import InventoryKeys
 from fleetmem.inventory.policies import policy_models
-from fleetmem.inventory.section import bare_type, is_section
+from fleetmem.inventory.section import bare_type, descriptions, is_section
 
 MARKER = "<!-- All below is generated from the code: `make docs`. -->"
 

@@ -1,11 +1,15 @@
-"""The base of every group of keys in a user's file."""
+"""The base of every group of keys in a user's file: what its keys mean, and how one overrides another."""
 
+import ast
+import inspect
+import textwrap
 import types
-from typing import Annotated, Any, Union, get_args, get_origin
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler
 
-from fleetmem.inventory.descriptions import descriptions
 from fleetmem.inventory.problems import KeyPath
 
 
@@ -66,3 +70,38 @@ def overlay(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
         both_nested = isinstance(value, dict) and isinstance(base.get(key), dict)
         merged[key] = overlay(base[key], value) if both_nested else value
     return merged
+
+
+def descriptions(model: type[BaseModel]) -> dict[str, str]:
+    """By field name. pydantic can read them too, but only at import, which every command would pay for."""
+    found = {}
+    for owner in reversed(model.__mro__):
+        if issubclass(owner, BaseModel) and owner is not BaseModel:
+            (definition,) = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
+            assert isinstance(definition, ast.ClassDef)
+            for pair in pairwise(definition.body):
+                match pair:
+                    case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(text))):
+                        found[name] = inspect.cleandoc(text)
+    return found | {
+        name: field.description for name, field in model.model_fields.items() if field.description
+    }
+
+
+SectionT = TypeVar("SectionT", bound=Section)
+
+
+def overridden(
+    base: SectionT, overrides: Mapping[str, SectionT], host: str, groups: Sequence[str]
+) -> SectionT:
+    """Groups apply in the order that the host lists them, and its own name last."""
+    for label in (*groups, host):
+        if label in overrides:
+            base = _merged(base, overrides[label])
+    return base
+
+
+def _merged(base: SectionT, over: SectionT) -> SectionT:
+    given = {name: getattr(over, name) for name in over.model_fields_set}
+    nested = {name: _merged(getattr(base, name), v) for name, v in given.items() if isinstance(v, Section)}
+    return base.model_copy(update=given | nested)

@@ -2,9 +2,9 @@
 
 from zoneinfo import ZoneInfo
 
-from fleetmem.inventory.digest_policy import DigestPolicy
 from fleetmem.inventory.document import Document
 from fleetmem.inventory.keys import InventoryKeys
+from fleetmem.inventory.policies import DigestPolicy
 from fleetmem.inventory.problems import KeyPath
 from fleetmem.protocol.spec import Mode, SidecarSpec
 

@@ -14,12 +14,11 @@ from fleetmem.migrate.estimate import Estimate as Estimate
 from fleetmem.migrate.migration import Migration, follow
 from fleetmem.migrate.report import MigrationReport as MigrationReport
 from fleetmem.migrate.report import RowCounts as RowCounts
-from fleetmem.migrate.selection import Filter
+from fleetmem.migrate.selection import UNTAGGED, Filter, TagCounts
 from fleetmem.migrate.sources.rows import Reading, Row
 from fleetmem.migrate.sources.rows import SourceKind as SourceKind
 from fleetmem.migrate.sources.source import read_source
 from fleetmem.migrate.spool import Result as Result
-from fleetmem.migrate.tags import UNTAGGED, TagCounts
 from fleetmem.operations.events import Listener, ProgressLine, progress_to, stage
 from fleetmem.operations.fleet import OpenFleet
 from fleetmem.protocol.imports import FACT, Form

@@ -15,7 +15,7 @@ from fleetmem.inventory.model import Inventory
 from fleetmem.inventory.problems import InvalidFilesError, quoted, suggestion
 from fleetmem.inventory.section import Section
 from fleetmem.inventory.validation import NO_VALUE, read_as
-from fleetmem.probe.phrases import folded, says
+from fleetmem.probe.hits import folded, says
 
 _DRAFTED = 20
 _LONGEST_DRAFTED_QUESTION = 300

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from fleetmem.checks.verdict import Status
-from fleetmem.probe.hits import Hit, NoAnswer, Recalled
-from fleetmem.probe.phrases import says
+from fleetmem.probe.hits import Hit, NoAnswer, Recalled, says
 from fleetmem.probe.suite import Question
 
 

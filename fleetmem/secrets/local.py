@@ -3,8 +3,7 @@
 import os
 from pathlib import Path
 
-from fleetmem.secrets.errors import UnreadableError
-from fleetmem.secrets.reference import Reference, Source
+from fleetmem.secrets.reference import Reference, Source, UnreadableError
 
 _LARGEST_FILE = 64 * 1024
 

@@ -1,8 +1,25 @@
-"""The four ways to say where a secret is."""
+"""The four ways to say where a secret is, and why one could not be had. No message holds a secret."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+
+from fleetmem.errors import CouldNotTellError, FleetmemError
+
+
+class UnreadableError(Exception):
+    """One reference failed. The message is the reason, and leaves out the reference."""
+
+
+class SecretMissingError(FleetmemError):
+    def __init__(self, reasons: Mapping[str, str]) -> None:
+        super().__init__("\n".join(f"cannot read {name}: {reason}" for name, reason in reasons.items()))
+        self.reasons = dict(reasons)  # by reference
+
+
+class VaultUnavailableError(CouldNotTellError):
+    """Vault is sealed or does not answer, so nothing is known of the secrets in it."""
 
 
 class Source(StrEnum):

@@ -6,9 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fleetmem.protocol.spec import HOST_FILE_PREFIX, NO_KEY
-from fleetmem.secrets.errors import SecretMissingError, UnreadableError, VaultUnavailableError
 from fleetmem.secrets.local import read_local
-from fleetmem.secrets.reference import Reference, Source, parse_reference
+from fleetmem.secrets.reference import (
+    Reference,
+    SecretMissingError,
+    Source,
+    UnreadableError,
+    VaultUnavailableError,
+    parse_reference,
+)
 from fleetmem.secrets.vault_access import VaultAccess
 
 if TYPE_CHECKING:

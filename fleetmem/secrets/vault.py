@@ -5,9 +5,8 @@ from typing import Any
 
 from hvac.exceptions import InvalidPath
 
-from fleetmem.secrets.errors import UnreadableError
 from fleetmem.secrets.local import usable
-from fleetmem.secrets.reference import Reference
+from fleetmem.secrets.reference import Reference, UnreadableError
 from fleetmem.secrets.vault_access import VaultAccess
 from fleetmem.secrets.vault_connection import REFUSALS, VaultConnection
 from fleetmem.secrets.vault_login import VaultLogin

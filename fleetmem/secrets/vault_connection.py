@@ -13,7 +13,7 @@ from hvac import exceptions
 from requests.adapters import HTTPAdapter, Retry
 
 from fleetmem.secrets import variables
-from fleetmem.secrets.errors import UnreadableError, VaultUnavailableError
+from fleetmem.secrets.reference import UnreadableError, VaultUnavailableError
 from fleetmem.secrets.trust import trust_system_authorities
 from fleetmem.secrets.vault_access import VaultAccess
 

@@ -1,18 +1,55 @@
 """Keeps a Vault token: finds it or logs in for it, renews it, and replaces it when it dies."""
 
+import hashlib
 import math
 import os
 import time
 from pathlib import Path
 from typing import Any
 
+import platformdirs
+
 from fleetmem.secrets import variables
-from fleetmem.secrets.errors import UnreadableError
 from fleetmem.secrets.local import read_file, read_local
-from fleetmem.secrets.reference import Source, parse_reference
-from fleetmem.secrets.refused_logins import RefusedLogins
+from fleetmem.secrets.reference import Source, UnreadableError, parse_reference
 from fleetmem.secrets.vault_access import AppRole, VaultAccess
 from fleetmem.secrets.vault_connection import REFUSALS, VaultConnection
+
+# Vault starts its count again after 15 minutes without a failure, and ends a lockout after as long.
+PAUSE_MINUTES = 16
+
+
+class RefusedLogins:
+    """Remembers the AppRole logins that Vault refused, across commands, since five failures lock the role."""
+
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._refused_at: dict[Path, float] = {}
+
+    def mark_of(self, mount: str, role_id: str, secret_id: str) -> Path:
+        """An empty file. Its name tells a new secret_id from the old one, and is too short to give either away."""
+        digest = hashlib.sha256(f"{self._address}\0{mount}\0{role_id}\0{secret_id}".encode()).hexdigest()
+        return platformdirs.user_cache_path("fleetmem") / f"refused-login-{digest[:5]}"
+
+    def is_recent(self, mark: Path) -> bool:
+        try:
+            at = mark.stat().st_mtime
+        except OSError:
+            at = self._refused_at.get(mark, 0.0)
+        return abs(time.time() - at) < PAUSE_MINUTES * 60
+
+    def note(self, mark: Path) -> None:
+        try:
+            mark.parent.mkdir(parents=True, exist_ok=True)
+            mark.touch(mode=0o600)
+        except OSError:  # `advice` says that other commands will not know
+            self._refused_at[mark] = time.time()
+
+    def advice(self, mark: Path) -> str:
+        pause = f"Since five failures lock the role, these are not tried again for {PAUSE_MINUTES} minutes"
+        if mark in self._refused_at:
+            return f"{pause}, but other commands will try them: {mark.parent} cannot be written."
+        return f"{pause}, unless you remove {mark}."
 
 
 class VaultLogin:

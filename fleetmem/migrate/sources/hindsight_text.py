@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import tzinfo
 
-from fleetmem.migrate.sources.times import parse_time
+from fleetmem.migrate.sources.rows import parse_time
 
 _SUFFIX = re.compile(r" \| (?=(?:When|Where|Involving): )")
 _LABELLED = re.compile(r"(?:(When|Where|Involving): )?(.*)")

@@ -1,13 +1,14 @@
 """One row of a source, and the reading of its fields."""
 
 import json
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from enum import StrEnum
 from typing import Any
 
-from fleetmem.migrate.sources.times import parse_time
 from fleetmem.protocol.imports import FACT, Form, Version
 
 LONGEST_MEMORY = 100_000
@@ -204,3 +205,28 @@ def read_row(place: str, record: object, reading: Reading, parse: Callable[[str,
 def _is_unicode(text: str) -> bool:
     """False for half of a surrogate pair, which JSON can spell and which stands for a byte that was not UTF-8."""
     return text.encode(errors="ignore").decode() == text
+
+
+_DAYS = ("%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y", "%Y %m %d")
+_BEFORE_CLOCK = re.compile(r"(?= \d\d:\d\d)")
+
+
+def parse_time(text: str, zone: tzinfo | None) -> float | None:
+    """ISO 8601, whose day may be spelt in any way that can mean only one thing: 01/02/2024 could be two days.
+
+    `zone` is for a time that names none.
+    """
+    for spelling in _as_iso(text.strip(), zone):
+        with suppress(ValueError, OverflowError, OSError):
+            moment = datetime.fromisoformat(spelling.upper())
+            return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
+    return None
+
+
+def _as_iso(text: str, zone: tzinfo | None) -> Iterator[str]:
+    yield text
+    day, *clock = _BEFORE_CLOCK.split(text, maxsplit=1)
+    for form in _DAYS:
+        with suppress(ValueError):
+            read = datetime.strptime(day.replace(",", ""), form).replace(tzinfo=zone)
+            yield "".join([read.date().isoformat(), *clock])

@@ -15,7 +15,7 @@ from fleetmem.migrate.sources.rows import Reading, Reason, Row, SourceKind
 
 
 @dataclass(frozen=True, kw_only=True)
-class Source:
+class ImportSource:
     described_as: str  # in an error: "FILE is text, not ..."
     # How it is read: one file at a time, or else all its files as the pages of one list.
     read_file: Callable[[Path, Reading], Iterator[Row]] | None = None
@@ -34,7 +34,7 @@ class Source:
 
 
 SOURCES = {
-    SourceKind.MNEMOSYNE: Source(
+    SourceKind.MNEMOSYNE: ImportSource(
         described_as="a Mnemosyne bank",
         read_file=mnemosyne.read,
         owns_database=mnemosyne.owns,
@@ -42,7 +42,7 @@ SOURCES = {
         default_scopes=("global",),
         default_min_importance=0.7,
     ),
-    SourceKind.HINDSIGHT: Source(
+    SourceKind.HINDSIGHT: ImportSource(
         described_as="Hindsight's list of memories",
         read_pages=hindsight.read_saved,
         read_url=hindsight.read_live,
@@ -50,14 +50,14 @@ SOURCES = {
         signs=("items", "item.items", "item.fact_type"),
         tags_may_name_people=True,
     ),
-    SourceKind.RUNTIME_MEMORY: Source(
+    SourceKind.RUNTIME_MEMORY: ImportSource(
         described_as="a Runtime Memory bank",
         read_file=runtime_memory.read,
         owns_database=runtime_memory.owns,
         signs=("item.outcome_score", "item.archived"),
         may_be=(Shape.LIST, Shape.EMPTY_LIST),
     ),
-    SourceKind.HERMES: Source(
+    SourceKind.HERMES: ImportSource(
         described_as="a Hermes memory file",
         read_file=hermes.read,
         files_in=hermes.files_in,
@@ -65,7 +65,7 @@ SOURCES = {
         signs=(Shape.ENTRIES,),
         may_be=(Shape.TEXT, Shape.EMPTY),
     ),
-    SourceKind.JSONL: Source(
+    SourceKind.JSONL: ImportSource(
         described_as="JSON Lines of memories",
         read_file=jsonl.read,
         is_whole_json=False,

@@ -6,8 +6,7 @@ from fleetmem.bench.calls import run_calls
 from fleetmem.bench.chart import draw_chart
 from fleetmem.bench.configurations import from_file, from_flags
 from fleetmem.bench.conversations import read_conversations
-from fleetmem.bench.scored_call import FailedCall, score_reply
-from fleetmem.bench.scores import score
+from fleetmem.bench.scores import FailedCall, score, score_reply
 from fleetmem.demo.gateway import ScriptedGateway
 from fleetmem.errors import BadInputError
 from fleetmem.node.meter.answers import clean_content

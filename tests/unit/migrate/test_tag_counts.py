@@ -3,8 +3,8 @@ from click.testing import CliRunner
 
 from fleetmem.cli.main import main
 from fleetmem.errors import BadInputError
+from fleetmem.migrate.selection import TagCounts
 from fleetmem.migrate.sources.rows import Row, SourceKind
-from fleetmem.migrate.tags import TagCounts
 
 
 def counts(chosen, *tags):

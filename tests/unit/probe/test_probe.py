@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fleetmem.inventory.problems import InvalidFilesError
-from fleetmem.probe.hits import read_reply
-from fleetmem.probe.phrases import says
+from fleetmem.probe.hits import read_reply, says
 from fleetmem.probe.suite import Question, draft_suite, load_suite
 from fleetmem.probe.verdict import judge
 
