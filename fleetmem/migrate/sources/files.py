@@ -141,7 +141,7 @@ def _opening(path: Path) -> bytes:
         raise BadInputError(f"{path} cannot be read: {error.strerror}.") from error
 
 
-def shape_of(path: Path, signs: Container[str]) -> Shape | str:
+def shape_of(path: Path, signs: Container[str | Shape]) -> Shape | str:
     """The first of these keys that its JSON has, as ijson names them, or else how the file begins."""
     with open_text(path) as text:
         opening = text.read(4096).strip()
