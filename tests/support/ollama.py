@@ -28,11 +28,9 @@ class Model:
 
 
 MINILM = Model("all-minilm", "sentence-transformers/all-MiniLM-L6-v2")
-SMOLLM = Model("smollm2", "HuggingFaceTB/SmolLM2-360M-Instruct")
-# Its words are noise. It counts and cuts a prompt as the whole model does, in a thirtieth of the time.
-SMOLLM_FIRST_LAYER = Model(
-    "smollm2-first-layer", "HuggingFaceTB/SmolLM2-135M-Instruct", first_layer_only=True
-)
+SMOLLM = Model("smollm2-135m", "HuggingFaceTB/SmolLM2-135M-Instruct")
+# Its words are noise. It counts and cuts a prompt as the whole model does, with one of its thirty layers.
+SMOLLM_FIRST_LAYER = Model("smollm2-first-layer", SMOLLM.repository, first_layer_only=True)
 DIMS = 384
 
 _DOWNLOAD = """
