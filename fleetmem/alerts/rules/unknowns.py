@@ -11,14 +11,14 @@ from fleetmem.checks.verdict import Status
 from fleetmem.wording import span
 
 DEEP_LOOK = "deep_look"
-DEEP_CHECKS = checks_needing(Need.DEEP_LOOK)
+_DEEP_CHECKS = checks_needing(Need.DEEP_LOOK)
 _HOST = "host"  # the subject when no single check is to blame
 _EXPLAIN_ALL = {Name.HOST_DOWN, Name.SIDECAR_DOWN, Name.SECRETS_MISSING}  # when they are critical
 _EXPLAIN_SOME = {
     Name.VAULT_DOWN: checks_needing(Need.SECRETS),
     Name.SECRETS_MISSING: checks_needing(Need.SECRETS),
-    Name.GATEWAY_DOWN: {DEEP_LOOK, *DEEP_CHECKS, *checks_needing(Need.GATEWAY)},
-    Name.SPEND_LIMIT_REACHED: {DEEP_LOOK, *DEEP_CHECKS},
+    Name.GATEWAY_DOWN: {DEEP_LOOK, *_DEEP_CHECKS, *checks_needing(Need.GATEWAY)},
+    Name.SPEND_LIMIT_REACHED: {DEEP_LOOK, *_DEEP_CHECKS},
 }
 
 
