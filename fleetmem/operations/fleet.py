@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from fleetmem.controller.fleet import Fleet, has_node
-from fleetmem.daemon.observe.host_state import HostState, standing_of
 from fleetmem.daemon.state.history import StoredHistory
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.load import load_inventory
@@ -39,6 +38,8 @@ def ask_nodes(
     inventory: Inventory, hosts: Sequence[Host], request: Request[ReplyT]
 ) -> tuple[dict[str, ReplyT], dict[str, str]]:
     """The nodes' replies, and why each other host gave none. A host that was never applied is in neither."""
+    from fleetmem.daemon.observe.host_state import HostState, standing_of
+
     fleet, replies, unanswered = Fleet(inventory), {}, {}
     asked = fleet.each(filter(has_node, hosts), lambda host: fleet.link(host).observe_with(request))
     for name, (seen, found) in asked.items():

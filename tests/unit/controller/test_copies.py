@@ -21,7 +21,7 @@ class Site(NodeLink):
 
     def __init__(self, folder):
         super().__init__(SimpleNamespace(name="atlas", root=str(folder / "root")), LocalTransport())
-        self.shelf, self.copies = (
+        self.on_host, self.copies = (
             SnapshotFolder(folder / "root/snapshots"),
             SnapshotFolder(folder / "copies/atlas"),
         )
@@ -29,7 +29,7 @@ class Site(NodeLink):
         self.inventory = SimpleNamespace(path=folder / "inventory.yaml", policies=policies)
 
     def call(self, _):
-        return Snapshots(folder="", snapshots=self.shelf.snapshots())
+        return Snapshots(folder="", snapshots=self.on_host.snapshots())
 
     def copied(self):
         copies.copy_missing(self, self.inventory)
@@ -43,8 +43,8 @@ def site(tmp_path):
 
 def test_every_snapshot_that_would_be_kept_is_copied_and_a_damaged_one_holds_up_no_other(site):
     for age, name in enumerate(("damaged", "repair", "old")):
-        snapshot_on(site.shelf.folder, name, ["sam"], days_ago=age)
-    (site.shelf.stores("damaged") / "vector_db/chroma.sqlite3").write_bytes(b"rot")
+        snapshot_on(site.on_host.folder, name, ["sam"], days_ago=age)
+    (site.on_host.stores("damaged") / "vector_db/chroma.sqlite3").write_bytes(b"rot")
 
     with pytest.raises(copies.NotCopiedError, match="snapshot damaged was not copied"):
         site.copied()
@@ -53,18 +53,18 @@ def test_every_snapshot_that_would_be_kept_is_copied_and_a_damaged_one_holds_up_
 
 
 def test_empty_snapshots_push_no_full_one_off_the_host_or_out_of_the_copies(site):
-    snapshot_on(site.shelf.folder, "full", ["sam"], days_ago=9)
+    snapshot_on(site.on_host.folder, "full", ["sam"], days_ago=9)
     for age in range(3):
-        snapshot_on(site.shelf.folder, f"empty-{age}", days_ago=age)
+        snapshot_on(site.on_host.folder, f"empty-{age}", days_ago=age)
 
-    assert [s.id for s in to_keep(site.shelf.snapshots(), KEEP)] == ["empty-0", "empty-1", "full"]
+    assert [s.id for s in to_keep(site.on_host.snapshots(), KEEP)] == ["empty-0", "empty-1", "full"]
     assert site.copied() == ["empty-0", "empty-1", "full"]
 
 
 def test_the_last_copy_of_a_lost_bank_outlasts_those_of_the_bank_that_was_started_in_its_place(site):
     snapshot_on(site.copies.folder, "lost", ["sam"], days_ago=9, journal="old")
     for age in range(3):
-        snapshot_on(site.shelf.folder, f"new-{age}", ["sam"], days_ago=age)
+        snapshot_on(site.on_host.folder, f"new-{age}", ["sam"], days_ago=age)
 
     assert site.copied() == ["new-0", "new-1", "lost"]
 
