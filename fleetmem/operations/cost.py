@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from datetime import tzinfo
 
 from fleetmem.daemon.observe.absent_spending import Absent, absent_hosts
-from fleetmem.daemon.observe.spending import Spent as Spent
-from fleetmem.daemon.observe.spending import day_of, start_of_days
+from fleetmem.daemon.observe.spending import Spent, day_of, start_of_days
 from fleetmem.operations.fleet import OpenFleet, ask_nodes
 from fleetmem.protocol.requests import GetUsage, UsageRows
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from fleetmem.alerts.finding import AlertName
-from fleetmem.alerts.silences import Silence as Silence
+from fleetmem.alerts.silences import Silence
 from fleetmem.daemon.state.state import State
 from fleetmem.errors import BadInputError
 from fleetmem.inventory.model import Host

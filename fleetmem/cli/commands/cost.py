@@ -8,9 +8,10 @@ import click
 from fleetmem.cli.fleet import load_fleet
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import iso_time, print_json, print_table, progress, say
+from fleetmem.daemon.observe.spending import Spent
 from fleetmem.errors import BadInputError, ExitCode
 from fleetmem.operations import cost
-from fleetmem.operations.cost import COLUMNS, Spent
+from fleetmem.operations.cost import COLUMNS
 from fleetmem.wording import ago, money
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from fleetmem.alerts.finding import AlertName
+from fleetmem.alerts.silences import Silence
 from fleetmem.cli.options import for_option, json_option, limit_option
 from fleetmem.cli.output import iso_time, print_json, print_table, say
 from fleetmem.cli.settings import current_settings
@@ -64,5 +65,5 @@ def end(silence_id: str) -> None:
     say(f"Silence {silence_id} has ended.")
 
 
-def _as_json(s: silence.Silence) -> dict[str, Any]:
+def _as_json(s: Silence) -> dict[str, Any]:
     return {"id": s.id, "alert": s.name, "hosts": s.hosts, "until": iso_time(s.until), "reason": s.reason}
