@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import TypeAdapter, ValidationError
 
-from fleetmem.checks.subject import Verdicts
 from fleetmem.checks.verdict import Check
 from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.transport.link import NodeLink
@@ -84,7 +83,7 @@ def verify_profiles(fleet: Fleet, host: Host, *, deep: bool = False) -> list[Che
 
 def unseen_profiles(fleet: Fleet, host: Host, error: FleetmemError) -> list[Check]:
     agents = [agent for agent in fleet.inventory.agents.values() if agent.host == host.name and agent.profile]
-    verdicts = [Verdicts(host.name, "profile", "as in the inventory", agent.name) for agent in agents]
+    verdicts = [check_profile.about(host.name, agent=agent.name) for agent in agents]
     if isinstance(error, BadInputError):
         return [
             each.failed("it cannot be applied", str(error), "Correct the inventory.") for each in verdicts

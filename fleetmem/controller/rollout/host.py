@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 
+from fleetmem.checks.bank import check_collection
 from fleetmem.checks.host import check_host
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.controller.fleet import Fleet
@@ -210,7 +211,7 @@ class _Rollout:
             cause = report.obstacle.message if report.obstacle else report.state
             summary = f"no runner serves: {cause}. The gate still journals writes. See `fleetmem verify`."
             advice = in_the_way(self.link, self.plan.spec, seen, of_bank=True)
-            if report.obstacle and report.obstacle.check == "collection":
+            if report.obstacle and report.obstacle.check == check_collection.name:
                 restore = f"`fleetmem restore {self.plan.spec.name}`"
                 advice.append(
                     f"Mount its disk, or bring it back: {restore}. {or_start_empty(self.plan.spec)}"

@@ -2,15 +2,14 @@
 
 from collections.abc import Collection, Iterable
 
-from fleetmem.checks.host import check_host
+from fleetmem.checks.host import check_host, unsteady_checks
 from fleetmem.checks.journal import NEVER_LOST
+from fleetmem.checks.process import check_sidecar
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.protocol.observation import Observation, RollbackPoint
 from fleetmem.protocol.report import NodeState
 
 _BAD = (Status.FAIL, Status.UNKNOWN)
-# What an outage of the gateway fails, and what a write that was waiting may fail whenever its turn comes.
-_GATEWAY, _BACKLOG = ("llm", "embedder"), ("journal", "token_cap")
 
 
 def rollback_point_from(seen: Observation) -> RollbackPoint | None:
@@ -18,15 +17,12 @@ def rollback_point_from(seen: Observation) -> RollbackPoint | None:
     if seen.rollback_point or seen.installation is None:
         return seen.rollback_point
     report = seen.report
-    excused = [
-        *(_GATEWAY if report and report.meter.outage else ()),
-        *(_BACKLOG if report and (report.journal.parked or report.meter.outage) else ()),
-    ]
+    excused = unsteady_checks(report) if report else set()
     checks = check_host(seen.installation.spec, seen)
     sound = {_name(check) for check in checks if check.status not in _BAD and check.check not in excused}
     # A node that is down, or waits for its secrets, gives no sign that a runner could not serve.
     if report is None or report.state not in (NodeState.BLOCKED, NodeState.RESTARTING):
-        sound.add("sidecar")
+        sound.add(check_sidecar.name)
     return RollbackPoint(
         applied=seen.installation,
         launch=seen.launch,
