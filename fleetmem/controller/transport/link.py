@@ -29,11 +29,6 @@ class NodeLink:
         self.host = host
         self.transport = transport
 
-    def errand(
-        self, errand: str, wait: float = 60.0, progress: Progress = silent, /, **arguments: Any
-    ) -> Any:
-        return self.transport.run(errand, arguments, wait + _TRANSPORT_ALLOWANCE, progress)
-
     def remote(
         self, function: Callable[P, R], timeout: float = 60.0, progress: Progress = silent
     ) -> Callable[P, R]:
