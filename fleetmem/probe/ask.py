@@ -1,12 +1,11 @@
 """Puts a suite's questions to the hosts, as their agents would."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from fleetmem.controller.fleet import Fleet
 from fleetmem.errors import FleetmemError
-from fleetmem.host.node.search import search
+from fleetmem.host.node.search import SearchAnswer, search
 from fleetmem.inventory.model import Host
 from fleetmem.probe.hits import NoAnswer, Recalled, read_reply
 from fleetmem.probe.suite import Probe
@@ -43,11 +42,11 @@ def _ask(fleet: Fleet, host: Host, probes: Sequence[Probe]) -> list[ProbeResult]
     try:
         answers = fleet.link(host).remote(search, _TIMEOUT * len(searches))(host.port, searches, _TIMEOUT)
     except FleetmemError as error:
-        answers = [{"trouble": str(error)}] * len(searches)
+        answers = [SearchAnswer(trouble=str(error))] * len(searches)
     return [_outcome(host, probe, answer) for probe, answer in zip(probes, answers, strict=True)]
 
 
-def _outcome(host: Host, probe: Probe, answer: Mapping[str, Any]) -> ProbeResult:
+def _outcome(host: Host, probe: Probe, answer: SearchAnswer) -> ProbeResult:
     read = NoAnswer(answer["trouble"]) if "trouble" in answer else read_reply(answer["reply"])
     recalled = tuple(hit.current for hit in read.hits) if isinstance(read, Recalled) else ()
     return ProbeResult(host.name, probe, judge(probe.question, read), answer.get("seconds"), recalled)
