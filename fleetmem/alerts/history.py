@@ -64,7 +64,10 @@ class HostHistory(Wire):
     refused_since_last_look: bool = False
     left_alone: bool = False  # when last reached, it was stopped by `down` or had never been applied
     troubled: bool = False  # when last observed, no runner served or the gateway was out
-    troubled_at: float | None = None  # when writes last had to wait, for that or for a spend limit
+    troubled_at: float | None = None  # when writes last had to wait, for that or until a spend limit lifted
+    limited: tuple[
+        str | None, ...
+    ] = ()  # whose spend limits were reached when last observed; None is the host
     starting_since: float | None = None
     queue: QueueTrend | None = None
     probed: ProbeRun | None = None
@@ -101,6 +104,8 @@ def with_report(
     # Searches that failed around an outage belong to that outage's alert.
     failed = 0 if troubled or history.troubled else _newly_degraded(history, report)
     recalls = (*history.failed_recalls, *[now] * min(failed, _MOST_REMEMBERED))
+    limited = tuple(limit.agent for limit in report.meter.limits_reached)
+    limit_has_lifted = not set(history.limited) <= set(limited)
     return history.model_copy(
         update={
             "times": times,
@@ -120,7 +125,8 @@ def with_report(
             "last_refusal_at": refusals.last_at if refusals else history.last_refusal_at,
             "refused_since_last_look": refusals is not None and refusals.last_at != history.last_refusal_at,
             "troubled": troubled,
-            "troubled_at": now if troubled or report.meter.limits_reached else history.troubled_at,
+            "troubled_at": now if troubled or limit_has_lifted else history.troubled_at,
+            "limited": limited,
             "starting_since": min(history.starting_since or now, now) if starting else None,
             "queue": _trend(
                 history.queue, report.journal.queued, limits.backlog.age.total_seconds() / 3, now

@@ -130,9 +130,12 @@ def _backlog(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
         )
     if journal.oldest_queued_at is None or report.at - journal.oldest_queued_at < age:
         return
-    if report.meter.limits_reached:  # they wait by design, and spend_limit_reached says so
-        yield BlindSpot(given.host, Name.WRITES_BACKLOG, "")
-        return
+    oldest, which = journal.oldest_queued_at, "The oldest"
+    if report.meter.limits_reached:  # what a limit holds waits by design, and spend_limit_reached says so
+        if journal.oldest_unheld_at is None or report.at - journal.oldest_unheld_at < age:
+            yield BlindSpot(given.host, Name.WRITES_BACKLOG, "")
+            return
+        oldest, which = journal.oldest_unheld_at, "The oldest that no spend limit holds"
     excuse = None
     if report.window:
         excuse = "a window"
@@ -144,7 +147,7 @@ def _backlog(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
         Name.WRITES_BACKLOG,
         WARNING,
         f"The journal holds {counted(journal.queued, 'write')} that agents cannot recall yet.",
-        f"The oldest has waited {span(report.at - journal.oldest_queued_at)}.",
+        f"{which} has waited {span(report.at - oldest)}.",
         fix,
         excuse=excuse,
     )
