@@ -43,6 +43,16 @@ def test_writes_that_wait_for_a_limit_are_one_alert_and_no_backlog(simulate, age
     assert sim.passes(1, every=HOUR) == ["firing: writes_backlog on atlas"]
 
 
+def test_one_agents_limit_hides_no_backlog_of_the_other_agents(simulate):
+    sim = simulate()
+    node = sim.nodes["atlas"]
+    reach_limit(node, "ops")
+    node.change("journal", queued=9, oldest_queued_at=sim.now - HOUR, oldest_unheld_at=sim.now)
+    assert sim.passes() == ["firing: spend_limit_reached on atlas/ops"]
+    assert sim.passes(every=HOUR) == ["firing: writes_backlog on atlas"]
+    assert "no spend limit holds" in sim.alert("writes_backlog").finding.evidence
+
+
 def test_a_digest_that_waits_for_a_limit_is_not_overdue_and_is_made_up_for_once(simulate):
     sim = simulate()
     node = sim.nodes["atlas"]
