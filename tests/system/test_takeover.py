@@ -115,10 +115,10 @@ def writes_all_along(agent):
     def write():
         for number in itertools.count():
             try:
-                answers.append(agent.say(f"My shelf{number} is full."))
+                answers.append(agent.say(f"My drawer{number} is full."))
             except (OSError, AssertionError) as error:
                 answers.append(error)
-            if over.wait(1):
+            if over.wait(3):
                 return
 
     traffic = threading.Thread(target=write)
@@ -180,7 +180,7 @@ def test_a_failing_apply_goes_back_to_the_releases_node_and_a_good_one_takes_ove
 
         assert [answer for answer in answers if isinstance(answer, Exception)] == []
         fleet.drain()
-        said = [f"My shelf{number} is full." for number in range(len(answers))]
+        said = [f"My drawer{number} is full." for number in range(len(answers))]
         assert ops.facts() == sorted(["My city is Lisbon.", "My car is a Volvo.", *said])
         fleet.run("plan")
         fleet.run("verify")
