@@ -14,8 +14,8 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from fleetmem import migrations
 from fleetmem.errors import FleetmemError
+from fleetmem.migrations import format_of
 from fleetmem.node.journal import recovery, salvage, schema, watermark
 from fleetmem.node.journal.recovery import LossRecords
 
@@ -249,7 +249,7 @@ def _fault_in(path: Path, mark: watermark.Watermark | None = None) -> str | None
         return "was cut to 0 bytes"
     try:
         with closing(_connect(path, "ro")) as db:
-            if not 0 < (found := migrations.format_of(db)) < _HIGHEST_FORMAT:
+            if not 0 < (found := format_of(db)) < _HIGHEST_FORMAT:
                 return "was damaged (its header names no format)"
             if found > FORMAT:
                 raise JournalError(f"{path} has format {found}, from a newer fleetmem. Upgrade this one.")

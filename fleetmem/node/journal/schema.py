@@ -7,20 +7,20 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from fleetmem import migrations
+import fleetmem.migrations
 
 FORMAT = 1
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 
 def migrate(db: sqlite3.Connection) -> None:
-    migrations.migrate(db, MIGRATIONS)
+    fleetmem.migrations.migrate(db, MIGRATIONS)
 
 
 def first_page() -> bytes:
     """A stand-in for a journal's own. It lists the first tables, which start on the same pages in every journal."""
     with closing(sqlite3.connect(":memory:")) as db:
-        migrations.create(db, MIGRATIONS)
+        fleetmem.migrations.create(db, MIGRATIONS)
         page = bytearray(db.serialize()[: db.execute("PRAGMA page_size").fetchone()[0]])
     page[18:20] = b"\2\2"  # it has a write-ahead log
     page[28:32] = bytes(4)  # its length is the file's
