@@ -1,7 +1,6 @@
 """The open stores: this process's alone, and checked before Hy-Memory gets them."""
 
 import fcntl
-import functools
 import os
 import time
 from dataclasses import asdict
@@ -9,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from .errors import StartCheck, StartError
-from .hy_memory import names
+from .hy_memory.client import Client
+from .hy_memory.names import version
+from .hy_memory.versions import adapter
 from .settings import RunnerSettings
-from .stores.chroma_watch import restore_rows
+from .stores import vector_store_class
 from .stores.index_sample import IndexSample, sample_index
 from .stores.kuzu_graph import Graph
 from .stores.kuzu_watch import restore_graph, watch_kuzu
@@ -34,46 +35,33 @@ def _lock(data_dir: Path) -> None:
 class Bank:
     def __init__(self, settings: RunnerSettings) -> None:
         self.settings = settings
-        self.version: str = names.version()
+        self.adapter = adapter()
         _lock(Path(settings.data_dir))
         settings.stores.mkdir(exist_ok=True)
-        self._graph_path = settings.graph_file
-        self.graph = self._open_graph() if self._wants_graph() else None
-        self.client = names.find("server:_get_client")()
-        names.require_of(self.client, names.CLIENT_NAMES)
-        if (self.client._graph_store is None) != (self.graph is None):
+        self.graph = self._open_graph() if self.adapter.has_graph(settings.mode) else None
+        self.client = Client(vector_store_class(settings.vector_store), settings.intentions)
+        if self.client.has_graph != (self.graph is not None):
             raise StartError(
-                StartCheck.VERSION, f"fleetmem cannot tell when Hy-Memory {self.version} has a graph"
+                StartCheck.VERSION, f"fleetmem cannot tell when Hy-Memory {version()} has a graph"
             )
-        # The stock server has no way to ask for intentions.
-        self.client.search = functools.partial(self.client.search, intention_limit=settings.intentions)
-        self.collection = self.client._vector_store._collection
+        self.collection = self.client.collection
         self._index: tuple[float, IndexSample] | None = None
         watch_kuzu(self.graph)
 
-    def _wants_graph(self) -> bool:
-        if self.settings.mode == "pro" and not self.version.startswith("1."):
-            return bool(names.find("config:_get_env_bool")("MEMORY_ENABLE_GRAPH", False))
-        return self.settings.mode == "ultra"
-
     def _open_graph(self) -> Graph:
-        graph = Graph(self._graph_path)
+        graph = Graph(self.settings.graph_file)
         found, wanted = graph.dims(), self.settings.dims
         if found not in (None, wanted):
             message = f"the graph holds vectors of {found} dimensions, and the embedder is set to {wanted}"
             raise StartError(StartCheck.DIMS, message, graph_dims=found)
-        if not self.version.startswith("1."):
-            graph.suit_version_2(self.settings.migrate_graph)
+        graph.require_columns(self.adapter.graph_columns, self.settings.migrate_graph)
         graph.lend()
         return graph
 
-    def row_id(self, memory_id: str) -> str:
-        return str(self.client._vector_store._node_id_to_point_id(memory_id))
-
     def undo(self, log: UndoLog) -> None:
-        restore_rows(self.client._vector_store._client, log)
+        self.client.store.restore(log)
         if log.of_kind("node") or log.of_kind("edges"):
-            graph = self.graph or Graph(self._graph_path)  # the attempt may have run in another mode
+            graph = self.graph or Graph(self.settings.graph_file)  # the attempt may have run in another mode
             restore_graph(graph, log)
             if graph is not self.graph:
                 graph.close()
@@ -88,15 +76,10 @@ class Bank:
         return sample
 
     def facts(self) -> dict[str, Any]:
-        config, graph = self.client._config, self.graph
+        graph = self.graph
         return {
-            "version": self.version,
-            "mode": self.client.mode,
-            "llm_model": config.llm.model,
-            "embedder_model": config.embedder.model,
-            "dims": config.vector_store.embedding_dims,
-            "collection": self.collection.name,
-            "data_dir": str(Path(config.vector_store.persist_directory).parents[1]),
+            "version": version(),
+            **self.client.facts(),
             "index": asdict(self.index_sample()),
             "graph": graph
             and {"dims": graph.dims(), "problem": graph.problem, "schemas": graph.schema_counts()},

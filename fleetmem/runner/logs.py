@@ -51,6 +51,4 @@ def start_logging(full_level: str | None) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     sdk = logging.getLogger("hy_memory")
     sdk.setLevel(min(level, logging.WARNING))
-    if not full_level:  # it complains of every fact that resembles no other
-        logging.getLogger("hy_memory.pipelines._retrieval.reconcile_retrieval").disabled = True
     sdk.addHandler(_SwallowedErrors(logging.WARNING))

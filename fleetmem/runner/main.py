@@ -11,6 +11,7 @@ from .errors import StartCheck, StartError
 from .hy_memory import names
 from .logs import describe, log, start_logging
 from .settings import RunnerSettings
+from .stores import vector_store_class
 
 
 def _isolate(settings: RunnerSettings) -> None:
@@ -29,7 +30,8 @@ def _run(channel: Channel, listener: socket.socket) -> None:
     _isolate(settings)
     start_logging(settings.env.get("MEMORY_LOG_LEVEL"))
     gc.disable()  # imports make no garbage, and collecting during them costs a fifth of their time
-    names.load()
+    store = vector_store_class(settings.vector_store)
+    names.load(store)
 
     # These import Hy-Memory's own dependencies, which `load` has just shown to be there.
     from . import activity, models
@@ -38,12 +40,11 @@ def _run(channel: Channel, listener: socket.socket) -> None:
     from .hy_memory import adaptations
     from .repair.run import BankRepair
     from .server import Server
-    from .stores import chroma_watch
 
     models.refuse_other_connections(settings.meter_url)
     models.route_model_calls(settings)
     activity.follow_background_work()
-    chroma_watch.watch_chroma()
+    store.watch()
     adaptations.adapt()
     gc.freeze()
     gc.enable()

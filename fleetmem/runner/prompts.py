@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from .errors import StartError
-from .hy_memory import names
 from .hy_memory.adaptations import adapt
+from .hy_memory.names import Name, load, version
+from .hy_memory.versions import adapter
+from .stores import vector_store_class
 
 
 class _Asked(BaseException):
@@ -21,12 +23,11 @@ class _Recorder:
 
 
 async def _request_for(conversation: dict[str, Any], config: Any) -> dict[str, Any]:
-    content, messages, _ = names.find("client:HyMemoryClient._parse_input")(conversation["data"])
+    content, messages, _ = Name.PARSE_INPUT.find()(conversation["data"])
     if messages:
-        keys = ("role", "content") if names.version().startswith("1.") else ("role", "content", "name")
-        turns = [{k: getattr(m, k) for k in keys if k != "name" or m.name} for m in messages]
+        turns = [{k: getattr(m, k) for k in adapter().turn_keys if k != "name" or m.name} for m in messages]
         content = json.dumps(turns, ensure_ascii=False)
-    extractor = names.find("agent.extractor:Extractor")(_Recorder(), config)
+    extractor = Name.EXTRACTOR.find()(_Recorder(), config)
     try:
         await extractor.extract(content, current_time=conversation.get("memory_at") or "")
     except _Asked as asked:
@@ -34,20 +35,20 @@ async def _request_for(conversation: dict[str, Any], config: Any) -> dict[str, A
         return {"messages": asked.args[0]["messages"]} | (
             {} if omitted else {"temperature": config.temperature}
         )
-    sys.exit(f"Hy-Memory {names.version()} did not ask its model as fleetmem expects. Use 1.2.21 or 2.0.6.")
+    sys.exit(f"Hy-Memory {version()} did not ask its model as fleetmem expects. Use 1.2.21 or 2.0.6.")
 
 
 async def _requests_for(conversations: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    config = names.find("config:MemoryConfig").from_env().llm
+    config = Name.CONFIG_FROM_ENV.find()().llm
     return [await _request_for(conversation, config) for conversation in conversations]
 
 
 def main(result_file: str) -> None:
     """Conversations come on stdin. The result goes to a file, because Hy-Memory may log to stdout."""
     try:
-        names.load()
+        load(vector_store_class())
         adapt()
         requests = asyncio.run(_requests_for(json.load(sys.stdin)))
     except StartError as error:
         sys.exit(str(error))
-    Path(result_file).write_text(json.dumps({"version": names.version(), "requests": requests}))
+    Path(result_file).write_text(json.dumps({"version": version(), "requests": requests}))

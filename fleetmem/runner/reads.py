@@ -1,23 +1,30 @@
-"""Reads, which change nothing and do not pass a failure off as an empty bank."""
+"""Requests that store nothing: Hy-Memory's reads, and trials of the models on the real bank and prompt."""
 
+import json
+from datetime import datetime
 from typing import Any
 
-from . import raw_recall
 from .activity import Activity, FaultSource, current, setting
 from .bank import Bank
-from .hy_memory import client
-from .stores.chroma_watch import without_vectors
+from .hy_memory.client import Reply, ask
+from .logs import describe
+from .rows import cosine
+from .stores.index_sample import stored_vectors
+from .stores.vector_store import without_vectors
 
 SEARCH, LIST = "/api/v1/search", "/api/v1/list"
 _INTENTION_SCORE = 0.3  # below the 0.4 that a fact needs, since a missed reminder does more harm
+_TEXTS_COMPARED = 10
 
 
-def read(bank: Bank, method: str, path: str, body: dict[str, Any] | None = None) -> client.Reply:
+def read(bank: Bank, method: str, path: str, body: dict[str, Any] | None = None) -> Reply:
+    """It does not pass a failure off as an empty bank."""
     activity = Activity(read_only=True)
     with setting(current, activity), setting(without_vectors, path == LIST):  # 1.x would load them all
-        status, reply = client.ask(method, path, body)
-        if path == SEARCH and status == 200 and body and not activity.faults and raw_recall.is_needed(bank):
-            reply["memories"]["normal"] += raw_recall.raw_hits(bank, body)
+        status, reply = ask(method, path, body)
+        searched = path == SEARCH and status == 200 and not activity.faults
+        if searched and body and (missed := bank.adapter.missed_hits(bank.client, body)):
+            reply["memories"]["normal"] += missed
     if bank.graph and bank.graph.problem:  # the facts report it, and recall goes on without schemas
         activity.faults = [fault for fault in activity.faults if fault.source is not FaultSource.GRAPH]
     refused = status >= 400 and all(fault.source is FaultSource.SDK for fault in activity.faults)
@@ -34,3 +41,25 @@ def read(bank: Bank, method: str, path: str, body: dict[str, Any] | None = None)
             memories["proactive"] = [hit for hit in memories["proactive"] if hit["score"] >= least]
         memories.setdefault("profile", memories.get("schema", []))  # where the Hermes plugin looks
     return status, reply
+
+
+def try_embedder(bank: Bank, request: dict[str, Any]) -> dict[str, Any]:
+    """How alike the embedder's vectors of some stored texts are to those in the bank."""
+    activity = Activity(str(request["attempt_id"]), read_only=True)
+    try:
+        with setting(current, activity):
+            stored = stored_vectors(bank.collection, _TEXTS_COMPARED)
+            fresh = bank.client.embed(list(stored), cached=False)
+    except Exception as error:  # noqa: BLE001 - the node reports that it could not check
+        return {"faults": activity.sentences() or [describe(error)]}
+    return {"likenesses": [cosine(old, new) for old, new in zip(stored.values(), fresh, strict=True)]}
+
+
+def try_extraction(bank: Bank, request: dict[str, Any]) -> dict[str, Any]:
+    """What the model extracts from a conversation."""
+    activity = Activity(str(request["attempt_id"]), read_only=True)
+    extractor = bank.client.new_extractor()
+    today = datetime.now().astimezone().date().isoformat()
+    with setting(current, activity):
+        result = bank.client.run(extractor.extract(json.dumps(request["turn"]), current_time=today))
+    return {"extracted": json.dumps(result.info, ensure_ascii=False), "faults": activity.sentences()}

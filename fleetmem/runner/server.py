@@ -17,8 +17,7 @@ from .digest.run import digest
 from .errors import RequestError
 from .hy_memory.client import Reply
 from .logs import describe, log
-from .reads import LIST, SEARCH, read
-from .trials import try_embedder, try_extraction
+from .reads import LIST, SEARCH, read, try_embedder, try_extraction
 
 READ_POSTS = (SEARCH, LIST, "/api/v1/user_profile")
 ATTEMPT = re.compile(r"/fleetmem/attempts/([^/]+)(?:/(commit|undo))?")

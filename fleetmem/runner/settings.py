@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import StartCheck, StartError
+from .stores import DEFAULT_VECTOR_STORE
 
 LLM_TIMEOUT = EMBEDDER_TIMEOUT = 86400  # the meter does the waiting, with the inventory's timeouts
 
@@ -43,10 +44,11 @@ class RunnerSettings:
     collection: str
     meter_url: str
     meter_token: str = field(repr=False)
+    vector_store: str = DEFAULT_VECTOR_STORE
     intentions: int = 3
     env: dict[str, str] = field(default_factory=dict, repr=False)
     migrate_graph: bool = False
-    repair: dict[str, Any] | None = None  # mend the bank and end, instead of serving it
+    repair: dict[str, Any] | None = None  # repair the bank and end, instead of serving it
 
     @classmethod
     def parse(cls, line: bytes) -> "RunnerSettings":
@@ -87,7 +89,7 @@ class RunnerSettings:
             "MEMORY_MODE": self.mode,
             "MEMORY_COLLECTION_NAME": self.collection,
             "MEMORY_EMBEDDING_DIMS": str(self.dims),
-            "MEMORY_VECTOR_STORE": "chroma",
+            "MEMORY_VECTOR_STORE": self.vector_store,
             "MEMORY_GRAPH_PROVIDER": "kuzu",
             "MEMORY_CACHE_BACKEND": "sqlite",
             "MEMORY_LLM_PROVIDER": "openai",

@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .attempts.effects import BASIC_INFO, RAW, Row, is_memory
-from .embedding import Vector, cosine
 from .errors import FaultError
+from .rows import BASIC_INFO, RAW, Row, Vector, cosine, is_memory
+from .stores.vector_store import VectorCollection
 
 _TEMPLATE = re.compile(r"<[^<>]*>|\{\{?[^{}\"]*\}\}?|[\s.…。]*(\.\.|…|。。)[\s.…。]*")
 _STAND_INS = frozenset(
@@ -65,7 +65,9 @@ def is_nearest(fact: Vector, turn: Vector, others: Sequence[Vector]) -> bool:
     return bool(others) and all(cosine(fact, turn) > cosine(fact, other) for other in others)
 
 
-def is_baseless(collection: Any, before: Mapping[str, Row | None], after: Mapping[str, Row]) -> bool:
+def is_baseless(
+    collection: VectorCollection, before: Mapping[str, Row | None], after: Mapping[str, Row]
+) -> bool:
     """Whether half or more of the facts that a conversation made have nothing to do with it."""
     new = {row_id: row for row_id, row in after.items() if before[row_id] is None}
     turn_id = next((row_id for row_id, row in new.items() if row.get("layer") == RAW), None)
@@ -76,14 +78,13 @@ def is_baseless(collection: Any, before: Mapping[str, Row | None], after: Mappin
     if not doubted:
         return False
     # The model is shown earlier turns too, and "yes, do that" makes a fact out of them.
-    where = {"$and": [{"user_id": new[turn_id]["user_id"]}, {"layer": RAW}]}
-    turns = collection.get(where=where, limit=_EARLIER_TURNS + 1, include=["metadatas", "embeddings"])
-    own = collection.get(ids=[turn_id, *doubted], include=["embeddings"])
-    vectors = dict(zip(own["ids"], own["embeddings"], strict=True))
-    others = [vector for i, vector in zip(turns["ids"], turns["embeddings"], strict=True) if i != turn_id]
+    turn_ids = collection.ids({"user_id": new[turn_id]["user_id"], "layer": RAW})
+    turns = collection.records(turn_ids[-_EARLIER_TURNS - 1 :])
+    own = collection.records([turn_id, *doubted])
+    others = [turn.vector for i, turn in turns.items() if i != turn_id]
     baseless = sum(
-        not shares_words(facts[i], (row["content"] for row in turns["metadatas"]))
-        and not is_nearest(vectors[i], vectors[turn_id], others)
+        not shares_words(facts[i], (turn.row["content"] for turn in turns.values()))
+        and not is_nearest(own[i].vector, own[turn_id].vector, others)
         for i in doubted
     )
     return 2 * baseless >= len(facts)

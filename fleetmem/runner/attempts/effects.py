@@ -5,18 +5,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-Row = dict[str, Any]  # a row's Chroma metadata, which holds its content too
-
-RAW = "l1_raw"
-BASIC_INFO = "l0_basic_info"
-SCHEMA = "l6_schema"
-INTENTION = "l7_intention"
-STATED_AT = "fleetmem_stated_at"  # the time of the write that last rewrote a row in place
-
-
-def is_memory(row: Row | None, raw: bool = False) -> bool:
-    """`raw` counts raw text too: it is all that lite mode stores, and it can be edited in any mode."""
-    return row is not None and "layer" in row and (raw or row["layer"] != RAW)
+from ..rows import BASIC_INFO, RAW, Row, is_memory, stated_at
 
 
 def identity(row: Row) -> dict[str, str]:
@@ -48,11 +37,6 @@ def best_match(rows: Iterable[Row], fingerprint: str) -> Row | None:
         row for row in rows if is_memory(row, raw=True) and identity(row)["fingerprint"] == fingerprint
     ]
     return max(matching, key=lambda row: (row["status"] == "active", stated_at(row)), default=None)
-
-
-def stated_at(row: Row) -> int:
-    # Chroma has no null, so Hy-Memory stores a missing time as "".
-    return int(max(row.get("memory_at") or row.get("gmt_created") or 0, row.get(STATED_AT) or 0))
 
 
 def replaced(before: Mapping[str, Row | None], after: Mapping[str, Row]) -> list[Row]:

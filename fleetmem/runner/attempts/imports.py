@@ -7,18 +7,15 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from ..activity import Activity, FaultSource, note_fault
+from ..activity import Activity, FaultSource, note_fault, setting
 from ..bank import Bank
-from ..co_occurrence import said_apart
-from ..embedding import Vector, cosine, embed
 from ..errors import FaultError
-from ..hy_memory import client as stock
-from ..hy_memory import names
+from ..hy_memory.client import Reply, ask
+from ..hy_memory.names import Name
+from ..hy_memory.versions import said_apart
 from ..logs import describe
-from ..projection import has_fact_nodes, project
-from ..stores.chroma_watch import read_rows
-from . import effects
-from .effects import BASIC_INFO, RAW, STATED_AT, Row
+from ..rows import BASIC_INFO, RAW, STATED_AT, Row, Vector, cosine, is_memory, stated_at
+from ..stores.vector_store import Between, OneOf, Record
 
 Memory = dict[str, Any]
 
@@ -34,7 +31,7 @@ _SESSION = "default_session"
 
 @dataclass
 class ImportResult:
-    reply: stock.Reply
+    reply: Reply
     placed: list[int] = field(default_factory=list)  # by position in the batch: those that became a row
     put_off: list[int] = field(default_factory=list)  # those left for a later attempt
 
@@ -86,16 +83,16 @@ class BatchImport:
         return ImportResult(reply, placed=[0] if made else [])
 
     def _reconcile(self) -> ImportResult:
-        vectors = self._embed([memory["content"] for memory in self._memories])
+        vectors = self._bank.client.embed([memory["content"] for memory in self._memories])
         taken = independent(vectors, self._too_new_for_the_batch(vectors))
         facts = [self._memories[position] for position in taken]
-        with said_apart():
+        with setting(said_apart, True):
             reply = self._ask("add_extracted", {"contents": [fact["content"] for fact in facts]}, facts)
         made = self._made()
         # The model may have reworded a fact, so each row goes to the fact that it most resembles.
         sources = [
             max(taken, key=lambda position: cosine(vector, vectors[position]))
-            for vector in self._embed([row["content"] for row in made.values()])
+            for vector in self._bank.client.embed([row["content"] for row in made.values()])
         ]
         self._stamp(made, [self._memories[position] for position in sources])
         return ImportResult(reply, sorted(set(sources)), [n for n in range(len(vectors)) if n not in taken])
@@ -108,56 +105,48 @@ class BatchImport:
         dates = [int(memory["at"]) for memory in self._memories]
         if max(dates) == dates[0]:
             return []
-        since = [{"memory_at": {"$gt": dates[0]}}, {"memory_at": {"$lte": max(dates)}}, {"status": "active"}]
-        nearest = self._bank.collection.query(
-            query_embeddings=vectors,
-            n_results=1,
-            where={"$and": [*since, *({key: value} for key, value in self._scope.items())]},
-            include=["distances", "metadatas"],
-        )
+        since = {"memory_at": Between(dates[0], max(dates)), "status": "active", **self._scope}
+        nearest = self._bank.collection.nearest(vectors, 1, since)
         return [
             position
             for position, date in enumerate(dates)
-            for distance, row in zip(
-                nearest["distances"][position], nearest["metadatas"][position], strict=True
-            )
+            for row, distance in nearest[position]
             if 1 - distance >= RIVAL and row["memory_at"] <= date
         ]
 
     def _insert(self) -> ImportResult:
-        store, collection = self._bank.client._vector_store, self._bank.collection
+        client = self._bank.client
         nodes, keys = [], []
         for memory in self._memories:
             chain = self._chain(memory)
             nodes += chain
             keys += [memory["key"]] + [None] * (len(chain) - 1)
         rows = [
-            store._payload_to_chroma_metadata(store._node_to_payload(node))
-            | ({IMPORTED: json.dumps([key])} if key else {})
+            client.row_of(node) | ({IMPORTED: json.dumps([key])} if key else {})
             for node, key in zip(nodes, keys, strict=True)
         ]
-        ids, texts = [self._bank.row_id(node.node_id) for node in nodes], [node.content for node in nodes]
-        collection.upsert(ids=ids, embeddings=self._embed(texts), metadatas=rows, documents=texts)
-        if has_fact_nodes(self._bank):
-            project(self._bank, ids)
+        ids, texts = [client.row_id(node.node_id) for node in nodes], [node.content for node in nodes]
+        records = map(Record, rows, client.embed(texts), texts)
+        self._bank.collection.put(dict(zip(ids, records, strict=True)))
+        if self._bank.graph:
+            self._bank.adapter.add_fact_nodes(client, ids)
         return ImportResult((200, {"success": True}), placed=list(range(len(self._memories))))
 
     def _chain(self, memory: Memory) -> list[Any]:
         """Its nodes, newest first."""
         versions = [memory, *memory["history"]]
-        ownerless = memory["layer"] == BASIC_INFO and not self._bank.version.startswith("1.")
+        ownerless = memory["layer"] == BASIC_INFO and not self._bank.adapter.basic_info_has_an_agent
         scope = self._scope | ({"agent_id": "", "session_id": ""} if ownerless else {"session_id": _SESSION})
         ids = [str(uuid.uuid4()) for _ in versions]
         for position, row in self._imported_earlier(memory, scope["agent_id"]).items():
             ids[position] = row["node_id"]
-        # In lite mode, 2.x searches raw text only.
-        raw = memory["form"] == "fact" and not self._bank.version.startswith("1.")
-        status = names.find("models.memory:MemoryStatus")
+        raw = memory["form"] == "fact" and self._bank.adapter.lite_searches_only_raw_text
+        status = Name.MEMORY_STATUS.find()
         return [
-            names.find("models.memory:MemoryNode")(
+            Name.MEMORY_NODE.find()(
                 node_id=ids[n],
                 **scope,
-                layer=names.find("models.memory:MemoryLayer")(RAW if raw else memory["layer"]),
+                layer=Name.MEMORY_LAYER.find()(RAW if raw else memory["layer"]),
                 content=version["content"],
                 tags=list(version["tags"]),
                 custom={"basic_info_kv": version["fields"]} if version["fields"] else {},
@@ -178,46 +167,40 @@ class BatchImport:
         older = {(v["content"], int(v["at"])): n for n, v in enumerate(memory["history"], start=1)}
         if not older:
             return {}
-        texts = {"content": {"$in": [content for content, _ in older]}}
-        where = {"$and": [texts, {"user_id": self._scope["user_id"]}, {"agent_id": agent_id}]}
+        where = {"content": OneOf([content for content, _ in older]), **self._scope, "agent_id": agent_id}
         return {
             older[known]: row
-            for row in read_rows(self._bank.collection, where=where).values()
-            if (known := (row["content"], effects.stated_at(row))) in older
+            for row in self._bank.collection.find(where).values()
+            if (known := (row["content"], stated_at(row))) in older
         }
 
-    def _ask(self, route: str, request: dict[str, Any], memories: Sequence[Memory]) -> stock.Reply:
+    def _ask(self, route: str, request: dict[str, Any], memories: Sequence[Memory]) -> Reply:
         # The model is shown the newest date, so that it holds back no fact as old news. The oldest decides
         # whether a newer fact was overruled; if so the batch is halved, until one fact has its own date for both.
         dates = [memory["at"] for memory in memories]
         self._activity.stated_at = int(min(dates))
         dated = {"memory_at": datetime.fromtimestamp(max(dates)).astimezone().isoformat()}
-        reply = stock.ask("POST", f"/api/v1/{route}", self._scope | request | dated)
+        reply = ask("POST", f"/api/v1/{route}", self._scope | request | dated)
         self._activity.settle()
         return reply
-
-    def _embed(self, texts: Sequence[str]) -> list[Vector]:
-        client = self._bank.client
-        return list(client._loop_thread.run(embed(client._embed_service, texts)))
 
     def _made(self, *, raw: bool = False) -> dict[str, Row]:
         before = self._activity.before
         return {
             row_id: row
-            for row_id, row in read_rows(self._bank.collection, ids=list(before)).items()
-            if (raw or effects.is_memory(row)) and row["content"] != (before[row_id] or {}).get("content")
+            for row_id, row in self._bank.collection.get(list(before)).items()
+            if (raw or is_memory(row)) and row["content"] != (before[row_id] or {}).get("content")
         }
 
     def _stamp(self, made: dict[str, Row], sources: Sequence[Memory]) -> None:
-        stamps = [
-            {
+        stamps = {
+            row_id: {
                 STATED_AT if self._activity.before[row_id] else "memory_at": int(source["at"]),
                 IMPORTED: json.dumps([*json.loads(row.get(IMPORTED) or "[]"), source["key"]]),
             }
             for (row_id, row), source in zip(made.items(), sources, strict=True)
-        ]
-        if stamps:
-            self._bank.collection.update(ids=list(made), metadatas=stamps)
+        }
+        self._bank.collection.update(stamps)
 
 
 def _local(epoch: float) -> datetime:

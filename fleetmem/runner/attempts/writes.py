@@ -10,13 +10,13 @@ from urllib.parse import urlencode
 from ..activity import Activity, current, setting
 from ..bank import Bank
 from ..errors import RequestError
-from ..hy_memory import client, names
 from ..hy_memory.adaptations import known_tags
-from ..stores.chroma_watch import read_rows
+from ..hy_memory.client import Reply, ask
+from ..rows import BASIC_INFO, SCHEMA, Row, is_memory, stated_at
 from ..stores.undo_log import UndoLog
+from ..stores.vector_store import OneOf
 from ..substance import is_baseless
 from . import effects
-from .effects import BASIC_INFO, Row
 from .imports import BatchImport
 
 
@@ -59,38 +59,36 @@ class Write:
 
 
 def _find_target(bank: Bank, write: Write) -> Row | None:
-    for row in read_rows(bank.collection, ids=[bank.row_id(write.memory_id)]).values():
+    for row in bank.collection.get([bank.client.row_id(write.memory_id)]).values():
         return row
-    if bank.graph and (node := bank.graph.memory(write.memory_id)) and node["layer"] == effects.SCHEMA:
+    if bank.graph and (node := bank.graph.memory(write.memory_id)) and node["layer"] == SCHEMA:
         return node
     if not write.target:
         return None
-    namespace = {"$and": [{key: write.target[key]} for key in ("user_id", "agent_id")]}
-    return effects.best_match(
-        read_rows(bank.collection, where=namespace).values(), write.target["fingerprint"]
-    )
+    namespace = {key: write.target[key] for key in ("user_id", "agent_id")}
+    return effects.best_match(bank.collection.find(namespace).values(), write.target["fingerprint"])
 
 
 def _with_agents(bank: Bank, scope: dict[str, Any]) -> dict[str, Any]:
     """Given sessions and no agent, Hy-Memory would look under `default_agent` alone, and report success."""
     if scope.get("agent_ids") or not scope.get("session_ids"):
         return scope
-    where = {"$and": [{"user_id": scope["user_id"]}, {"session_id": {"$in": scope["session_ids"]}}]}
-    agents = {row["agent_id"] for row in read_rows(bank.collection, where=where).values()}
+    where = {"user_id": scope["user_id"], "session_id": OneOf(scope["session_ids"])}
+    agents = {row["agent_id"] for row in bank.collection.find(where).values()}
     return scope | {"agent_ids": sorted(agents)}
 
 
-def _send(bank: Bank, write: Write, target: Row | None) -> client.Reply:
+def _send(bank: Bank, write: Write, target: Row | None) -> Reply:
     if write.kind is AttemptKind.DELETE_ALL:
-        return client.ask("POST", "/api/v1/delete_all", _with_agents(bank, write.body))
+        return ask("POST", "/api/v1/delete_all", _with_agents(bank, write.body))
     if write.kind not in (AttemptKind.UPDATE, AttemptKind.DELETE):
-        return client.ask("POST", f"/api/v1/{write.kind}", write.body)
+        return ask("POST", f"/api/v1/{write.kind}", write.body)
     if target is None:
         return 404, {"success": False, "error": "not_found", "memory_id": write.memory_id}
     path = f"/api/v1/memories/{target['node_id']}"
-    if write.query and not names.version().startswith("1."):  # 1.x would take it for a part of the id
+    if write.query and bank.adapter.edits_take_a_query:
         path += f"?{urlencode(write.query)}"
-    return client.ask("PUT" if write.kind is AttemptKind.UPDATE else "DELETE", path, write.body)
+    return ask("PUT" if write.kind is AttemptKind.UPDATE else "DELETE", path, write.body)
 
 
 def _overrules_newer(bank: Bank, activity: Activity, after: dict[str, Row]) -> bool:
@@ -98,19 +96,21 @@ def _overrules_newer(bank: Bank, activity: Activity, after: dict[str, Row]) -> b
         return False
     overruled = effects.replaced(activity.before, after)
     # 2.x blocks such a change and keeps both facts, so what was aimed at counts too.
-    spared = [row_id for row_id in map(bank.row_id, activity.aimed_at) if row_id not in activity.before]
-    overruled += read_rows(bank.collection, ids=spared).values()
+    spared = [
+        row_id for row_id in map(bank.client.row_id, activity.aimed_at) if row_id not in activity.before
+    ]
+    overruled += bank.collection.get(spared).values()
     for row_id, row in after.items():
         if row.get("layer") == BASIC_INFO and activity.before[row_id] is None:
-            where = {"$and": [{"user_id": row["user_id"]}, {"layer": BASIC_INFO}]}
-            overruled += effects.contradicted(row, read_rows(bank.collection, where=where).values())
-    return any(effects.stated_at(row) > activity.stated_at for row in overruled)
+            where = {"user_id": row["user_id"], "layer": BASIC_INFO}
+            overruled += effects.contradicted(row, bank.collection.find(where).values())
+    return any(stated_at(row) > activity.stated_at for row in overruled)
 
 
 def _note_tags(write: Write, after: dict[str, Row]) -> None:
     if write.kind in (AttemptKind.DELETE, AttemptKind.DELETE_ALL):
         known_tags.clear()
-    for row in filter(effects.is_memory, after.values()):
+    for row in filter(is_memory, after.values()):
         if (tags := known_tags.get((row["user_id"], row["agent_id"]))) is not None:
             tags.update(map(str, json.loads(row.get("tags") or "[]")))
 
@@ -126,14 +126,14 @@ def perform(bank: Bank, write: Write, log: UndoLog) -> dict[str, Any]:
         imported = BatchImport(bank, write.body, activity).run() if write.kind is AttemptKind.IMPORT else None
         status, reply = imported.reply if imported else _send(bank, write, target)
     activity.settle()
-    after = read_rows(bank.collection, ids=list(activity.before))
+    after = bank.collection.get(list(activity.before))
     _note_tags(write, after)
     faults = activity.sentences() if status == 200 or status >= 500 else []
     if write.kind is AttemptKind.ADD and reply.get("success") and not reply.get("memory_id") and not faults:
         faults.append("Hy-Memory did not store the conversation")
     raw = bank.client.mode == "lite" or write.kind in (AttemptKind.UPDATE, AttemptKind.DELETE)
     changed = effects.changed(activity.before, after, raw) or bool(reply.get("graph_deleted_count"))
-    if target and target["layer"] == effects.SCHEMA and bank.graph:
+    if target and target["layer"] == SCHEMA and bank.graph:
         changed = changed or bank.graph.memory(target["node_id"]) != target
     return {
         "status": status,

@@ -7,20 +7,13 @@ from enum import StrEnum
 from typing import Any
 
 from ..activity import Activity, FaultSource, Stage
+from ..rows import Schema
 
 
 class DigestOutcome(StrEnum):
     DIGESTED = "digested"
     NOTHING_TO_DO = "nothing_to_do"
     FAILED = "failed"
-
-
-@dataclass(frozen=True)
-class Schema:
-    content: str
-    status: str
-    has_vector: bool
-    edges: int  # its evidence and its links to other schemas
 
 
 Schemas = Mapping[str, Schema]

@@ -1,4 +1,4 @@
-"""The changes that the runner makes to Hy-Memory's own classes."""
+"""The changes that the runner makes to Hy-Memory's own classes, in every version."""
 
 import functools
 import os
@@ -6,22 +6,17 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ..activity import FaultSource, Stage, current, note_fault, setting, stage
-from ..stores.chroma_watch import without_vectors
-from . import names
+from ..stores.vector_store import without_vectors
+from .client import trim_cache
+from .names import ClientName, Name, NameOf2
+from .versions import adapter
 
 Coroutine = Callable[..., Awaitable[Any]]
 
-CACHED_VECTORS = 500  # Hy-Memory would keep 10,000, over a gigabyte at 4,096 dimensions
 _LONGEST_HISTORY = 12_000  # characters
 
 # The tags that extraction is shown, by (user, agent). 1.x reads the whole bank for them at every write.
 known_tags: dict[tuple[str, str], set[str]] = {}
-
-
-def _replace(name: str, replacement: Callable[[Any], Any]) -> None:
-    module, _, path = name.partition(":")
-    owner, _, attribute = path.rpartition(".")
-    setattr(names.find(f"{module}:{owner}"), attribute, replacement(names.find(name)))
 
 
 def _with(variable: Any, value: object) -> Callable[[Coroutine], Coroutine]:
@@ -58,18 +53,6 @@ def _noting_the_offer(original: Coroutine) -> Coroutine:
     return prepare_materials
 
 
-def _digested_once(original: Callable[[Any], bool]) -> Callable[[Any], bool]:
-    """2.x never counts a fact that came without a conversation as digested, and pays for it 128 times a night."""
-
-    def is_fresh(fact: Any) -> bool:
-        marks = fact.custom or {}
-        if marks.get("source_raw_memory_ids") or fact.source_raw_memory_id:
-            return original(fact)
-        return original(fact) and not (marks.get("s2_evidence_count") or marks.get("s2_reviewed_count"))
-
-    return is_fresh
-
-
 def _remembering_tags(original: Coroutine) -> Coroutine:
     async def collect(writer: Any, store: Any, user_id: str, agent_id: str) -> list[str]:
         tags = known_tags.get((user_id, agent_id))
@@ -94,9 +77,7 @@ def _brief_history(original: Coroutine) -> Coroutine:
 
 def _without_tool_messages(original: Any) -> Any:
     """With the coding store off, Hy-Memory no longer takes tool traffic out of a conversation."""
-    has_any, strip = (
-        names.find(f"coding.preproc:{n}") for n in ("has_any_tool_message", "strip_tool_messages")
-    )
+    has_any, strip = Name.HAS_TOOL_MESSAGE.find(), Name.STRIP_TOOL_MESSAGES.find()
 
     def parse_input(data: Any) -> Any:
         content, messages, kind = original(data)
@@ -107,8 +88,7 @@ def _without_tool_messages(original: Any) -> Any:
 
 async def _embed_at_once_with_meta(service: Any, text: str, use_cache: bool = True) -> Any:
     """The queue waits for other writes' texts, and sends them all under one write's name."""
-    if service.get_stats()["cache_size"] > CACHED_VECTORS:
-        service.clear_cache()
+    trim_cache(service)
     return await service.embed_with_meta(text, use_cache)
 
 
@@ -120,30 +100,29 @@ def _drop_traces(client: Any) -> None:
     async def drop(*_: Any, **__: Any) -> bool:
         return True
 
-    client._cache.store_pipeline_log = drop
+    ClientName.CACHE.of(client).store_pipeline_log = drop
 
 
 def adapt() -> None:
-    names.find("utils.log_setup:")._logging_configured = True  # or it logs memory text into the data folder
+    Name.LOGGING_CONFIGURED.set(True)  # or it logs memory text into the data folder
+    if not os.environ.get("MEMORY_LOG_LEVEL"):  # it complains of every fact that resembles no other
+        Name.RECONCILE_LOGGER.find().disabled = True
     for name, its_stage in {
-        "agent.extractor:Extractor.extract": Stage.EXTRACT,
-        "agent.reconciler:MemoryReconciler.reconcile": Stage.RECONCILE,
-        "agent.reconciler:MemoryReconciler._generate_search_queries": Stage.OTHER,
-        "pipelines.system2_agent:run_system2_agent": Stage.DIGEST,
-        "pipelines.cross_domain_sweeper:CrossDomainSweeper.sweep": Stage.SWEEP,
+        Name.EXTRACT: Stage.EXTRACT,
+        Name.RECONCILE: Stage.RECONCILE,
+        Name.SEARCH_QUERIES: Stage.OTHER,
+        Name.RUN_DIGEST_AGENT: Stage.DIGEST,
+        Name.SWEEP: Stage.SWEEP,
     }.items():
-        _replace(name, _with(stage, its_stage))
-    _replace("agent.reconciler:MemoryReconciler.reconcile", _reporting_fallback)
-    _replace("pipelines.system2_agent:prepare_materials", _noting_the_offer)
-    if not names.version().startswith("1."):
-        _replace("pipelines.system2_agent:fact_has_unreviewed_sources", _digested_once)
-    _replace("pipelines.writer:MemoryWriter._collect_existing_tags", _remembering_tags)
-    _replace("pipelines.writer:MemoryWriter._get_recent_history", _brief_history)
-    _replace("client:HyMemoryClient._parse_input", _without_tool_messages)
-    client = names.find("client:HyMemoryClient")
-    client._spawn_search_dedup = lambda *_, **__: None
+        name.wrap(_with(stage, its_stage))
+    Name.RECONCILE.wrap(_reporting_fallback)
+    Name.PREPARE_MATERIALS.wrap(_noting_the_offer)
+    Name.EXISTING_TAGS.wrap(_remembering_tags)
+    Name.RECENT_HISTORY.wrap(_brief_history)
+    Name.PARSE_INPUT.wrap(_without_tool_messages)
+    Name.SPAWN_SEARCH_DEDUP.set(lambda *_, **__: None)
     if os.environ["MEMORY_PIPELINE_TRACE_ENABLED"] == "false":  # which leaves their copy in files on
-        client._install_pipeline_observability_hooks = _drop_traces
-    service = names.find("core.embed_service:EmbedService")
-    service.embed_queued = _embed_at_once
-    service.embed_queued_with_meta = _embed_at_once_with_meta
+        Name.INSTALL_TRACES.set(_drop_traces)
+    Name.EMBED_QUEUED.set(_embed_at_once)
+    NameOf2.EMBED_QUEUED_WITH_META.set(_embed_at_once_with_meta)  # 1.x does not call it
+    adapter().adapt()

@@ -1,16 +1,13 @@
-"""Moves namespaces, in Chroma and in the graph."""
+"""Moves the rows of namespaces to others."""
 
 import json
 import uuid
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any
 
-from ..attempts.effects import Row, stated_at
 from ..errors import FaultError
-from ..stores.chroma_watch import read_rows
-from ..stores.kuzu_graph import Graph
-from .rows import ids_in, pages, update
+from ..rows import Row, stated_at
+from ..stores.vector_store import OneOf, Record, VectorCollection
 
 Ids = tuple[str, str]
 Moves = Mapping[Ids, Ids]
@@ -18,14 +15,14 @@ Moves = Mapping[Ids, Ids]
 _LINKS = ("supersedes", "superseded_by")
 
 
-def move_rows(collection: Any, moves: Moves, users_kept: Collection[str]) -> list[str]:
+def move_rows(collection: VectorCollection, moves: Moves, users_kept: Collection[str]) -> list[str]:
     """Returns the rows that moved. `users_kept` are the user ids that agents have afterwards."""
     users = sorted({user for user, _ in moves})
     moved: list[str] = []
     ownerless: dict[str, Row] = {}  # Hy-Memory 2.x keeps a user's basic information under no agent
     linked: dict[str, Row] = {}
     staying = set(users_kept)
-    for page in pages(collection, ids_in(collection, where={"user_id": {"$in": users}})):
+    for page in collection.pages(collection.ids({"user_id": OneOf(users)})):
         changes = {}
         for row_id, row in page.items():
             if not row["agent_id"]:
@@ -37,20 +34,20 @@ def move_rows(collection: Any, moves: Moves, users_kept: Collection[str]) -> lis
                 staying.add(row["user_id"])
             if any(_linked(row, link) for link in _LINKS):
                 linked[row_id] = row | changes.get(row_id, {})
-        update(collection, changes)
-        for row_id, row in read_rows(collection, ids=list(changes)).items():
+        collection.update(changes)
+        for row_id, row in collection.get(list(changes)).items():
             if row["isolation_key"] != changes[row_id]["isolation_key"]:
                 raise FaultError("a row did not move")
         moved += changes
     for row_id, change in parted_chains(linked).items():
-        update(collection, {row_id: change})
+        collection.update({row_id: change})
     for user in users:
         heirs = {target[0] for source, target in moves.items() if source[0] == user} - {user}
         rows = [row_id for row_id, row in ownerless.items() if row["user_id"] == user]
         if rows and heirs:
             moved += [row_id for heir in sorted(heirs) for row_id in _copy_to(collection, rows, heir)]
             if user not in staying:
-                collection.delete(ids=rows)
+                collection.delete(rows)
     return moved
 
 
@@ -75,61 +72,6 @@ def parted_chains(rows: Mapping[str, Row]) -> dict[str, Row]:
     return changes
 
 
-def move_graph(graph: Graph, moves: Moves) -> None:
-    if "Memory" not in graph.keys:
-        return
-    for (user, agent), (new_user, new_agent) in moves.items():
-        old, new = f"{user}::{agent}", f"{new_user}::{new_agent}"
-        for table in [table for table in graph.keys if "isolation_key" in graph.columns(table)]:
-            owned = "user_id" in graph.columns(table)
-            scope = (
-                {"user": user, "agent": agent} if owned else {"bare": old, "whole": f"{old}::default_session"}
-            )
-            mine = (
-                "n.user_id = $user AND n.agent_id = $agent" if owned else "n.isolation_key IN [$bare, $whole]"
-            )
-            found = graph.rows(f"MATCH (n:{table}) WHERE {mine} RETURN DISTINCT n.isolation_key", **scope)
-            for [key] in found:
-                values = {"isolation_key": new + key.removeprefix(old)}
-                _refile(
-                    graph,
-                    table,
-                    key,
-                    values | ({"user_id": new_user, "agent_id": new_agent} if owned else {}),
-                )
-    for table, source, target in graph.edge_tables:
-        if source == target == "Memory":  # such an edge would lead one user's search to another's facts
-            graph.rows(f"MATCH (a:Memory)-[r:{table}]->(b:Memory) WHERE a.user_id <> b.user_id DELETE r")
-
-
-def _refile(graph: Graph, table: str, isolation_key: str, values: dict[str, str]) -> None:
-    match = f"MATCH (n:{table}) WHERE n.isolation_key = $old"
-    if table not in ("User", "Topic"):
-        graph.rows(f"{match} SET {', '.join(f'n.{k} = ${k}' for k in values)}", old=isolation_key, **values)
-        return
-    # The primary keys of these come from the namespace, and Kuzu cannot change one.
-    key = graph.keys[table]
-    for [node] in graph.rows(f"{match} RETURN n", old=isolation_key):
-        heir = {name: value for name, value in node.items() if value is not None and name[0] != "_"} | values
-        if table == "Topic":
-            name = f"{heir['isolation_key']}:{heir['name']}"
-            heir[key] = f"topic_{uuid.uuid5(uuid.NAMESPACE_URL, name).hex[:12]}"
-        if not graph.rows(f"MATCH (n:{table} {{{key}: $id}}) RETURN n.{key}", id=heir[key]):
-            graph.rows(f"CREATE (:{table} {{{', '.join(f'{name}: ${name}' for name in heir)}}})", **heir)
-        old, new = (f"({name}:{table} {{{key}: ${name}}})" for name in ("old", "new"))
-        for edges, source, target in graph.edge_tables:
-            if table in (source, target):
-                kept = ", ".join(f"{name}: r.{name}" for name in graph.columns(edges))
-                left, right = ("-", "->") if source == table else ("<-", "-")
-                graph.rows(
-                    f"MATCH {old}{left}[r:{edges}]{right}(other), {new} "
-                    f"CREATE (new){left}[:{edges} {{{kept}}}]{right}(other)",
-                    old=node[key],
-                    new=heir[key],
-                )
-        graph.rows(f"MATCH {old} DETACH DELETE old", old=node[key])
-
-
 def _filed_under(row: Row, ids: Ids) -> Row:
     key = f"{ids[0]}::{ids[1]}::{row.get('session_id') or 'default_session'}"
     return {"user_id": ids[0], "agent_id": ids[1], "isolation_key": key}
@@ -150,20 +92,16 @@ def _chains(rows: Mapping[str, Row]) -> Iterator[set[str]]:
         yield chain
 
 
-def _copy_to(collection: Any, ids: list[str], user: str) -> list[str]:
+def _copy_to(collection: VectorCollection, ids: list[str], user: str) -> list[str]:
     def renamed(node_id: str) -> str:
         return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{user}:{node_id}"))
 
-    found = collection.get(ids=ids, include=["metadatas", "documents", "embeddings"])
-    rows = [
-        row
-        | _filed_under(row, (user, ""))
-        | {link: json.dumps(list(map(renamed, _linked(row, link)))) for link in _LINKS if _linked(row, link)}
-        | {"node_id": renamed(row["node_id"])}
-        for row in found["metadatas"]
-    ]
-    copies = [row["node_id"] for row in rows]
-    collection.upsert(
-        ids=copies, metadatas=rows, documents=found["documents"], embeddings=found["embeddings"]
-    )
-    return copies
+    copies = {}
+    for row, vector, text in collection.records(ids).values():
+        links = {
+            link: json.dumps(list(map(renamed, _linked(row, link)))) for link in _LINKS if _linked(row, link)
+        }
+        copy = row | _filed_under(row, (user, "")) | links | {"node_id": renamed(row["node_id"])}
+        copies[copy["node_id"]] = Record(copy, vector, text)
+    collection.put(copies)
+    return list(copies)

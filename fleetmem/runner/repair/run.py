@@ -1,31 +1,27 @@
-"""Mends a copy of the bank that nothing else has open, and then has Hy-Memory open it."""
+"""Repairs a copy of the bank that nothing else has open, and then has Hy-Memory open it."""
 
 import asyncio
 import os
 from collections.abc import Sequence
 from typing import Any
 
-import chromadb
-
 from ..activity import Activity, current, setting
-from ..attempts.effects import SCHEMA
 from ..attempts.ledger import Ledger
 from ..attempts.registry import Attempts
 from ..bank import Bank
-from ..embedding import Vector, embed
 from ..errors import FaultError, StartCheck, StartError
-from ..hy_memory import names
-from ..projection import has_fact_nodes, project
+from ..hy_memory.client import embed
+from ..hy_memory.versions import adapter
+from ..rows import FACT, Vector
 from ..settings import RunnerSettings
-from ..stores.chroma_watch import restore_rows
-from ..stores.index_sample import remove_index
+from ..stores import vector_store_class
 from ..stores.kuzu_graph import Graph
-from ..stores.kuzu_repair import carry_over, remove_graph
+from ..stores.kuzu_repair import carry_over, move_graph, remove_graph
 from ..stores.kuzu_watch import restore_graph
 from ..stores.undo_log import UndoLog
-from . import rows
-from .namespace import move_graph, move_rows
-from .rows import Progress, ids_in, pages
+from ..stores.vector_store import VectorStore
+from .namespace import move_rows
+from .rows import Progress, clear_marks, gather, hide_duplicates
 
 
 class BankRepair:
@@ -36,41 +32,41 @@ class BankRepair:
         self._counts: dict[str, int] = {}
         self._graph_path = settings.graph_file
         self._loop = asyncio.new_event_loop()
-        self._embedder = _embed_service()
+        self._embedder = adapter().new_embed_service()
 
     def run(self) -> dict[str, int]:
         os.chdir(self._settings.data_dir)
         try:
-            self._mend_stores()
+            self._repair_stores()
             self._try_out()
         except FaultError as error:
             raise StartError(StartCheck.SIDECAR, str(error)) from error
         return self._counts
 
-    def _mend_stores(self) -> None:
+    def _repair_stores(self) -> None:
         kind, name = self._job["kind"], f"{self._settings.collection}_{self._settings.dims}"
-        vector_db = self._settings.stores / "vector_db"
+        store_class = vector_store_class(self._settings.vector_store)
         if kind == "embeddings" and self._job["embed_all"]:
-            remove_index(vector_db, name)
-        chroma = chromadb.PersistentClient(path=str(vector_db))
+            store_class.remove_index(self._settings.stores, name)
+        store = store_class.open(self._settings.stores)
         graph = self._old_graph()
-        self._undo_interrupted_writes(chroma, graph)
+        self._undo_interrupted_writes(store, graph)
         arrivals: list[str] = []
         if kind == "embeddings":
-            self._counts["embedded"], arrivals = rows.gather(
-                chroma, name, self._embed, self._progress, embed_all=self._job["embed_all"]
+            self._counts["embedded"], arrivals = gather(
+                store, name, self._embed, self._progress, embed_all=self._job["embed_all"]
             )
-        collection = chroma.get_or_create_collection(name, metadata={"hnsw:space": "cosine"})
+        collection = store.collection(name)
         if kind == "namespace":
             moves = {tuple(move["source"]): tuple(move["target"]) for move in self._job["moves"]}
             arrivals = move_rows(collection, moves, self._job["users"])
             self._counts["moved"] = len(arrivals)
             if graph:
                 move_graph(graph, moves)
-        self._counts["duplicates"] = rows.hide_duplicates(collection, arrivals)
+        self._counts["duplicates"] = hide_duplicates(collection, arrivals)
         if graph is None:
             remove_graph(self._graph_path)
-            self._counts["marks_cleared"] = rows.clear_marks(collection, ids_in(collection))
+            self._counts["marks_cleared"] = clear_marks(collection)
             self._counts["graph_rebuilt"] = self._settings.mode == "ultra"
         elif kind == "embeddings" and (self._job["embed_all"] or graph.dims() != self._settings.dims):
             self._widen(graph)
@@ -88,12 +84,12 @@ class BankRepair:
                 raise
             return None  # reported as `graph_rebuilt`
 
-    def _undo_interrupted_writes(self, chroma: Any, graph: Graph | None) -> None:
+    def _undo_interrupted_writes(self, store: VectorStore, graph: Graph | None) -> None:
         """Before the repair, since an undo log names rows as they were."""
         ledger = Ledger(self._settings.ledger_file)
         for left in UndoLog.left_in(self._settings.undo_folder):
             if ledger.result(left.attempt_id) is None:
-                restore_rows(chroma, left)
+                store.restore(left)
                 if graph:
                     restore_graph(graph, left)
             left.erase()
@@ -112,36 +108,24 @@ class BankRepair:
     def _try_out(self) -> None:
         bank = Bank(self._settings)
         Attempts(bank).close()
-        if bank.graph and has_fact_nodes(bank):
+        if bank.graph and bank.adapter.has_fact_nodes:
             self._sync_fact_nodes(bank, bank.graph)
         if bank.graph:
             self._counts["schemas"] = sum(count["schemas"] for count in bank.graph.schema_counts())
         bank.close()
 
     def _sync_fact_nodes(self, bank: Bank, graph: Graph) -> None:
-        statuses = dict(
-            graph.rows(f"MATCH (m:Memory) WHERE m.layer <> '{SCHEMA}' RETURN m.node_id, m.status")
-        )
-        ids, done = ids_in(bank.collection, where={"layer": "l2_fact"}), 0
-        for page in pages(bank.collection, ids):
+        statuses, ids, done = graph.fact_statuses(), bank.collection.ids({"layer": FACT}), 0
+        for page in bank.collection.pages(ids):
             with setting(current, Activity(self._job["attempt_id"])):
-                project(bank, [row_id for row_id, row in page.items() if row["node_id"] not in statuses])
+                absent = [row_id for row_id, row in page.items() if row["node_id"] not in statuses]
+                bank.adapter.add_fact_nodes(bank.client, absent)
             for row in page.values():
                 if statuses.get(row["node_id"], row["status"]) != row["status"]:
-                    change = "MATCH (m:Memory {node_id: $id}) SET m.status = $status"
-                    graph.rows(change, id=row["node_id"], status=row["status"])
+                    graph.set_status(row["node_id"], row["status"])
             done += len(page)
             self._progress(f"{done} of {len(ids)} facts are in the graph")
 
     def _embed(self, texts: Sequence[str]) -> list[Vector]:
         with setting(current, Activity(self._job["attempt_id"])):
             return self._loop.run_until_complete(embed(self._embedder, texts))
-
-
-def _embed_service() -> Any:
-    """Set up as the server would, with no client, since that would open the stores."""
-    config = names.find("config:MemoryConfig").from_env()
-    model = config.embedder.model.lower()
-    if names.version().startswith("1.") and ("qwen3-embedding" in model or "-for-online" in model):
-        config.embedder.embedding_dims = 0
-    return names.find("core.embed_service:EmbedService")(config)

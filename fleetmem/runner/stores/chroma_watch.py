@@ -1,6 +1,5 @@
 """Chroma, watched at its own API: Hy-Memory swallows its errors, and can change it by no other way."""
 
-import contextvars
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -8,16 +7,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..activity import Activity, FaultSource, current, note_fault
-from ..attempts.effects import BASIC_INFO, INTENTION, STATED_AT, Row
 from ..logs import describe
+from ..rows import BASIC_INFO, INTENTION, STATED_AT
 from .undo_log import UndoLog
+from .vector_store import PAGE, without_vectors
 
-PAGE = 100
 # Chroma binds a variable of SQLite's for each row that it is given or reads, and fails at 32,766.
 _PAGE_WITHOUT_VECTORS = 2000
 WHOLE = ["metadatas", "documents", "embeddings"]
-
-without_vectors = contextvars.ContextVar("without_vectors", default=False)
 
 
 class _Turns:
@@ -151,15 +148,7 @@ def watch_chroma() -> None:
         setattr(Collection, name, _watched(how, getattr(Collection, name)))
 
 
-def read_rows(collection: Any, **selection: Any) -> dict[str, Row]:
-    if selection.get("ids") == []:
-        return {}
-    found = collection.get(include=["metadatas"], **selection)
-    return dict(zip(found["ids"], found["metadatas"], strict=True))
-
-
 def restore_rows(chroma: Any, log: UndoLog) -> None:
-    """Safe to repeat, from any point."""
     for (name, row_id), image in log.of_kind("row").items():
         collection = chroma.get_collection(name)
         now = collection.get(ids=[row_id], include=WHOLE)

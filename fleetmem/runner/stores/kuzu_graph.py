@@ -4,16 +4,16 @@ import functools
 import os
 import re
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import kuzu
 
-from ..attempts.effects import SCHEMA, Row
 from ..channel import die_with_parent
 from ..errors import StartCheck, StartError
 from ..logs import describe
+from ..rows import SCHEMA, Row, Schema
 from .cypher import EdgeTable
 
 BEGIN = b"\x01"  # the record that opens a transaction
@@ -38,7 +38,10 @@ def _exit_code_of(action: Callable[[], object]) -> int:
 
 
 def is_garbled(graph_path: Path, open_graph: Callable[[], object]) -> bool:
-    """Tries the replay in a child process. A garbled WAL is left as it was found."""
+    """Tries the WAL that a killed runner left in a child process, and leaves a garbled one as it was found.
+
+    On a garbled one, Kuzu crashes or silently cuts it off.
+    """
     wal = Path(f"{graph_path}.wal")
     if not wal.exists() or not (found := wal.read_bytes()):
         return False
@@ -57,9 +60,6 @@ def is_garbled(graph_path: Path, open_graph: Callable[[], object]) -> bool:
 
 # Kuzu would reserve 8 TB of address space, more than many ARM kernels give a process.
 LARGEST_GRAPH = 1 << 37
-
-# What 2.x needs of a graph made by 1.x, and does not add itself.
-COLUMNS_OF_2 = {("Memory", "source"): "STRING DEFAULT 'default'", ("Topic", "embedding"): "DOUBLE[]"}
 
 _Database = kuzu.Database
 
@@ -125,8 +125,8 @@ class Graph:
         width = re.search(r"\[(\d+)\]", self.columns("Memory").get("embedding", ""))
         return int(width[1]) if width else None
 
-    def suit_version_2(self, migrate: bool) -> None:
-        for (table, column), kind in COLUMNS_OF_2.items():
+    def require_columns(self, kinds: Mapping[tuple[str, str], str], migrate: bool) -> None:
+        for (table, column), kind in kinds.items():
             if (columns := self.columns(table)) and column not in columns:
                 if migrate:
                     self.rows(f"ALTER TABLE {table} ADD {column} {kind}")
@@ -140,6 +140,22 @@ class Graph:
             layer=SCHEMA,
         )
         return [{"user_id": user, "agent_id": agent, "schemas": n} for user, agent, n in sorted(counted)]
+
+    def schemas(self, user_id: str) -> dict[str, Schema]:
+        mine = "MATCH (m:Memory) WHERE m.user_id = $user AND m.layer = $layer"
+        scope = {"user": user_id, "layer": SCHEMA}
+        linked = self.rows(
+            f"{mine} MATCH (m)-[r:DERIVED_FROM|RELATED_TO]->() RETURN m.node_id, count(*)", **scope
+        )
+        edges = dict(linked)
+        found = self.rows(f"{mine} RETURN m.node_id, m.content, m.status, m.embedding IS NOT NULL", **scope)
+        return {key: Schema(text, status, seen, edges.get(key, 0)) for key, text, status, seen in found}
+
+    def fact_statuses(self) -> dict[str, str]:
+        return dict(self.rows(f"MATCH (m:Memory) WHERE m.layer <> '{SCHEMA}' RETURN m.node_id, m.status"))
+
+    def set_status(self, node_id: str, status: str) -> None:
+        self.rows("MATCH (m:Memory {node_id: $id}) SET m.status = $status", id=node_id, status=status)
 
     def memory(self, node_id: str) -> Row | None:
         names = ("node_id", "user_id", "agent_id", "content", "layer")

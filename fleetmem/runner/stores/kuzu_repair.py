@@ -1,14 +1,15 @@
-"""Copies a graph into one of another width, with its schemas and edges, and with new vectors."""
+"""Repairs to the graph: copy it into one of another width with new vectors, or move its namespaces."""
 
 import json
 import re
+import uuid
+from collections.abc import Mapping
 from pathlib import Path
 
-from ..attempts.effects import SCHEMA
 from ..errors import FaultError
-from ..repair.rows import Embed
-from .chroma_watch import PAGE
+from ..rows import SCHEMA, Embed
 from .kuzu_graph import Graph
+from .vector_store import PAGE
 
 _VECTORS = ("embedding", "beh_embedding")
 _PARCEL = "table.parquet"  # in the working folder, since Cypher takes a path only as a literal
@@ -64,3 +65,58 @@ def _embed_column(old: Graph, new: Graph, table: str, column: str, embed: Embed)
         page = texts[start : start + PAGE]
         for (node, _), vector in zip(page, embed([text for _, text in page]), strict=True):
             new.rows(f"MATCH (n:{table} {{{key}: $node}}) SET n.{column} = $vector", node=node, vector=vector)
+
+
+def move_graph(graph: Graph, moves: Mapping[tuple[str, str], tuple[str, str]]) -> None:
+    if "Memory" not in graph.keys:
+        return
+    for (user, agent), (new_user, new_agent) in moves.items():
+        old, new = f"{user}::{agent}", f"{new_user}::{new_agent}"
+        for table in [table for table in graph.keys if "isolation_key" in graph.columns(table)]:
+            owned = "user_id" in graph.columns(table)
+            scope = (
+                {"user": user, "agent": agent} if owned else {"bare": old, "whole": f"{old}::default_session"}
+            )
+            mine = (
+                "n.user_id = $user AND n.agent_id = $agent" if owned else "n.isolation_key IN [$bare, $whole]"
+            )
+            found = graph.rows(f"MATCH (n:{table}) WHERE {mine} RETURN DISTINCT n.isolation_key", **scope)
+            for [key] in found:
+                values = {"isolation_key": new + key.removeprefix(old)}
+                _refile(
+                    graph,
+                    table,
+                    key,
+                    values | ({"user_id": new_user, "agent_id": new_agent} if owned else {}),
+                )
+    for table, source, target in graph.edge_tables:
+        if source == target == "Memory":  # such an edge would lead one user's search to another's facts
+            graph.rows(f"MATCH (a:Memory)-[r:{table}]->(b:Memory) WHERE a.user_id <> b.user_id DELETE r")
+
+
+def _refile(graph: Graph, table: str, isolation_key: str, values: dict[str, str]) -> None:
+    match = f"MATCH (n:{table}) WHERE n.isolation_key = $old"
+    if table not in ("User", "Topic"):
+        graph.rows(f"{match} SET {', '.join(f'n.{k} = ${k}' for k in values)}", old=isolation_key, **values)
+        return
+    # The primary keys of these come from the namespace, and Kuzu cannot change one.
+    key = graph.keys[table]
+    for [node] in graph.rows(f"{match} RETURN n", old=isolation_key):
+        heir = {name: value for name, value in node.items() if value is not None and name[0] != "_"} | values
+        if table == "Topic":
+            name = f"{heir['isolation_key']}:{heir['name']}"
+            heir[key] = f"topic_{uuid.uuid5(uuid.NAMESPACE_URL, name).hex[:12]}"
+        if not graph.rows(f"MATCH (n:{table} {{{key}: $id}}) RETURN n.{key}", id=heir[key]):
+            graph.rows(f"CREATE (:{table} {{{', '.join(f'{name}: ${name}' for name in heir)}}})", **heir)
+        old, new = (f"({name}:{table} {{{key}: ${name}}})" for name in ("old", "new"))
+        for edges, source, target in graph.edge_tables:
+            if table in (source, target):
+                kept = ", ".join(f"{name}: r.{name}" for name in graph.columns(edges))
+                left, right = ("-", "->") if source == table else ("<-", "-")
+                graph.rows(
+                    f"MATCH {old}{left}[r:{edges}]{right}(other), {new} "
+                    f"CREATE (new){left}[:{edges} {{{kept}}}]{right}(other)",
+                    old=node[key],
+                    new=heir[key],
+                )
+        graph.rows(f"MATCH {old} DETACH DELETE old", old=node[key])

@@ -59,6 +59,28 @@ def test_a_private_name_that_is_gone_is_named(new_runner, own_environment):
     assert "HyMemoryClient._spawn_search_dedup" in refusal["message"]
 
 
+def test_a_private_name_that_only_a_later_request_would_need_is_named_at_start(
+    new_runner, runner_nursery, own_environment
+):
+    names = {
+        "_loop_thread": "HyMemoryClient._loop_thread",
+        "_node_to_payload": "HyMemoryClient._vector_store._node_to_payload",
+        "_payload_to_chroma_metadata": "HyMemoryClient._vector_store._payload_to_chroma_metadata",
+    }
+    if runner_nursery.version == HY_VERSIONS[1]:
+        names["project_memories_to_graph"] = "pipelines._graph.projector.project_memories_to_graph"
+    sources = {path: path.read_text() for path in (own_environment / "hy_memory").rglob("*.py")}
+    for name, named in names.items():
+        users = {path: text for path, text in sources.items() if name in text}
+        for path, text in users.items():
+            path.write_text(text.replace(name, f"{name}_renamed"))
+        refusal = new_runner().refusal(first_on_path=str(own_environment))
+        assert refusal["check"] == "version"
+        assert named in refusal["message"]
+        for path, text in users.items():
+            path.write_text(text)
+
+
 def test_it_connects_to_nothing_but_the_meter(new_runner, gateway, tmp_path):
     runner = new_runner().start(network_log=str(tmp_path / "network"))
     runner.store(" ".join(topic_facts("garden", 4)))

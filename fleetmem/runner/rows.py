@@ -1,0 +1,39 @@
+"""What a bank holds: rows, which are memories or raw conversations, their vectors, and schemas."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Row = dict[str, Any]  # the fields that Hy-Memory stores beside a vector, its content among them
+Vector = list[float]
+Embed = Callable[[Sequence[str]], list[Vector]]
+
+RAW = "l1_raw"
+BASIC_INFO = "l0_basic_info"
+FACT = "l2_fact"
+SCHEMA = "l6_schema"
+INTENTION = "l7_intention"
+STATED_AT = "fleetmem_stated_at"  # the time of the write that last rewrote a row in place
+
+
+@dataclass(frozen=True)
+class Schema:
+    content: str
+    status: str
+    has_vector: bool
+    edges: int  # its evidence and its links to other schemas
+
+
+def is_memory(row: Row | None, raw: bool = False) -> bool:
+    """`raw` counts raw text too: it is all that lite mode stores, and it can be edited in any mode."""
+    return row is not None and "layer" in row and (raw or row["layer"] != RAW)
+
+
+def stated_at(row: Row) -> int:
+    # Chroma has no null, so Hy-Memory stores a missing time as "".
+    return int(max(row.get("memory_at") or row.get("gmt_created") or 0, row.get(STATED_AT) or 0))
+
+
+def cosine(a: Vector, b: Vector) -> float:
+    return sum(x * y for x, y in zip(a, b, strict=True)) / (math.hypot(*a) * math.hypot(*b) or 1)
