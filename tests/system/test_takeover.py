@@ -187,7 +187,7 @@ def test_a_failing_apply_goes_back_to_the_releases_node_and_a_good_one_takes_ove
 
         # Hermes reads its hooks when it starts, so one that runs since the release still calls the old command.
         (hook,) = yaml.safe_load(config)["hooks"]["pre_tool_call"]
-        atlas.run(f"echo 'Likes tea' > {HOME}/memories/MEMORY.md")
+        atlas.run(f"mkdir -p {HOME}/memories && echo 'Likes tea' > {HOME}/memories/MEMORY.md")
         call = {"tool_input": {"action": "remove", "old_text": "Likes tea"}}
         atlas.run(shlex.join(shlex.split(hook["command"])), input=json.dumps(call))
         atlas.run(f": > {HOME}/memories/MEMORY.md")
