@@ -4,7 +4,8 @@ BIN := .venv/bin
 NEWEST := .tools/newest-python
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode \
 	--constraints constraints.txt --build-constraints constraints.txt
-SYSTEM_TESTS := $(BIN)/pytest tests/system -n 2 --dist loadfile --durations 15
+SEED ?= 1
+SYSTEM_TESTS := $(BIN)/pytest tests/system -n 2 --dist loadfile --durations 15 --randomly-seed=$(SEED)
 
 .PHONY: help demo test test-full lint unit unit-newest bench docs pins
 .NOTPARALLEL:

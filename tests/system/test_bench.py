@@ -33,6 +33,7 @@ def talked_to(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("bench")
     with running_fleet(folder, version=request.param, mode="pro") as fleet:
         fleet.inventory["sidecar"]["llm"]["price"] = {"input": 0.5, "output": 1}
+        fleet.gateway.forget_calls()  # those of apply's trial
         for agent, talk in zip(("ops", "main"), TALKS, strict=True):
             fleet.agent(agent).store(talk)
         fleet.real_calls = fleet.gateway.calls_to("extract")

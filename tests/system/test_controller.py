@@ -23,7 +23,7 @@ from tests.support.waiting import free_port, wait_until
 NEVER = "0 0 29 2 *"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def applied(tmp_path_factory, vault):
     with (
         ScriptedGateway(keys=[KEY], port=free_port()) as gateway,
@@ -39,7 +39,7 @@ def applied(tmp_path_factory, vault):
 
 @pytest.fixture
 def fleet(applied, ntfy, request):
-    """One node and one state for the whole story; each test leaves them healthy, and has its own topic."""
+    """Each test has its own topic."""
     topic = re.sub(r"\W", "", request.node.name)[:60]
     applied.inventory["notify"] = [ntfy.url(topic)]
     applied.policies = {"alerts": {"interval": "1s"}, "digest": {"schedule": NEVER, "timezone": "UTC"}}
@@ -47,7 +47,6 @@ def fleet(applied, ntfy, request):
     applied.titles = lambda: [message["title"] for message in applied.messages()]
     yield applied
     applied.gateway.heal()
-    applied.gateway.latency.clear()
 
 
 @contextmanager

@@ -12,10 +12,17 @@ from tests.support.waiting import wait_until
 
 
 @pytest.fixture(scope="module")
-def fleet(tmp_path_factory):
+def applied(tmp_path_factory):
     with running_fleet(tmp_path_factory.mktemp("ctrl-c"), hosts={"atlas": ["ops"]}) as fleet:
         fleet.agent("ops").store("My city is Lisbon.")
         yield fleet
+
+
+@pytest.fixture
+def fleet(applied):
+    """With the inventory that the host has: a test may have left an edit unapplied."""
+    applied.inventory["sidecar"]["env"] = applied.report().spec.sidecar.env
+    return applied
 
 
 def interrupted(fleet, command):
@@ -69,9 +76,10 @@ def test_a_host_in_mid_change_is_finished_first(fleet):
 
 @pytest.mark.long
 def test_a_bad_change_is_put_back_first(fleet):
+    before = fleet.inventory["sidecar"]["env"]
     said = interrupted(fleet, start_changing(fleet, "many")).err
     assert "atlas: rolled back" in said and "is back as it was" in said
-    change_the_runner(fleet, "18")
+    fleet.inventory["sidecar"]["env"] = before
     assert fleet.run("apply").out == "atlas: no changes\n"
 
 
@@ -118,6 +126,7 @@ def test_a_backup_ends_by_itself_and_leaves_no_part_of_a_copy(fleet):
 
 @pytest.mark.long
 def test_a_restore_ends_by_itself_with_its_replay(fleet):
+    fleet.run("backup")
     fleet.agent("ops").store("My hobby is bees.")
     interrupted_in_its_window(fleet, "restore", "atlas", "--yes")
     assert "bees" in fleet.agent("ops").recall("hobby")

@@ -101,7 +101,9 @@ def test_a_runner_ends_with_its_node_and_the_write_in_flight_is_stored_once(flee
     assert [m["content"] for m in main.memories()].count("Remind me to pay.") == 1
 
 
-def test_a_damaged_journal_is_set_aside_and_a_node_without_secrets_still_journals(fleet):
+def test_a_damaged_journal_is_set_aside_and_a_node_without_secrets_still_journals(make_fleet):
+    fleet = make_fleet()
+    fleet.run("apply")
     fleet.run("down")
     assert not runtime_file(fleet.root()).exists()
     (fleet.root() / "journal.db").write_bytes(b"rubbish" * 5000)

@@ -1,4 +1,4 @@
-"""Two agents on one host, each the real Hermes, remember through the gate. The tests share one fleet, in order."""
+"""Two agents on one host, each the real Hermes, remember through the gate."""
 
 import shutil
 
@@ -14,7 +14,7 @@ from tests.support.waiting import wait_until
 DAY = 86400
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def fleet(tmp_path_factory):
     with hermes_fleet(tmp_path_factory.mktemp("hermes")) as fleet:
         (fleet.folder / "soul.md").write_text("You keep the lighthouse.\n")
@@ -74,7 +74,7 @@ def test_a_second_apply_changes_nothing_and_hermes_loads_the_provider(fleet):
     assert "Hermes's own interpreter" in verdicts["profile"]["evidence"]
 
 
-def test_a_run_during_a_digest_window_recalls_and_loses_nothing(fleet):
+def test_a_run_during_a_digest_loses_nothing_and_the_schema_and_an_intention_then_reach_the_prompt(fleet):
     prepare_for_a_digest(fleet)
     hang = fleet.gateway.inject(Hangs(), "digest", times=1)
     digest = fleet.start("digest")
@@ -87,9 +87,6 @@ def test_a_run_during_a_digest_window_recalls_and_loses_nothing(fleet):
     fleet.finish(digest)
     fleet.drain()
     assert "The garden shed is red." in fleet.agent("ops").facts()
-
-
-def test_a_digested_schema_and_an_intention_reach_the_prompt(fleet):
     assert_the_higher_layers_reach_the_prompt(fleet)
 
 
@@ -115,6 +112,9 @@ def test_a_run_with_the_runner_dead_loses_nothing(fleet):
 
 
 def test_days_of_talk_that_saved_nothing_are_found_and_replayed_once_and_cron_runs_do_not_count(fleet):
+    fleet.tell("ops", "The boiler code is 4711.")
+    fleet.tell("main", "The cat is Biscuit.")
+    fleet.drain()
     record_turns(fleet.home("main"), "nightly", "cron", ["The report is due."] * 5, ago=DAY)
     assert fleet.verdicts("main")["saved"]["status"] == "pass"
 

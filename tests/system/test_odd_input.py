@@ -92,17 +92,21 @@ def ask_node(fleet, line):
         return json.loads(connection.makefile("rb").readline())
 
 
-def test_odd_ids_are_a_namespace_like_any_other(fleet):
+@pytest.fixture(scope="module")
+def odd(fleet):
     odd = fleet.agent("odd")
     for fact in ("My city is Lisbon.", "My city is Porto."):
         odd.store(fact)
+    return odd
+
+
+def test_odd_ids_are_a_namespace_like_any_other(fleet, odd):
     fleet.agent("ops").store("My city is Oslo.")
     assert odd.facts() == ["My city is Porto."] and "Oslo" not in odd.recall("What is my city?")
 
 
 @pytest.mark.long
-def test_odd_ids_and_folders_hold_through_a_digest_a_restore_and_an_export(fleet):
-    odd = fleet.agent("odd")
+def test_odd_ids_and_folders_hold_through_a_digest_a_restore_and_an_export(fleet, odd):
     fleet.run("digest")
     fleet.run("restore", "atlas", "--yes")
     fleet.drain()

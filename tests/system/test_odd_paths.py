@@ -14,7 +14,7 @@ from tests.support.waiting import wait_until
 pytestmark = pytest.mark.long
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def boxed(tmp_path_factory):
     with real_fleet(tmp_path_factory.mktemp("odd-paths")) as fleet:
         binds = {packages_of(): "/opt/site", fleet.code: "/opt/fleetmem"}

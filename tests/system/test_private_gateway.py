@@ -53,6 +53,7 @@ def fleet(applied):
 
 
 def test_every_call_goes_through_the_proxy_with_its_headers_and_no_secret_is_kept_or_shown(fleet, network):
+    fleet.gateway.forget_calls()
     fleet.agent("ops").store("The garden gate is red.")
     assert "red" in fleet.agent("ops").recall("garden gate")
     calls = fleet.gateway.calls

@@ -106,11 +106,13 @@ def test_a_drafted_suite_passes_on_the_bank_that_holds_its_facts(fleet):
 
 
 def test_a_write_that_is_still_queued_does_not_count_as_recalled(fleet):
-    fleet.gateway.inject(HttpStatus(503, retry_after=60))
+    fleet.gateway.inject(HttpStatus(503))
     fleet.agent("main").say("The boiler code is 4711.")
 
     said = probe(fleet, "agents: {main: [{ask: boiler code, expect: 4711}]}", expect=1).out
 
+    fleet.gateway.heal()
+    fleet.drain()
     assert '"4711" is only in a write that is still queued' in said
 
 

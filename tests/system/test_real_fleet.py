@@ -16,7 +16,7 @@ UNITS = ".config/systemd/user"
 
 
 @pytest.fixture(scope="module")
-def fleet(tmp_path_factory, vault):
+def applied(tmp_path_factory, vault):
     with real_fleet(tmp_path_factory.mktemp("real")) as fleet:
         vault.put("secret/fleet/gateway", key=KEY)
         fleet.env |= vault.env
@@ -24,8 +24,19 @@ def fleet(tmp_path_factory, vault):
         fleet.add_box("atlas", ["ops"])
         fleet.add_box("borea", ["main"])
         fleet.first_apply = fleet.run("apply")
+        fleet.first_rollouts = fleet.run("history", "--json").json["rollouts"]
         fleet.agent("ops").store("My city is Lisbon.")
         yield fleet
+
+
+@pytest.fixture
+def fleet(applied):
+    """Each test starts from hosts that serve, with no crash of an earlier test on their record."""
+    yield applied
+    applied.gateway.heal()
+    for host, box in applied.boxes.items():
+        box.run(f"rm -f {ROOT}/run/crashes")
+        applied.drain(host)
 
 
 def pids(fleet, host):
@@ -42,8 +53,10 @@ def test_bare_hosts_with_no_index_become_a_verified_fleet(fleet):
     checks = fleet.checks("--deep", expect=0)
     assert {check["status"] for check in checks.values()} == {"pass"}
     assert "with linger" in checks["service"]["evidence"]
+    rollouts = fleet.run("history", "--json").json["rollouts"]
     assert fleet.run("apply").out == "atlas: no changes\nborea: no changes\n"
-    assert [r["outcome"] for r in fleet.run("history", "--json").json["rollouts"]] == ["changed"] * 2
+    assert fleet.run("history", "--json").json["rollouts"] == rollouts
+    assert [r["outcome"] for r in fleet.first_rollouts] == ["changed"] * 2
 
 
 def test_the_units_are_sound_and_no_key_is_on_the_disk(fleet):
@@ -242,6 +255,7 @@ def test_a_restart_loop_fails_the_service_check(fleet):
 
 
 def test_down_closes_the_port_and_outlasts_a_reboot(fleet):
+    fleet.agent("main").store("My car is a Volvo.")
     fleet.run("down", "--limit", "borea")
     fleet.boxes["borea"].reboot()
     fleet.run("run", "--once")

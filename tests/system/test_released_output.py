@@ -1,4 +1,4 @@
-"""What users' scripts, clients and dashboards read keeps its recorded shape. The tests tell one story, in order."""
+"""What users' scripts, clients and dashboards read keeps its recorded shape."""
 
 import contextlib
 import json
@@ -22,7 +22,7 @@ CREATE TABLE messages (id INTEGER PRIMARY KEY, session_id, role, content, timest
 """
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def fleet(tmp_path_factory):
     with hermes_fleet(tmp_path_factory.mktemp("output"), hosts={"atlas": ["ops"]}) as fleet:
         fleet.inventory["sidecar"]["llm"]["price"] = {"input": 0.5, "output": 1.0}
@@ -37,7 +37,7 @@ def shown(fleet, name, *arguments, expect=0):
     )
 
 
-def test_the_commands_that_need_no_host(fleet):
+def the_commands_that_need_no_host(fleet):
     shown(fleet, "validate")
     shown(fleet, "init: any command's error", expect=2)
     keeps_shape("init", fleet.run("-i", "new.yaml", "init", "--json").json)
@@ -51,16 +51,7 @@ def test_the_commands_that_need_no_host(fleet):
     shown(fleet, "alerts test", expect=1)
 
 
-def test_the_wikis_commands(fleet):
-    for name in ("vault/wiki/page.md", "vault/raw/clip.md"):
-        (fleet.folder / name).parent.mkdir(parents=True)
-        (fleet.folder / name).write_text("A note.\n")
-    shown(fleet, "wiki check", "vault", expect=1)
-    (fleet.folder / "vault/raw/clip.md").write_text("Another note.\n")
-    shown(fleet, "wiki accept", "vault")
-
-
-def test_a_rollout(fleet):
+def a_rollout(fleet):
     shown(fleet, "writes list: no node", expect=1)
     shown(fleet, "plan", expect=1)
     shown(fleet, "apply")
@@ -71,7 +62,7 @@ def test_a_rollout(fleet):
     shown(fleet, "logs", "atlas")
 
 
-def test_the_gates_routes(fleet):
+def the_gates_routes(fleet):
     ops, scope = fleet.agent("ops"), {"user_id": "sam-ops", "agent_id": "ops"}
     keeps_shape("gate: queued", ops.say("The kayak colour is red."))
     keeps_shape("gate: refused", ops.post("add", {}).json)
@@ -90,7 +81,7 @@ def test_the_gates_routes(fleet):
         assert request(ops.port, method, path, body).status == 200, f"{method} {path}"
 
 
-def test_the_journals_commands(fleet):
+def the_journals_commands(fleet):
     stray = keeps_shape(
         "gate: parked", Agent(fleet.port(), "nobody", "stray").say("The meadow fence is low.")
     )
@@ -103,7 +94,7 @@ def test_the_journals_commands(fleet):
     shown(fleet, "writes replay", "ops")
 
 
-def test_memories_in_and_out(fleet):
+def memories_in_and_out(fleet):
     lines = [{"content": "The attic lamp is blue.", "created_at": "2024-04-01T09:00:00Z"}] * 2 + [{}]
     (fleet.folder / "in.jsonl").write_text("\n".join(map(json.dumps, lines)))
     source = ("in.jsonl", "--from", "jsonl", "--agent", "ops")
@@ -118,7 +109,7 @@ def test_memories_in_and_out(fleet):
     shown(fleet, "bench: dry run", "--dry-run")
 
 
-def test_windows(fleet):
+def windows(fleet):
     shown(fleet, "digest")
     shown(fleet, "backup: list", "list")
     shown(fleet, "restore: dry run", "atlas", "--dry-run")
@@ -128,7 +119,7 @@ def test_windows(fleet):
     shown(fleet, "history")
 
 
-def test_watching(fleet):
+def watching(fleet):
     fleet.gateway.inject(Thinks(20_000), "extract")
     fleet.agent("ops").store("The garage door is grey.")
     fleet.gateway.heal()
@@ -140,7 +131,7 @@ def test_watching(fleet):
     shown(fleet, "status")
 
 
-def test_the_metrics_and_their_labels(fleet):
+def the_metrics_and_their_labels(fleet):
     controller = fleet.start("run", "--port", "0")
     page = next(line for line in controller.stderr if "status page" in line).split()[-1]
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -157,16 +148,39 @@ def test_the_metrics_and_their_labels(fleet):
     fleet.finish(controller)
 
 
+def taking_the_fleet_down(fleet):
+    shown(fleet, "down")
+
+
+def test_a_fleets_whole_life(fleet):
+    the_commands_that_need_no_host(fleet)
+    a_rollout(fleet)
+    the_gates_routes(fleet)
+    the_journals_commands(fleet)
+    memories_in_and_out(fleet)
+    windows(fleet)
+    watching(fleet)
+    the_metrics_and_their_labels(fleet)
+    taking_the_fleet_down(fleet)
+
+
+def test_the_wikis_commands(fleet):
+    for name in ("vault/wiki/page.md", "vault/raw/clip.md"):
+        (fleet.folder / name).parent.mkdir(parents=True)
+        (fleet.folder / name).write_text("A note.\n")
+    shown(fleet, "wiki check", "vault", expect=1)
+    (fleet.folder / "vault/raw/clip.md").write_text("Another note.\n")
+    shown(fleet, "wiki accept", "vault")
+
+
 @pytest.mark.long
 def test_the_commands_that_start_runners(fleet):
+    a_rollout(fleet)
+    fleet.agent("ops").store("The garage door is grey.")
     shown(fleet, "bench", "--yes", "--samples", "2")
     shown(fleet, "backup")
     shown(fleet, "restore", "atlas", "--yes")
     shown(fleet, "repair graph", "atlas", "--yes")
-
-
-def test_taking_the_fleet_down(fleet):
-    shown(fleet, "down")
 
 
 def test_a_sidecar_that_was_started_by_hand(fleet):

@@ -102,3 +102,4 @@ def test_a_host_that_left_the_inventory_is_reported_until_it_is_taken_down(fleet
     fleet.run("down", "--limit", "borea")
     with edited(fleet.inventory, hosts=hosts, agents=agents):
         assert "borea" not in fleet.run("apply").text
+    fleet.run("apply")

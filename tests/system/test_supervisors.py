@@ -12,7 +12,7 @@ from tests.support.waiting import free_port, wait_until
 ODD_ROOT = "/srv/a b%n$HOME'\"\\x;"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def boxed(tmp_path_factory):
     """One box without linger, in which Hy-Memory and the controller's packages are already installed."""
     with real_fleet(tmp_path_factory.mktemp("supervisors")) as fleet:

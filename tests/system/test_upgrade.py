@@ -13,7 +13,7 @@ from tests.support.tools import hy_python
 GARDEN = topic_facts("garden", 6)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def fleet(tmp_path_factory):
     """A digested 1.2.21 bank, with the inventory already edited for 2.0.6."""
     with running_fleet(

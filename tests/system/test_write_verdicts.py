@@ -253,11 +253,19 @@ def test_a_wrong_width_fails_dims_and_a_changed_model_name_fails_llm(fleet, agen
     assert checks["llm"]["status"] == "fail" and "a-cheaper-model" in checks["llm"]["actual"]
 
 
-# Last, because the meter remembers these.
+@pytest.fixture
+def forgetful_meter(fleet):
+    """The meter remembers a refused parameter until its node ends."""
+    yield
+    fleet.gateway.heal()
+    fleet.kill_node()
+    fleet.run("apply")
+
+
 @pytest.mark.parametrize(
     "fault", [faults.RejectsMaxTokens(), faults.RejectsCapAbove(8192), faults.RejectsDimensions()], ids=repr
 )
-def test_a_refused_parameter_is_mended_and_remembered(fleet, agent, fault):
+def test_a_refused_parameter_is_mended_and_remembered(fleet, agent, forgetful_meter, fault):
     fleet.gateway.inject(fault)
 
     agent.store(f"{CONTRADICTION} Bye, {agent.agent_id}!")

@@ -1,5 +1,6 @@
 """A bank is broken in each way, `verify` fails, and the fix that it prints mends it."""
 
+import contextlib
 import json
 import shlex
 
@@ -16,18 +17,17 @@ from tests.support.waiting import free_port, wait_until
 GARDEN = topic_facts("garden", 5)
 
 
-@pytest.fixture(scope="module", params=NEWEST_IN_CI)
-def fleet(request, tmp_path_factory):
-    """A stock sidecar's bank, after a start with other settings, taken over. Each test mends one fault more."""
-    folder = tmp_path_factory.mktemp("repair")
+@contextlib.contextmanager
+def taken_over(folder, version, *, broken):
+    """A stock sidecar's bank. A broken one has had a start with other settings, and a write with no agent id."""
     with (
         ScriptedGateway(port=free_port()) as gateway,
-        LocalFleet(folder, gateway, request.param, {"atlas": ["ops", "main"]}) as fleet,
+        LocalFleet(folder, gateway, version, {"atlas": ["ops", "main"]}) as fleet,
     ):
-        with StockSidecar(
-            request.param, folder / "stock", gateway.url, {"MEMORY_EMBEDDING_DIMS": 128}
-        ) as stock:
-            stock.add("The boiler is serviced in May.", "sam-ops", "ops")
+        stock = StockSidecar(version, folder / "stock", gateway.url, {"MEMORY_EMBEDDING_DIMS": 128})
+        if broken:
+            with stock:
+                stock.add("The boiler is serviced in May.", "sam-ops", "ops")
         stock.env["MEMORY_EMBEDDING_DIMS"] = 256
         with stock:
             stock.add("The shed is grey. " + " ".join(GARDEN), "sam-ops", "ops")
@@ -35,10 +35,19 @@ def fleet(request, tmp_path_factory):
             stock.add(
                 "My name is Sam. The piano is black. " + " ".join(topic_facts("harbour", 5)), "sam", "main"
             )
-            stock.add("The attic is dusty.", "sam-ops", None)
+            if broken:
+                stock.add("The attic is dusty.", "sam-ops", None)
         fleet.inventory["hosts"]["atlas"]["data_dir"] = str(stock.data_dir)
         fleet.inventory["agents"]["main"]["user_id"] = "sam"
-        fleet.run("apply", expect=1)
+        fleet.run("apply", expect=1 if broken else 0)
+        yield fleet
+
+
+@pytest.fixture(scope="module", params=NEWEST_IN_CI)
+def fleet(request, tmp_path_factory):
+    with taken_over(tmp_path_factory.mktemp("repair"), request.param, broken=False) as fleet:
+        fleet.agent("ops").store("The doorbell is loud.")
+        fleet.run("digest")
         yield fleet
 
 
@@ -68,7 +77,15 @@ def llm_calls(fleet):
     return [call for call in fleet.gateway.calls if call.stage != "embed"]
 
 
-def test_a_graph_of_the_wrong_width_is_rebuilt_though_no_runner_can_start(fleet):
+@pytest.mark.parametrize("version", NEWEST_IN_CI)
+def test_a_bank_with_three_faults_is_mended_one_printed_fix_after_another(tmp_path, version):
+    with taken_over(tmp_path, version, broken=True) as fleet:
+        a_graph_of_the_wrong_width_is_rebuilt_though_no_runner_can_start(fleet)
+        a_stray_collection_is_merged_with_no_llm_call(fleet)
+        memories_in_default_agent_move_to_their_agent(fleet)
+
+
+def a_graph_of_the_wrong_width_is_rebuilt_though_no_runner_can_start(fleet):
     ops = fleet.agent("ops")
     waiting = ops.say("The doorbell is loud.")
     assert "add --yes" in fleet.run("repair", "graph", "atlas", expect=2).err
@@ -77,7 +94,7 @@ def test_a_graph_of_the_wrong_width_is_rebuilt_though_no_runner_can_start(fleet)
     assert schemas(ops, "garden") and GARDEN[0] in ops.recall("garden budget")
 
 
-def test_a_stray_collection_is_merged_with_no_llm_call(fleet):
+def a_stray_collection_is_merged_with_no_llm_call(fleet):
     ops = fleet.agent("ops")
     assert "May" not in ops.recall("boiler serviced")
     fleet.gateway.forget_calls()
@@ -85,7 +102,7 @@ def test_a_stray_collection_is_merged_with_no_llm_call(fleet):
     assert "May" in ops.recall("boiler serviced") and schemas(ops, "garden") and not llm_calls(fleet)
 
 
-def test_memories_in_default_agent_move_to_their_agent(fleet):
+def memories_in_default_agent_move_to_their_agent(fleet):
     assert fleet.run("repair", "namespace", "atlas", "--move", "sam-ops/default_agent=ops", "--dry-run").out
     assert "dusty" not in fleet.agent("ops").recall("attic")
     follow_fix(fleet, "namespace")
