@@ -197,7 +197,7 @@ def test_a_sidecar_is_audited_adopted_and_verified_over_ssh(by_hand, ssh_host, g
     file = sidecar.home / "inventory.yaml"
     file.write_text(fleetmem(sidecar, "adopt", "atlas", "--port", str(sidecar.port)).stdout)
     assert fleetmem(sidecar, "validate").returncode == 0
-    assert "MEMORY_LLM_EXTRA_HEADERS is left out" in file.read_text()
+    assert "env:LLM_X_TEAM" in file.read_text()
     inventory = load_inventory(file)
     atlas, ops = inventory.hosts["atlas"], inventory.agents["ops"]
     assert (atlas.ssh, atlas.port, atlas.managed) == ("atlas", sidecar.port, True)

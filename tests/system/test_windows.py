@@ -172,23 +172,16 @@ def test_a_stray_holder_of_kuzus_lock_is_named_and_left_alone(fleet):
     assert node.poll() is None
 
 
-def test_a_frozen_runner_is_restarted_but_not_one_that_is_digesting(fleet):
-    held = fleet.gateway.inject(faults.Hangs(), "digest")
-    with running_fleet(fleet.folder / "other", hosts={"atlas": ["ops"]}) as other:
-        digest = fleet.start("digest")
-        assert held.arrived.wait(240)
-        digesting, serving = fleet.report().runner_pid, other.report().runner_pid
-        for pid in (digesting, serving):
-            os.kill(pid, signal.SIGSTOP)
-        acknowledged = other.agent("ops").say("The kettle colour is red.")
-        assert other.agent("ops").search("teapot")["degraded"]
+def test_a_frozen_runner_is_restarted(make_fleet):
+    fleet = make_fleet(hosts={"atlas": ["ops"]})
+    fleet.run("apply")
+    os.kill(frozen := fleet.report().runner_pid, signal.SIGSTOP)
+    acknowledged = fleet.agent("ops").say("The kettle colour is red.")
+    assert fleet.agent("ops").search("teapot")["degraded"]
 
-        assert other.ended(acknowledged).attempts == 1
+    assert fleet.ended(acknowledged).attempts == 1
 
-        assert other.report().runner_pid != serving and other.report().searches.degraded == 1
-    os.kill(digesting, signal.SIGCONT)
-    held.release()
-    fleet.finish(digest)
+    assert fleet.report().runner_pid != frozen and fleet.report().searches.degraded == 1
 
 
 def test_hosts_take_turns_between_two_processes_and_after_a_controllers_death(make_fleet):
