@@ -41,6 +41,7 @@ bench: .venv/.installed-dev ## speed and memory, each beside its baseline
 docs: .venv/.installed ## rewrite the generated references
 	$(BIN)/python -m fleetmem.inventory.reference docs/inventory.md
 	$(BIN)/python -m fleetmem.cli.reference docs/commands.md
+	$(BIN)/python -m fleetmem.alerts.reference docs/checks.md
 
 pins: $(BIN)/uv ## bring constraints.txt in line with pyproject.toml; UPGRADE=--upgrade moves every pin
 	printf 'hatchling\neditables\n' | $(BIN)/uv pip compile --quiet --no-header --no-annotate --universal \

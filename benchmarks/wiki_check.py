@@ -15,7 +15,8 @@ from pathlib import Path
 
 from benchmarks.figures import Figure
 from fleetmem.controller.transport.base import LocalTransport
-from fleetmem.wiki.check import check_vault, read_vault
+from fleetmem.controller.wikis import read_vault
+from fleetmem.wiki.check import check_vault
 from fleetmem.wiki.record import RawRecord
 
 TODAY = date(2026, 3, 1)
