@@ -128,3 +128,26 @@ def test_hundreds_of_turns_of_small_talk_raise_no_alert(make_fleet, language):
     wait_until(lambda: fleet.report().extractions.empty_since_trial < 20, "the last trial")
     assert 300 < len(fleet.gateway.calls_to("extract")) <= 315
     assert {check["status"] for check in fleet.checks("--deep", expect=0).values()} == {"pass"}
+
+
+@pytest.mark.parametrize("version", NEWEST_IN_CI)
+def test_a_deep_look_costs_three_chat_calls_and_shows_in_cost(make_fleet, version):
+    def booked():
+        rows = fleet.run("cost", "--json", "--by", "stage").json["rows"]
+        return sum(row["input_tokens"] + row["output_tokens"] for row in rows if row["stage"] == "deep_look")
+
+    fleet = make_fleet(version=version, hosts={"atlas": ["ops"]})
+    fleet.run("apply")
+    fleet.agent("ops").store(" ".join(topic_facts("garden", 12)))
+    before = booked()
+    fleet.gateway.forget_calls()
+
+    fleet.checks("--deep", expect=0)
+
+    print(tokens := booked() - before, "tokens")
+    assert [call.stage for call in fleet.gateway.calls if call.stage != "embed"] == [
+        "extract",
+        "extract",
+        "reconcile",
+    ]
+    assert 0 < tokens < 10_000
