@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from fleetmem.alerts.http import request
 from fleetmem.alerts.lifecycle import Alert
 from fleetmem.alerts.messages import Message
+from fleetmem.alerts.notifiers import request
 
 
 def shown(alerts: Iterable[Alert]) -> list[Alert]:

@@ -1,9 +1,8 @@
-"""A finding is one thing that is wrong at this moment."""
+"""A finding is one thing that is wrong at this moment. A blind spot or a silence may cover it."""
 
 from typing import NamedTuple
 
-from fleetmem.checks.alert_names import AlertName as AlertName
-from fleetmem.checks.alert_names import Severity as Severity
+from fleetmem.checks.alert_names import AlertName, Severity
 from fleetmem.protocol.wire import Wire
 
 REFUSED = "refused"  # the subject of a backlog so bad that the gate turns writes away
@@ -64,3 +63,19 @@ class BlindSpot(NamedTuple):
             and self.name in (None, finding.name)
             and self.subject in (None, finding.subject)
         )
+
+
+class Silence(Wire):
+    id: str
+    name: AlertName | None  # None for every alert
+    hosts: tuple[str, ...] = ()  # empty for everywhere
+    until: float
+    reason: str
+
+    def covers(self, finding: Finding, now: float) -> bool:
+        if now >= self.until or self.name not in (None, finding.name):
+            return False
+        if not self.hosts:
+            return True
+        # A shared fault still matters to the hosts that nobody silenced.
+        return bool(finding.hosts) and set(finding.hosts) <= set(self.hosts)

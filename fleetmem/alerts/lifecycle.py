@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from fleetmem.alerts.finding import REFUSED, BlindSpot, Finding, Key, Severity
-from fleetmem.alerts.finding import AlertName as Name
-from fleetmem.alerts.silences import Silence
+from fleetmem.alerts.finding import REFUSED, BlindSpot, Finding, Key, Silence
+from fleetmem.checks.alert_names import AlertName as Name
+from fleetmem.checks.alert_names import Severity
 from fleetmem.protocol.wire import Wire
 
 _OVERDUE = {Name.DIGEST_OVERDUE, Name.BACKUP_OVERDUE}
@@ -92,7 +92,7 @@ def advance(
     return after, notices
 
 
-def second_look_at(alerts: Iterable[Alert], notification: NotificationPolicy, now: float) -> float | None:
+def recheck_at(alerts: Iterable[Alert], notification: NotificationPolicy, now: float) -> float | None:
     """When the first alert that waits could fire or resolve, so that it need not wait a whole interval."""
     waiting = (alert.clear_since if alert.firing else alert.since for alert in alerts)
     moments = (start + notification.debounce for start in waiting if start is not None)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
 
-from fleetmem.alerts.finding import Severity
 from fleetmem.alerts.lifecycle import Notice, NoticeKind
+from fleetmem.checks.alert_names import Severity
 from fleetmem.protocol.wire import Wire
 from fleetmem.wording import span
 

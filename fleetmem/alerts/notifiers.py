@@ -1,4 +1,4 @@
-"""Sends a message to an Apprise URL. The URL is a secret, so no error repeats it."""
+"""Sends a message to an Apprise URL, or a request to a plain one. A URL is a secret, so no error repeats it."""
 
 import logging
 import threading
@@ -70,3 +70,19 @@ def _notifier(url: str) -> "Apprise":
         if not notifier.add(url):
             raise UndeliveredError("Apprise does not understand the URL")
     return notifier
+
+
+_TIMEOUT = 5.0
+
+
+def request(method: str, url: str, payload: object = None) -> None:
+    import requests
+
+    trust_system_authorities()
+    try:
+        with requests.request(method, url, json=payload, timeout=_TIMEOUT, stream=True) as reply:
+            status = reply.status_code
+    except (requests.RequestException, ValueError) as error:
+        raise UndeliveredError(f"no answer ({type(error).__name__})") from None  # its text holds the URL
+    if status >= 300:
+        raise UndeliveredError(f"it answered {status}")

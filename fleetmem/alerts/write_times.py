@@ -48,7 +48,7 @@ def peers_usual(peers: Iterable[Usual]) -> Usual:
     return {work: median_low(usual[work] for usual in known) for work in COMPARABLE} if known else {}
 
 
-def yardstick(times: WriteTimes, peers: Usual, rule: FastWrites) -> Usual:
+def expected_times(times: WriteTimes, peers: Usual, rule: FastWrites) -> Usual:
     """The slower of the two, since a host that was wrong from its first write has a baseline that is wrong too."""
     own = own_usual(times, rule)
     if times.accepted:
@@ -60,7 +60,7 @@ def record(times: WriteTimes, write: WriteFinished, peers: Usual, rule: FastWrit
     times = times.under(write.models_key)
     if write.work not in COMPARABLE:
         return times
-    usual = yardstick(times, peers, rule)
+    usual = expected_times(times, peers, rule)
     recent = (*times.recent, (write.work, write.seconds))[-rule.recent :]
     times = judged(times.model_copy(update={"recent": recent}), usual, rule)
     if times.too_fast or (usual and write.seconds < rule.ratio * usual[write.work]):

@@ -89,10 +89,10 @@ def _adopt_host(
         notes = [f"managed: false, because {obstacle}. fleetmem will check it, and never change it."]
     else:
         notes = [
-            f"After `fleetmem apply --prepare` and before `fleetmem apply`, stop {sidecar.keeper.name} there:"
+            f"After `fleetmem apply --prepare` and before `fleetmem apply`, stop {sidecar.supervisor.name} there:"
         ]
-        notes += [f"  {command}" for command in sidecar.keeper.stop]
-        notes += sidecar.keeper.notes_on_added_routes
+        notes += [f"  {command}" for command in sidecar.supervisor.stop]
+        notes += sidecar.supervisor.notes_on_added_routes
         if not survey.has_systemd:
             host["supervisor"] = "process"
         if not is_alone:

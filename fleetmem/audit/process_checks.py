@@ -116,8 +116,8 @@ def check_listener(case: AuditedSidecar) -> Check:
 
 
 def check_service(case: AuditedSidecar) -> Check:
-    keeper, it = case.sidecar.keeper, case.about("service", "started again after a crash or a reboot")
+    supervisor, it = case.sidecar.supervisor, case.about("service", "started again after a crash or a reboot")
     evidence = "its cgroup, cron's tables and systemd's timers"
-    if keeper.kind is OwnerKind.PROCESS:
+    if supervisor.kind is OwnerKind.PROCESS:
         return it.warned("no unit or cron line starts it", evidence, f"Give it a unit, or {TAKE_OVER}.")
-    return it.passed(f"started by {keeper.name}", evidence)
+    return it.passed(f"started by {supervisor.name}", evidence)

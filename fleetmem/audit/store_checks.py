@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from fleetmem.audit.sidecar import TAKE_OVER, AuditedSidecar
 from fleetmem.audit.survey import DEFAULT_AGENT, FoundCollection
 from fleetmem.checks.verdict import Check
+from fleetmem.protocol.spec import is_version_1
 from fleetmem.wording import counted
 
 _CENSUS = "chroma.sqlite3"
@@ -131,7 +132,7 @@ def check_isolation(case: AuditedSidecar) -> Check:
     if sharing := [
         f"{', '.join(ids)} share the user id {user}" for user, ids in agents.items() if len(ids) > 1
     ]:
-        is_old = (case.sidecar.version or "").startswith("1.")
+        is_old = is_version_1(case.sidecar.version)
         harm = "they see each other's schemas" + ("" if is_old else ", and overwrite each other's facts")
         return it.warned(f"{'; '.join(sharing)}: {harm}", _CENSUS, "Give each agent its own user id.")
     return it.unknown(case.blindness) if case.blindness else it.passed("no user id is shared", _CENSUS)

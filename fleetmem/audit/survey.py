@@ -151,7 +151,7 @@ class Sidecar(Process):
     graph_open: bool = False
     graph_dims: int | None = None
     pipeline: Pipeline
-    keeper: ProcessOwner
+    supervisor: ProcessOwner
 
 
 class Unseen(Process):

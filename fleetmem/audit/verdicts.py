@@ -1,10 +1,14 @@
-"""Every check of a survey."""
+"""Every check of a survey, for `audit`, and for `verify` on a host with `managed: false`."""
+
+from collections.abc import Iterable
 
 from fleetmem.audit import process_checks, store_checks, write_checks
 from fleetmem.audit.sidecar import TAKE_OVER, AuditedSidecar
-from fleetmem.audit.survey import Survey
+from fleetmem.audit.survey import Survey, take_survey
 from fleetmem.checks.subject import Verdicts
 from fleetmem.checks.verdict import Check
+from fleetmem.controller.transport.base import Transport
+from fleetmem.inventory.model import Agent, Host
 from fleetmem.protocol.spec import SidecarSpec
 
 _CHECKS = (
@@ -82,3 +86,12 @@ def _absence(survey: Survey, host: str, port: int | None) -> list[Check]:
         f"Start the sidecar when that ends. To keep writes and recall during digests, {TAKE_OVER}.",
     )
     return [absent, refused]
+
+
+def check_unmanaged(transport: Transport, host: Host, agents: Iterable[Agent]) -> list[Check]:
+    """Takes one round trip. A host that does not answer raises HostUnreachableError."""
+    if host.spec is None:
+        return []
+    survey = take_survey(transport, host.port, host.spec.data_dir)
+    ids = frozenset((agent.user_id, agent.agent_id) for agent in agents if agent.host == host.name)
+    return check_survey(survey, host.name, host.port, host.spec.sidecar, ids)

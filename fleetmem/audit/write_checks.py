@@ -6,6 +6,7 @@ from fleetmem.audit.sidecar import TAKE_OVER, AuditedSidecar
 from fleetmem.audit.survey import DEFAULT_AGENT, LossKind, Namespace
 from fleetmem.checks.subject import Verdicts
 from fleetmem.checks.verdict import Check
+from fleetmem.protocol.spec import is_version_1
 from fleetmem.wording import counted
 
 _SMALLEST_CLUSTER = 4
@@ -16,7 +17,7 @@ def check_token_cap(case: AuditedSidecar) -> Check:
     if case.sidecar.pipeline.error:
         return it.unknown(case.sidecar.pipeline.error)
     fix = f"Use a model that does not reason, or {TAKE_OVER}, which raises the cap."
-    if not (case.sidecar.version or "").startswith("1."):
+    if not is_version_1(case.sidecar.version):
         fix += """ MEMORY_LLM_EXTRA_BODY='{"max_tokens":16000}' raises it too."""
     lost = _losses(case, it, LossKind.CAPPED, "lost facts to an empty or cut answer from the model", fix)
     return lost or it.passed(f"none in {counted(case.sidecar.pipeline.writes, 'write')}", _pipeline_log(case))
@@ -31,7 +32,7 @@ def check_journal(case: AuditedSidecar) -> Check:
         return lost
     # The stock server cannot digest, and Kuzu admits one process: a digest means that it was down.
     stops = [digest.at for digest in pipeline.digests if digest.at < case.sidecar.started_at]
-    is_patched = any(job.digests and job.calls_added_route for job in case.sidecar.keeper.jobs)
+    is_patched = any(job.digests and job.calls_added_route for job in case.sidecar.supervisor.jobs)
     if stops and not is_patched and case.settings.graph_store == "kuzu":
         actual = f"it is stopped for digests, last {case.ago(max(stops))}; writes sent meanwhile are lost"
         return it.warned(actual, _pipeline_log(case), fix)
@@ -81,7 +82,7 @@ def check_digest(case: AuditedSidecar) -> Check:
         return it.unknown(f"facts wait, and the last digest's time is not known: {sidecar.pipeline.error}")
     evidence = f"the marks in chroma.sqlite3, and {_pipeline_log(case)}"
     if overdue := [problem for each in waiting if (problem := _overdue(case, each))]:
-        job = next((job.name for job in sidecar.keeper.jobs if job.digests), None)
+        job = next((job.name for job in sidecar.supervisor.jobs if job.digests), None)
         if job and case.is_recent(sidecar.pipeline.since) and last is None:
             return it.warned("; ".join(overdue), evidence, f"The bank is new: see that {job} does digest it.")
         return it.failed("; ".join(overdue), evidence, f"Find out why {job} does not do it." if job else fix)

@@ -7,7 +7,7 @@ from fleetmem.checks.journal import PARKED, misaddressed
 from fleetmem.checks.strays import changed_ids, memory_counts, move_commands, strays_among
 from fleetmem.checks.subject import Subject, Verdicts, listed
 from fleetmem.checks.verdict import Check
-from fleetmem.protocol.spec import Mode, namespace_name
+from fleetmem.protocol.spec import Mode, is_version_1, namespace_name
 
 _CHROMA = "Chroma's own file"
 
@@ -126,7 +126,7 @@ def check_isolation(subject: Subject, verdicts: Verdicts) -> Check:
     if not shared:
         return verdicts.passed("a user id for each agent", "the namespaces that the gate admits")
     leaks = "they see each other's schemas"
-    leaks += "" if spec.sidecar.version.startswith("1.") else ", and overwrite each other's facts"
+    leaks += "" if is_version_1(spec.sidecar.version) else ", and overwrite each other's facts"
     return verdicts.warned(
         shared,
         f"on Hy-Memory {spec.sidecar.version} {leaks}",

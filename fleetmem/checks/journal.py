@@ -6,9 +6,9 @@ from fleetmem.checks.alert_names import AlertName
 from fleetmem.checks.definition import CheckDefinition
 from fleetmem.checks.subject import Subject, Verdicts, mebibytes
 from fleetmem.checks.verdict import Check
-from fleetmem.protocol.journal import JournalLoss
 from fleetmem.protocol.report import JournalFacts, NodeReport
 from fleetmem.protocol.spec import namespace_name
+from fleetmem.protocol.writes import JournalLoss
 from fleetmem.wording import counted
 
 PARKED = "parked in the journal"

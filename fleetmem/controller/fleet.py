@@ -9,17 +9,13 @@ from fleetmem.controller.transport.base import LocalTransport
 from fleetmem.controller.transport.link import NodeLink
 from fleetmem.controller.transport.ssh import SshTransport
 from fleetmem.errors import BadInputError, FleetmemError
-from fleetmem.inventory.model import Host, Inventory
+from fleetmem.inventory.model import Host, Inventory, has_node
 from fleetmem.protocol.observation import LostRoot
 from fleetmem.secrets.resolver import SecretResolver
 
 T = TypeVar("T")
 
 _AT_ONCE = 32
-
-
-def has_node(host: Host) -> bool:
-    return host.managed and host.spec is not None
 
 
 def caught(function: Callable[[Host], T]) -> Callable[[Host], T | FleetmemError]:
@@ -48,8 +44,8 @@ class ControllerHistory(Protocol):
 
 
 class Fleet:
-    def __init__(self, inventory: Inventory, logbook: ControllerHistory | None = None) -> None:
-        self.logbook = logbook
+    def __init__(self, inventory: Inventory, history: ControllerHistory | None = None) -> None:
+        self.history = history
         self.inventory = inventory
         self.secrets = SecretResolver(inventory.vault, inventory.path.parent)
 
@@ -59,7 +55,7 @@ class Fleet:
     def _loss(self, link: NodeLink) -> LostRoot | None:
         from fleetmem.controller.state.lost_roots import loss_of  # late, since few observations find no node
 
-        return loss_of(link, self.inventory, self.logbook)
+        return loss_of(link, self.inventory, self.history)
 
     def nodes(self, limit: Sequence[str] = ()) -> list[Host]:
         """Those of the selected hosts on which fleetmem runs a sidecar."""

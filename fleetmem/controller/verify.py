@@ -8,7 +8,7 @@ from fleetmem.inventory.model import Host
 
 
 def verify_unmanaged(fleet: Fleet, host: Host) -> list[Check]:
-    from fleetmem.audit.unmanaged import check_unmanaged
+    from fleetmem.audit.verdicts import check_unmanaged
 
     try:
         return check_unmanaged(fleet.link(host).transport, host, fleet.inventory.agents.values())

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from fleetmem.alerts import write_times
-from fleetmem.alerts.finding import AlertName, BlindSpot
+from fleetmem.alerts.finding import BlindSpot
 from fleetmem.alerts.history import HostHistory, with_report
 from fleetmem.alerts.lifecycle import Alert
 from fleetmem.alerts.rules import fleet as shared
@@ -12,14 +12,14 @@ from fleetmem.alerts.rules.host import judge_host
 from fleetmem.alerts.rules.input import RuleInput, RuleResult
 from fleetmem.alerts.rules.upkeep import held_back_at
 from fleetmem.alerts.write_times import Usual
-from fleetmem.controller.fleet import has_node
+from fleetmem.checks.alert_names import AlertName
 from fleetmem.daemon.deep_looks import why_overdue
-from fleetmem.daemon.observe.host_state import HostState, pending_edits, standing_of
+from fleetmem.daemon.observe.host_state import HostState, host_state_of, pending_edits
 from fleetmem.daemon.observe.spending import Spending, day_of, spent_on
 from fleetmem.daemon.state.state import DeepLookAttempt, ScheduledDigest
 from fleetmem.daemon.view import HostObservation, HostView
 from fleetmem.inventory.digest_schedule import leeway_of, schedule_of
-from fleetmem.inventory.model import Inventory
+from fleetmem.inventory.model import Inventory, has_node
 from fleetmem.protocol.report import NodeState
 
 _MAKE_UP_AFTER = 3600.0
@@ -49,7 +49,7 @@ class Peers:
 
 def updated_view(inventory: Inventory, observed: HostObservation, view: HostView, now: float) -> HostView:
     host, report, history = observed.host, observed.seen.report, view.history
-    state = standing_of(host, observed.seen)
+    state = host_state_of(host, observed.seen)
     # A host that had a node, and has lost all trace of it, is broken and not new.
     is_new = state is HostState.NOT_APPLIED and (history.left_alone or history.journal_id is None)
     if state is not HostState.UNREACHABLE:
@@ -70,7 +70,7 @@ def updated_view(inventory: Inventory, observed: HostObservation, view: HostView
 def with_usual_times(view: HostView, peers: Peers) -> HostView:
     """Once every host's events are in, since a peer's baseline may have arrived in the same pass."""
     times, rule = view.history.times, view.limits.fast_writes
-    usual = write_times.yardstick(times, peers.of(view.name, times.models_key), rule)
+    usual = write_times.expected_times(times, peers.of(view.name, times.models_key), rule)
     history = view.history.model_copy(update={"times": write_times.judged(times, usual, rule)})
     return replace(view, usual=usual, history=history)
 

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from fleetmem.alerts.history import HostHistory, with_baseline_reset
-from fleetmem.alerts.lifecycle import Alert, NotificationPolicy, second_look_at
+from fleetmem.alerts.lifecycle import Alert, NotificationPolicy, recheck_at
 from fleetmem.alerts.rules.fleet import inventory_invalid
 from fleetmem.alerts.rules.input import RuleResult
 from fleetmem.controller.fleet import Fleet
@@ -22,13 +22,12 @@ from fleetmem.daemon.background import described, in_background
 from fleetmem.daemon.evaluate import Evaluation, Evaluator
 from fleetmem.daemon.inventory_source import InventorySource
 from fleetmem.daemon.jobs import Jobs
+from fleetmem.daemon.notify.direct import FailureAlert
 from fleetmem.daemon.notify.dispatcher import Dispatcher
-from fleetmem.daemon.notify.failure import FailureAlert
 from fleetmem.daemon.observe.host import HostObserver, watched_hosts
 from fleetmem.daemon.observe.secrets import SecretCache
 from fleetmem.daemon.rounds import DigestRounds, RunWindows
-from fleetmem.daemon.state.history import StoredHistory
-from fleetmem.daemon.state.lock import AlreadyRunningError, sole_controller
+from fleetmem.daemon.state.folder import AlreadyRunningError, StoredHistory, sole_controller
 from fleetmem.daemon.state.state import State
 from fleetmem.daemon.view import FleetView, HostObservation, HostView
 from fleetmem.inventory.digest_schedule import schedule_of
@@ -116,7 +115,7 @@ class Daemon:
 
     def recheck_in(self) -> float | None:
         now = self._clock()
-        moment = second_look_at(self._alerts, self._notification_policy(debounce=True), now)
+        moment = recheck_at(self._alerts, self._notification_policy(debounce=True), now)
         return None if moment is None else moment - now
 
     def next_digest_after(self, moment: float) -> float:
@@ -231,7 +230,7 @@ def open_daemon(inventory_file: Path, state_folder: Path, log: Progress = silent
     try:
         with sole_controller(state_folder), State(state_folder) as state:
             daemon = Daemon(
-                source, state, log, open_fleet=partial(Fleet, logbook=StoredHistory(state_folder))
+                source, state, log, open_fleet=partial(Fleet, history=StoredHistory(state_folder))
             )
             try:
                 yield daemon

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from fleetmem.alerts.finding import AlertName, BlindSpot, Finding
+from fleetmem.alerts.finding import BlindSpot, Finding
 from fleetmem.alerts.lifecycle import Alert, Notice, NotificationPolicy, advance
 from fleetmem.alerts.messages import compose
 from fleetmem.alerts.rules import unknowns
 from fleetmem.alerts.rules.input import RuleResult
+from fleetmem.checks.alert_names import AlertName
 from fleetmem.daemon import assess
 from fleetmem.daemon.assess import Peers
 from fleetmem.daemon.notify import dispatcher
@@ -63,7 +64,7 @@ class Evaluator:
             without = assess.spending_unknown(self.inventory, views, spending, now)
             results += assess.budget_results(self.inventory, spending, without, now)
             results += [
-                unknowns.look_not_ended(name)
+                unknowns.observation_not_ended(name)
                 for name in watched
                 if name in awaited and not (name in views and views[name].is_out_of_service)
             ]

@@ -6,8 +6,9 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from functools import partial
 
-from fleetmem.alerts.finding import AlertName, BlindSpot, Finding, Severity
+from fleetmem.alerts.finding import BlindSpot, Finding
 from fleetmem.alerts.rules.input import RuleResult
+from fleetmem.checks.alert_names import AlertName, Severity
 from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.windows.copies import copy_missing
 from fleetmem.daemon.background import described, in_background

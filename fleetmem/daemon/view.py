@@ -10,11 +10,10 @@ from fleetmem.alerts.history import HostHistory
 from fleetmem.alerts.lifecycle import Alert
 from fleetmem.alerts.write_times import Usual
 from fleetmem.checks.verdict import Check
-from fleetmem.controller.fleet import has_node
-from fleetmem.daemon.observe.host_state import HostState, standing_of
+from fleetmem.daemon.observe.host_state import HostState, host_state_of
 from fleetmem.daemon.observe.spending import HostSpending, Spending
 from fleetmem.inventory.alert_policy import Thresholds
-from fleetmem.inventory.model import Host
+from fleetmem.inventory.model import Host, has_node
 from fleetmem.protocol.events import CapHit, Event, RunnerExited, Work, WriteFinished, WriteParked
 from fleetmem.protocol.observation import Observation
 from fleetmem.protocol.report import NodeReport
@@ -101,7 +100,7 @@ class HostView:
 
     @property
     def state(self) -> HostState:
-        return standing_of(self.observed.host, self.observed.seen)
+        return host_state_of(self.observed.host, self.observed.seen)
 
     @property
     def report(self) -> NodeReport | None:

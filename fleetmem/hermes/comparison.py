@@ -176,7 +176,9 @@ class ProfileComparison:
                 yield Mismatch(setting, found, wanted)
 
 
-def situations(host: str, specs: Iterable[ProfileSpec], survey: ProfileSurvey) -> list[ProfileComparison]:
+def compare_profiles(
+    host: str, specs: Iterable[ProfileSpec], survey: ProfileSurvey
+) -> list[ProfileComparison]:
     homes = {path: HermesSettings.of(path, home, survey.user_home) for path, home in survey.homes.items()}
     return [ProfileComparison(host, spec, survey, homes) for spec in specs]
 

@@ -25,7 +25,7 @@ class FileEdit:
 
 @dataclass
 class ProfilePlan:
-    situation: ProfileComparison = field(repr=False)
+    comparison: ProfileComparison = field(repr=False)
     record: AppliedProfile
     changes: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
@@ -42,7 +42,7 @@ class ProfilePlan:
 
     @property
     def agent(self) -> str:
-        return self.situation.spec.agent
+        return self.comparison.spec.agent
 
 
 def plan_profile(seen: ProfileComparison, *, start_empty: bool = False) -> ProfilePlan:

@@ -13,7 +13,7 @@ from fleetmem.hermes.spec import ENV, AppliedProfile
 from fleetmem.hermes.survey import Turn
 from fleetmem.inventory.alert_policy import NothingSaved
 from fleetmem.inventory.profile import Provider
-from fleetmem.protocol.arrivals import Arrival, Arrivals
+from fleetmem.protocol.requests import Arrival, Arrivals
 
 IN_FLIGHT = 5.0  # seconds in which Hermes may still be sending a turn that has ended
 

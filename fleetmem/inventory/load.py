@@ -12,6 +12,7 @@ from fleetmem.inventory.policies import Policies
 from fleetmem.inventory.policy_files import load_policies
 from fleetmem.inventory.problems import InvalidFilesError, Problem
 from fleetmem.inventory.sidecar import sidecar_spec
+from fleetmem.inventory.sidecar_env import env_advice
 from fleetmem.inventory.spend_limits import check_limits, limit_timezone
 from fleetmem.inventory.validation import NO_VALUE, read_as
 from fleetmem.protocol.spec import AgentSpec, HostSpec
@@ -113,3 +114,23 @@ def _agent_spec(agent: Agent, keys: InventoryKeys) -> AgentSpec:
         wait_for_store=agent.wait_for_store,
         spend_limit=keys.agents[agent.name].spend_limit,
     )
+
+
+def warnings_for(inventory: Inventory) -> list[str]:
+    """What a valid inventory may still get wrong. `validate` warns of it, and it stops no command."""
+    files = {"vault.ca_file": inventory.vault.ca_file}
+    files |= {f"profiles.{name}.soul": profile.soul for name, profile in inventory.profiles.items()}
+    warnings = [
+        f"{key}: there is no file {path}. Create it, or correct the path."
+        for key, path in files.items()
+        if path is not None and not os.path.isfile(path)
+    ]
+    names = {name for host in inventory.hosts.values() if host.spec for name in host.spec.sidecar.env}
+    warnings += [
+        f"sidecar.env.{name}: has no effect. {advice}"
+        for name in sorted(names)
+        if (advice := env_advice(name))
+    ]
+    if not inventory.notify:
+        warnings.append("notify: no destination is given, so alerts are sent to nobody. Add one.")
+    return warnings

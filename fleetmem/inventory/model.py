@@ -69,3 +69,7 @@ class Inventory:
             known = dict.fromkeys(label for own in labels.values() for label in own)
             raise BadInputError(f'"{term}" matches no host or group. {suggestion(term, known)}')
         return names
+
+
+def has_node(host: Host) -> bool:
+    return host.managed and host.spec is not None

@@ -13,8 +13,8 @@ from fleetmem.node.meter.models import EMBED
 from fleetmem.node.meter.readings import model_seen
 from fleetmem.node.meter.server import Meter
 from fleetmem.protocol.events import CapHit
-from fleetmem.protocol.preflight import PreflightRequest, PreflightResult
 from fleetmem.protocol.report import ModelSeen
+from fleetmem.protocol.requests import PreflightRequest, PreflightResult
 from fleetmem.protocol.spec import Mode
 
 

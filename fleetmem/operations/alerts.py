@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fleetmem.alerts.lifecycle import Alert as Alert
-from fleetmem.daemon.state.lock import controller_is_running
+from fleetmem.daemon.state.folder import controller_is_running
 from fleetmem.daemon.state.state import BaselineReset, LastPass, State
 from fleetmem.errors import BadInputError
 from fleetmem.inventory.model import Host, Inventory
@@ -48,9 +48,9 @@ def firing(state_folder: Path, hosts: Sequence[Host] | None = None) -> Controlle
 
 def send_test(inventory: Inventory) -> dict[str, str | None]:
     """For each destination as the inventory names it, None or what went wrong."""
-    from fleetmem.daemon.notify.test_message import send_trial
+    from fleetmem.daemon.notify.direct import send_test_message
 
-    return send_trial(inventory)
+    return send_test_message(inventory)
 
 
 def rebaseline(state_folder: Path, hosts: Sequence[Host]) -> None:

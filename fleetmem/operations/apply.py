@@ -7,15 +7,15 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fleetmem.controller.fleet import caught, has_node
+from fleetmem.controller.fleet import caught
 from fleetmem.controller.rollout.locks import sole_apply
 from fleetmem.controller.rollout.plan import Action as Action
 from fleetmem.controller.rollout.plan import HostPlan as HostPlan
 from fleetmem.controller.rollout.sidecars import apply_sidecars, plan_sidecars, prepare_sidecars
 from fleetmem.controller.state.grants import Grants
-from fleetmem.controller.state.profiled_hosts import ProfiledHosts
+from fleetmem.controller.state.placements import ProfiledHosts
 from fleetmem.errors import BadInputError, FleetmemError
-from fleetmem.inventory.model import Host
+from fleetmem.inventory.model import Host, has_node
 from fleetmem.operations.events import Listener, progress_to, stage
 from fleetmem.operations.fleet import OpenFleet, errors_in, successes_in
 

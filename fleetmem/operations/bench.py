@@ -13,10 +13,10 @@ from fleetmem.bench.conversations import Conversation, read_conversations
 from fleetmem.bench.scores import MEASURES as MEASURES
 from fleetmem.bench.scores import Score as Score
 from fleetmem.bench.scores import score
-from fleetmem.controller.fleet import caught, has_node
+from fleetmem.controller.fleet import caught
 from fleetmem.errors import BadInputError, CouldNotTellError, FleetmemError
 from fleetmem.host.node import bench as host_bench
-from fleetmem.inventory.model import Host
+from fleetmem.inventory.model import Host, has_node
 from fleetmem.inventory.problems import suggestion
 from fleetmem.node.journal.database import FORMAT
 from fleetmem.operations.events import Listener, progress_to

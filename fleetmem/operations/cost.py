@@ -1,14 +1,54 @@
 """Add up the tokens that the meters counted, and their cost."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import tzinfo
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, tzinfo
+from pathlib import Path
 
-from fleetmem.daemon.observe.absent_spending import Absent, absent_hosts
-from fleetmem.daemon.observe.spending import Spent, day_of, start_of_days
+from fleetmem.controller.state.placements import Placements
+from fleetmem.daemon.observe.spending import DAYS_KEPT, Spent, day_of, start_of_days
+from fleetmem.daemon.state.state import State
+from fleetmem.inventory.model import Host, Inventory
 from fleetmem.operations.fleet import OpenFleet, ask_nodes
 from fleetmem.protocol.requests import GetUsage, UsageRows
+
+
+@dataclass(frozen=True)
+class AbsentSpending:
+    at: float | None = None  # when the controller last saw it, if that was in the days asked for
+    days: Mapping[date, Spent] = field(default_factory=dict)
+    is_whole: bool = False
+
+
+def absent_hosts(
+    inventory: Inventory,
+    selected: Sequence[Host] | None,
+    answered: Collection[str],
+    state_folder: Path,
+    since: float,
+) -> dict[str, AbsentSpending]:
+    """Those that were once applied and have not answered. Retired ones count only when none is `selected`."""
+    with State(state_folder, create=False) as state:
+        records, last_pass = state.spending.all(), state.last_pass.get()
+    places = {name: (placed.ssh, placed.root) for name, placed in Placements(state_folder).read().items()}
+    places |= {name: record.place for name, record in records.items()}
+    # A renamed host has answered under its new name.
+    counted = {(inventory.hosts[name].ssh, inventory.hosts[name].root) for name in answered}
+    names = places.keys() if selected is None else places.keys() & {host.name for host in selected}
+    zone, absent = inventory.policies.digest.zone, {}
+    for name in sorted(name for name in names if name not in answered and places[name] not in counted):
+        is_retired = name not in inventory.hosts
+        if (record := records.get(name)) is None:
+            absent[name] = AbsentSpending()
+        elif record.at >= since:
+            days = {day: spent for day, spent in record.days.items() if day >= day_of(since, zone)}
+            reaches_back = since >= start_of_days(DAYS_KEPT, record.at, zone)
+            absent[name] = AbsentSpending(record.at, days, is_retired and reaches_back)
+        elif not is_retired or last_pass is None or last_pass.at < since:
+            absent[name] = AbsentSpending()
+    return absent
+
 
 COLUMNS = ("day", "host", "agent", "stage")
 
@@ -27,7 +67,7 @@ def run(fleet: OpenFleet, limit: Sequence[str], days: int, columns: Sequence[str
     inventory, hosts = fleet.inventory, fleet.inventory.select(limit)
     zone = inventory.policies.digest.zone
     since = start_of_days(days, time.time(), zone)
-    replies, unanswered = ask_nodes(inventory, hosts, GetUsage(since=since))
+    replies, unanswered = ask_nodes(fleet, hosts, GetUsage(since=since))
     absent = absent_hosts(inventory, hosts if limit else None, replies, fleet.state_folder, since)
     recorded = {host: known.at for host, known in absent.items() if known.at}
     without = sorted({*unanswered, *(h for h, known in absent.items() if not known.is_whole)})
@@ -40,7 +80,7 @@ def run(fleet: OpenFleet, limit: Sequence[str], days: int, columns: Sequence[str
 
 
 def _entries(
-    replies: Mapping[str, UsageRows], absent: Mapping[str, Absent], since: float, zone: tzinfo
+    replies: Mapping[str, UsageRows], absent: Mapping[str, AbsentSpending], since: float, zone: tzinfo
 ) -> Iterator[tuple[tuple[str, str, str, str], Spent]]:
     """Each with its day, host, agent and stage. The controller's own record knows only the first two."""
     for host, reply in replies.items():

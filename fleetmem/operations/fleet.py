@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from fleetmem.controller.fleet import Fleet, has_node
-from fleetmem.daemon.state.history import StoredHistory
+from fleetmem.controller.fleet import Fleet
+from fleetmem.daemon.state.folder import StoredHistory
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.load import load_inventory
-from fleetmem.inventory.model import Host, Inventory
+from fleetmem.inventory.model import Host, Inventory, has_node
 from fleetmem.protocol.requests import ReplyT, Request
 
 T = TypeVar("T")
@@ -35,16 +35,16 @@ def successes_in(results: Mapping[str, T | FleetmemError]) -> dict[str, T]:
 
 
 def ask_nodes(
-    inventory: Inventory, hosts: Sequence[Host], request: Request[ReplyT]
+    fleet: Fleet, hosts: Sequence[Host], request: Request[ReplyT]
 ) -> tuple[dict[str, ReplyT], dict[str, str]]:
     """The nodes' replies, and why each other host gave none. A host that was never applied is in neither."""
-    from fleetmem.daemon.observe.host_state import HostState, standing_of
+    from fleetmem.daemon.observe.host_state import HostState, host_state_of
 
-    fleet, replies, unanswered = Fleet(inventory), {}, {}
+    replies, unanswered = {}, {}
     asked = fleet.each(filter(has_node, hosts), lambda host: fleet.link(host).observe_with(request))
     for name, (seen, found) in asked.items():
         if found is not None:
             replies[name] = found[0]
-        elif (state := standing_of(inventory.hosts[name], seen)) is not HostState.NOT_APPLIED:
+        elif (state := host_state_of(fleet.inventory.hosts[name], seen)) is not HostState.NOT_APPLIED:
             unanswered[name] = seen.unreachable or f"its node, which keeps the records, is {state}."
     return replies, unanswered

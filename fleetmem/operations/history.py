@@ -22,7 +22,7 @@ class FleetHistory:
 def run(fleet: OpenFleet, limit: Sequence[str], last: int) -> FleetHistory:
     """At most `last` windows and `last` rollouts of each host."""
     hosts = fleet.inventory.select(limit)
-    replies, unanswered = ask_nodes(fleet.inventory, hosts, GetWindows(limit=last))
+    replies, unanswered = ask_nodes(fleet, hosts, GetWindows(limit=last))
     windows = [(host, window) for host, reply in replies.items() for window in reply.windows]
     windows.sort(key=lambda entry: -entry[1].started)
     with State(fleet.state_folder, create=False) as state:

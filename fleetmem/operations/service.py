@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fleetmem.controller.install.own_unit import unit_name, unit_text
 from fleetmem.controller.transport.base import LocalTransport, remote
-from fleetmem.daemon.state.lock import controller_is_running
+from fleetmem.daemon.state.folder import controller_is_running
 from fleetmem.errors import FleetmemError
 from fleetmem.host.call import HostError
 from fleetmem.host.node.launch import require_systemd

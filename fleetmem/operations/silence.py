@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
-from fleetmem.alerts.finding import AlertName
-from fleetmem.alerts.silences import Silence
+from fleetmem.alerts.finding import Silence
+from fleetmem.checks.alert_names import AlertName
 from fleetmem.daemon.state.state import State
 from fleetmem.errors import BadInputError
 from fleetmem.inventory.model import Host

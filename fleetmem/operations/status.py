@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from fleetmem.controller.fleet import caught, has_node
-from fleetmem.controller.state.profiled_hosts import declares_profiles
+from fleetmem.controller.fleet import caught
+from fleetmem.controller.state.placements import declares_profiles
 from fleetmem.daemon.observe.host_state import HostState as HostState
-from fleetmem.daemon.observe.host_state import memories_by_agent, pending_edits, standing_of
+from fleetmem.daemon.observe.host_state import host_state_of, memories_by_agent, pending_edits
 from fleetmem.daemon.state.state import Pause, State
 from fleetmem.errors import ExitCode, FleetmemError, worst
-from fleetmem.inventory.model import Host
+from fleetmem.inventory.model import Host, has_node
 from fleetmem.operations.alerts import ControllerStatus, firing
 from fleetmem.operations.fleet import OpenFleet
 from fleetmem.protocol.observation import Observation
@@ -62,7 +62,7 @@ def run(fleet: OpenFleet, limit: Sequence[str]) -> FleetStatus:
         seen, found = answers.get(host.name) or Observation(host=host.name), budgets.get(host.name, ())
         files, unseen = ((), str(found)) if isinstance(found, FleetmemError) else (found, None)
         pause, pending = pauses.get(host.name), pending_edits(host, seen)
-        return HostStatus(seen, standing_of(host, seen), pause, pending, files, unseen)
+        return HostStatus(seen, host_state_of(host, seen), pause, pending, files, unseen)
 
     return FleetStatus(now, list(map(status_of, hosts)), replace(controller, alerts=alerts))
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from fleetmem.checks.host import check_host
-from fleetmem.checks.missed_digest import with_missed_digest
 from fleetmem.checks.proofs import canary_verdict
 from fleetmem.checks.secrets import against_source
+from fleetmem.checks.upkeep import with_missed_digest
 from fleetmem.checks.verdict import Check
-from fleetmem.controller.state.profiled_hosts import declares_profiles
+from fleetmem.controller.state.placements import declares_profiles
 from fleetmem.controller.verify import verify_unmanaged
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.model import Host

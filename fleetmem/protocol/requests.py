@@ -1,17 +1,16 @@
-"""The requests that a node's control socket takes, each with the type of its reply."""
+"""The requests that a node takes, each with the type of its reply."""
 
 from typing import ClassVar, Generic, TypeVar
 
 from pydantic import Field
 
 from fleetmem.protocol.events import Event, Usage
-from fleetmem.protocol.journal import JournalLoss
 from fleetmem.protocol.repairs import Repair
 from fleetmem.protocol.report import ModelSeen, NodeReport
-from fleetmem.protocol.spec import Applied
+from fleetmem.protocol.spec import Applied, HostSpec
 from fleetmem.protocol.windows import WINDOW_ID, Retention, Snapshot, WindowKind, WindowRecord
 from fleetmem.protocol.wire import Wire
-from fleetmem.protocol.writes import WriteState, WriteSummary
+from fleetmem.protocol.writes import JournalLoss, WriteState, WriteSummary
 
 PROTOCOL_VERSION = 1
 
@@ -224,3 +223,35 @@ class RunCanary(Request[CanaryResult]):
     op = "canary"
     reply = CanaryResult
     reply_timeout = 1800.0
+
+
+class Arrival(Wire):
+    session: str | None
+    received_at: float
+    key: str | None = None  # its Idempotency-Key
+    fingerprints: tuple[str, ...] | None = None  # of the user's messages; None once its text is pruned
+
+
+class Arrivals(Wire):
+    arrivals: tuple[Arrival, ...]  # oldest first
+    complete_since: float  # records before this may have been pruned
+    erased_at: float = 0.0  # the last delete_all that covered the agent
+
+
+class GetArrivals(Request[Arrivals]):
+    op = "writes.arrivals"
+    reply = Arrivals
+    user_id: str
+    agent_id: str
+    since: float
+
+
+class PreflightRequest(Wire):
+    spec: HostSpec
+    secrets: dict[str, str] = Field(repr=False)
+
+
+class PreflightResult(Wire):
+    problems: tuple[str, ...]
+    llm: ModelSeen | None
+    embedder: ModelSeen | None

@@ -32,6 +32,11 @@ def namespace_name(user_id: str, agent_id: str) -> str:
     return f"{user_id}/{agent_id}"
 
 
+def is_version_1(version: str | None) -> bool:
+    """Whether this is Hy-Memory 1.x. Inside the runner, each major version has its adapter."""
+    return (version or "").startswith("1.")
+
+
 class Mode(StrEnum):
     LITE = "lite"
     PRO = "pro"

@@ -1,4 +1,4 @@
-"""A journaled write as the operator sees it: never its text."""
+"""The journal as the operator sees it: its writes, never their text, and what it lost or refused."""
 
 from enum import StrEnum
 
@@ -39,3 +39,23 @@ class WriteSummary(Wire):
     attempts: int
     reason: str | None
     received_at: float
+
+
+class JournalLoss(Wire):
+    """It is reported until the operator acknowledges it."""
+
+    format: int = 1
+    found_at: float
+    cause: str  # completes "the journal ..."
+    saved: int  # the undelivered writes that the journal holds again
+    missing: int | None  # the most that are gone of the undelivered writes; None if nothing tells
+    whole: bool = False  # every record was saved, those of delivered writes too
+    last_write_at: float | None = None
+    kept_as: str | None = None  # what was left of the file
+
+
+class Refusals(Wire):
+    """The writes that the gate has turned away since the node started."""
+
+    count: int
+    last_at: float

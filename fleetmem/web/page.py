@@ -6,7 +6,7 @@ from functools import cache, partial
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from fleetmem import wording
-from fleetmem.alerts.finding import Severity
+from fleetmem.checks.alert_names import Severity
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.daemon.observe.host_state import HostState, memories_by_agent
 from fleetmem.daemon.observe.spending import spent_on

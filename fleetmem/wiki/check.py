@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from fleetmem.errors import BadInputError
-from fleetmem.wiki.findings import WikiFinding
-from fleetmem.wiki.judge import STALE_DAYS, judge
+from fleetmem.wiki.judge import STALE_DAYS, WikiFinding, judge
 from fleetmem.wiki.record import RawRecord
 from fleetmem.wiki.vault import Vault, composed
 

@@ -2,13 +2,34 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date
+from enum import StrEnum
 
 from fleetmem.wiki import front_matter
-from fleetmem.wiki.findings import FindingKind, WikiFinding
 from fleetmem.wiki.front_matter import split_note
 from fleetmem.wiki.graph import LinkGraph
 from fleetmem.wiki.vault import Vault, mentions
+
+
+class FindingKind(StrEnum):
+    BROKEN_LINK = "broken_link"
+    FRONT_MATTER = "front_matter"
+    FEW_LINKS = "few_links"
+    ORPHAN = "orphan"
+    NOT_IN_INDEX = "not_in_index"
+    STALE = "stale"
+    RAW_UNCOMPILED = "raw_uncompiled"
+    RAW_CHANGED = "raw_changed"
+
+
+@dataclass(frozen=True)
+class WikiFinding:
+    kind: FindingKind
+    page: str  # relative to the vault
+    detail: str  # what is wrong, then the remedy
+    line: int | None = None
+
 
 STALE_DAYS = 90
 _FEWEST_LINKS = 2

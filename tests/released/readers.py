@@ -14,8 +14,7 @@ from fleetmem.bench import configurations
 from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.profiles.survey import applied_profiles
 from fleetmem.controller.state.grants import Grants, NotGrantedError
-from fleetmem.controller.state.placements import Placements
-from fleetmem.controller.state.profiled_hosts import ProfiledHosts
+from fleetmem.controller.state.placements import Placements, ProfiledHosts
 from fleetmem.daemon.state import store
 from fleetmem.daemon.state.state import State
 from fleetmem.errors import FleetmemError
@@ -33,7 +32,7 @@ from fleetmem.node.journal.journal import Journal
 from fleetmem.node.keyring import Keyring
 from fleetmem.node.meter.readings import Readings
 from fleetmem.probe.suite import load_suite
-from fleetmem.protocol.arrivals import GetArrivals
+from fleetmem.protocol.requests import GetArrivals
 from fleetmem.protocol.spec import AgentSpec
 from fleetmem.runner.attempts.ledger import Ledger
 from fleetmem.runner.stores.undo_log import UndoLog

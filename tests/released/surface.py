@@ -2,7 +2,7 @@
 
 import click
 
-from fleetmem.alerts.finding import AlertName, Severity
+from fleetmem.checks.alert_names import AlertName, Severity
 from fleetmem.checks.verdict import Status
 from fleetmem.cli.main import main
 from fleetmem.controller.rollout.plan import Action
@@ -12,7 +12,7 @@ from fleetmem.migrate.sources.rows import Reason
 from fleetmem.protocol.windows import Outcome, WindowKind
 from fleetmem.protocol.writes import WriteKind, WriteState
 from fleetmem.web.metrics import FAMILIES
-from fleetmem.wiki.findings import FindingKind
+from fleetmem.wiki.judge import FindingKind
 
 _WORDS = {
     "alert": AlertName,

@@ -12,7 +12,7 @@ from fleetmem.protocol import report as facts
 from fleetmem.protocol import requests
 from fleetmem.protocol.events import Event, Work, WriteFinished
 from fleetmem.protocol.observation import Observation, Process
-from fleetmem.protocol.proofs import IndexFacts, Proof, Proofs
+from fleetmem.protocol.report import IndexFacts, Proof, Proofs
 from fleetmem.protocol.spec import Applied
 from fleetmem.protocol.windows import Outcome, WindowKind, WindowRecord
 

@@ -47,7 +47,7 @@ def survey(env=None, withheld=None, profiles=(), **changes):
         "graph_open": True,
         "graph_dims": 256,
         "pipeline": {"since": NOW - 30 * DAY, "writes": 9},
-        "keeper": process | {"kind": "systemd", "name": "the unit hy.service", "stop": ["stop it"]},
+        "supervisor": process | {"kind": "systemd", "name": "the unit hy.service", "stop": ["stop it"]},
     }
     host = {"machine": "atlas", "login": "sam", "has_systemd": True, "now": NOW}
     return Survey.model_validate(host | {"sidecars": [sidecar | changes], "profiles": profiles})

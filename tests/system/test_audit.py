@@ -256,7 +256,7 @@ def test_the_unit_cron_line_or_process_in_the_way_is_named_with_a_command_that_s
 
     def keeper(pid):
         return ProcessOwner.model_validate(
-            SshTransport("atlas").run("audit.owner.keeper", {"pid": int(pid), "port": 19527}, 120)
+            SshTransport("atlas").run("audit.owner.owner_of", {"pid": int(pid), "port": 19527}, 120)
         )
 
     def is_running(pid):

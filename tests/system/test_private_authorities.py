@@ -8,7 +8,7 @@ import pytest
 from requests import certs
 from urllib3.util import ssl_
 
-from fleetmem.alerts import http, notifiers
+from fleetmem.alerts import notifiers
 from fleetmem.alerts.messages import Message, Priority
 from fleetmem.errors import FleetmemError
 from fleetmem.secrets.resolver import SecretResolver
@@ -63,7 +63,7 @@ def notify(address):
 
 
 def beat(address):
-    http.request("POST", f"https://{address}/")
+    notifiers.request("POST", f"https://{address}/")
 
 
 @pytest.mark.parametrize("use", [read_secret, notify, beat])

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from fleetmem.alerts.finding import AlertName as Name
-from fleetmem.alerts.finding import Finding, Severity
+from fleetmem.alerts.finding import Finding
+from fleetmem.checks.alert_names import AlertName as Name
+from fleetmem.checks.alert_names import Severity
 from fleetmem.protocol.report import NodeReport
 from fleetmem.wording import money, span
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from fleetmem.alerts.finding import AlertName as Name
-from fleetmem.alerts.finding import BlindSpot, Severity
+from fleetmem.alerts.finding import BlindSpot
 from fleetmem.alerts.history import is_starting
 from fleetmem.alerts.rules import from_checks, upkeep, writes
 from fleetmem.alerts.rules.input import RuleInput, RuleResult
 from fleetmem.alerts.rules.unknowns import unknowns
+from fleetmem.checks.alert_names import AlertName as Name
+from fleetmem.checks.alert_names import Severity
 from fleetmem.checks.process import check_sidecar
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.protocol.report import NodeReport, NodeState

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from fleetmem.alerts.finding import AlertName, BlindSpot, Finding, Severity
+from fleetmem.alerts.finding import BlindSpot, Finding
 from fleetmem.alerts.history import HostHistory
 from fleetmem.alerts.write_times import Usual
+from fleetmem.checks.alert_names import AlertName, Severity
 from fleetmem.checks.verdict import Check
 from fleetmem.inventory.alert_policy import Thresholds
 from fleetmem.protocol.observation import Observation

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from fleetmem.alerts.finding import AlertName as Name
-from fleetmem.alerts.finding import BlindSpot, Finding, Severity
+from fleetmem.alerts.finding import BlindSpot, Finding
 from fleetmem.alerts.rules.input import RuleInput, RuleResult
+from fleetmem.checks.alert_names import AlertName as Name
+from fleetmem.checks.alert_names import Severity
 from fleetmem.checks.definition import Need
 from fleetmem.checks.host import checks_needing
 from fleetmem.checks.verdict import Status
@@ -40,7 +41,7 @@ def unknowns(given: RuleInput, verdicts: Sequence[RuleResult]) -> Iterator[Findi
         yield found.model_copy(update={"excuse": "a pause" if given.paused else window, "fix": fix})
 
 
-def look_not_ended(host: str) -> Finding:
+def observation_not_ended(host: str) -> Finding:
     return _unknown(host, _HOST, "A look at the host has not ended", "It neither answers nor times out.")
 
 

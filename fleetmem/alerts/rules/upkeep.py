@@ -3,9 +3,10 @@
 import shlex
 from collections.abc import Iterator
 
-from fleetmem.alerts.finding import AlertName as Name
-from fleetmem.alerts.finding import Finding, Severity
+from fleetmem.alerts.finding import Finding
 from fleetmem.alerts.rules.input import RuleInput
+from fleetmem.checks.alert_names import AlertName as Name
+from fleetmem.checks.alert_names import Severity
 from fleetmem.protocol.disk_space import SpaceNeeded
 from fleetmem.protocol.report import NodeReport
 from fleetmem.protocol.spec import Mode

@@ -4,9 +4,10 @@ import shlex
 from collections.abc import Iterator
 from statistics import median
 
-from fleetmem.alerts.finding import REFUSED, BlindSpot, Finding, Severity
-from fleetmem.alerts.finding import AlertName as Name
+from fleetmem.alerts.finding import REFUSED, BlindSpot, Finding
 from fleetmem.alerts.rules.input import RuleInput, RuleResult
+from fleetmem.checks.alert_names import AlertName as Name
+from fleetmem.checks.alert_names import Severity
 from fleetmem.checks.journal import misaddressed
 from fleetmem.protocol.report import NodeReport
 from fleetmem.wording import ago, counted, money, span

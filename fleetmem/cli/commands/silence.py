@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from fleetmem.alerts.finding import AlertName
-from fleetmem.alerts.silences import Silence
+from fleetmem.alerts.finding import Silence
+from fleetmem.checks.alert_names import AlertName
 from fleetmem.cli.options import for_option, json_option, limit_option
 from fleetmem.cli.output import iso_time, print_json, print_table, say
 from fleetmem.cli.settings import current_settings

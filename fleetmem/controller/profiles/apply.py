@@ -9,7 +9,7 @@ from fleetmem.controller.profiles.survey import take_survey
 from fleetmem.controller.transport.base import Progress
 from fleetmem.controller.transport.link import NodeLink
 from fleetmem.errors import FleetmemError
-from fleetmem.hermes.comparison import situations
+from fleetmem.hermes.comparison import compare_profiles
 from fleetmem.hermes.plan import ProfilePlan, plan_profile
 from fleetmem.hermes.spec import ProfileSpec
 from fleetmem.hermes.survey import keys_for
@@ -39,7 +39,7 @@ def plan_profiles(fleet: Fleet, host: Host, start_empty: Collection[str] = ()) -
     survey = take_survey(fleet.link(host), specs, secrets)
     plans = [
         plan_profile(seen, start_empty=seen.spec.agent in start_empty)
-        for seen in situations(host.name, specs, survey)
+        for seen in compare_profiles(host.name, specs, survey)
     ]
     wanted = {(spec.agent, spec.home) for spec in specs}
     released = [
@@ -67,12 +67,12 @@ def apply_profiles(
             raise FleetmemError(
                 f"Hermes cannot import {still_missing[0]}, though it is installed. Reinstall it."
             )
-    homes_in_use = {plan.situation.spec.home for plan in current.plans}
+    homes_in_use = {plan.comparison.spec.home for plan in current.plans}
     for spec in current.released:
         home = None if spec.home in homes_in_use else spec.home
         link.remote(edit.release, 120)(host.root, spec.agent, home)
     for plan in (plan for plan in current.plans if plan.changes):
-        seen = plan.situation
+        seen = plan.comparison
         link.remote(edit.carry_out, 120)(
             root=host.root,
             agent=plan.agent,
@@ -87,7 +87,7 @@ def apply_profiles(
         _set_up_wiki(link, plan)
     # Polling needs something to compare with.
     if troubles := tend(
-        link, (plan.situation.spec for plan in current.plans if plan.changes), graduate=False
+        link, (plan.comparison.spec for plan in current.plans if plan.changes), graduate=False
     ):
         raise FleetmemError(
             "\n  ".join(["its profiles are applied, but their archive is behind.", *troubles.values()])
@@ -96,7 +96,7 @@ def apply_profiles(
 
 
 def _set_up_wiki(link: NodeLink, plan: ProfilePlan) -> None:
-    facts = plan.situation.facts
+    facts = plan.comparison.facts
     if plan.creates:
         link.remote(edit.create)(plan.creates, facts.home)
     if plan.jobs or plan.removes_jobs:
@@ -110,7 +110,7 @@ def _set_up_wiki(link: NodeLink, plan: ProfilePlan) -> None:
 
 def _install(link: NodeLink, profiles: HostProfiles, progress: Progress) -> bool:
     wanted = {
-        (plan.situation.facts.installation.python, package.requirement)
+        (plan.comparison.facts.installation.python, package.requirement)
         for plan in profiles.plans
         for package in plan.installs
     }

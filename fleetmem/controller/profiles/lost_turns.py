@@ -10,7 +10,7 @@ from fleetmem.hermes.survey import Talk, Turn
 from fleetmem.host.hermes import conversations
 from fleetmem.host.hermes.survey import talk_of
 from fleetmem.inventory.profile import Provider
-from fleetmem.protocol.arrivals import GetArrivals
+from fleetmem.protocol.requests import GetArrivals
 
 
 def lost_turns(link: NodeLink, applied: AppliedProfile, since: float | None = None) -> list[Turn]:

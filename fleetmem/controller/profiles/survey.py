@@ -9,7 +9,7 @@ from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.transport.link import NodeLink
 from fleetmem.errors import BadInputError, CouldNotTellError, FleetmemError
 from fleetmem.hermes.checks import Loaded, check_isolation, check_profile, check_secrets
-from fleetmem.hermes.comparison import ProfileComparison, situations
+from fleetmem.hermes.comparison import ProfileComparison, compare_profiles
 from fleetmem.hermes.memory_files import Budget, budgets, check_archive, check_budget
 from fleetmem.hermes.saved import check_saved
 from fleetmem.hermes.spec import AppliedProfile, ProfileSpec
@@ -20,7 +20,7 @@ from fleetmem.host.hermes.survey import records, survey
 from fleetmem.inventory.alert_policy import Thresholds
 from fleetmem.inventory.model import Host
 from fleetmem.inventory.profile import ArchivePolicy, Provider
-from fleetmem.protocol.arrivals import Arrivals, GetArrivals
+from fleetmem.protocol.requests import Arrivals, GetArrivals
 
 _RECORDS = TypeAdapter(dict[str, AppliedProfile])
 
@@ -56,7 +56,7 @@ def take_survey(link: NodeLink, specs: Sequence[ProfileSpec], secrets: Mapping[s
 def read_budgets(link: NodeLink) -> list[Budget]:
     """Of the profiles as they were last applied. It needs no secret."""
     specs = [applied.spec for applied in applied_profiles(link).values()]
-    found = situations(link.host.name, specs, take_survey(link, specs, {})) if specs else []
+    found = compare_profiles(link.host.name, specs, take_survey(link, specs, {})) if specs else []
     return [budget for seen in found for budget in budgets(seen)]
 
 
@@ -70,7 +70,7 @@ def verify_profiles(fleet: Fleet, host: Host, *, deep: bool = False) -> list[Che
                 secrets |= fleet.secrets.resolve(spec.secrets.values())
             except FleetmemError as error:
                 troubles[spec.agent] = error
-        found = situations(host.name, specs, take_survey(link, specs, secrets))
+        found = compare_profiles(host.name, specs, take_survey(link, specs, secrets))
     except FleetmemError as error:
         return unseen_profiles(fleet, host, error)
     limits = fleet.inventory.policies.alerts.for_host(host.name, host.groups)

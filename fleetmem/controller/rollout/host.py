@@ -21,9 +21,8 @@ from fleetmem.errors import CouldNotTellError, FleetmemError
 from fleetmem.host.node import rollout
 from fleetmem.host.node.launch import preflight
 from fleetmem.protocol.observation import Observation, RollbackPoint
-from fleetmem.protocol.preflight import PreflightRequest, PreflightResult
 from fleetmem.protocol.report import NodeState
-from fleetmem.protocol.requests import Apply, Inject
+from fleetmem.protocol.requests import Apply, Inject, PreflightRequest, PreflightResult
 from fleetmem.protocol.spec import Applied
 from fleetmem.protocol.windows import BANK_IN_DOUBT
 

@@ -17,7 +17,7 @@ from fleetmem.inventory.model import Host
 from fleetmem.protocol.observation import Observation
 from fleetmem.protocol.report import BankFacts, NodeState
 from fleetmem.protocol.requests import Inject
-from fleetmem.protocol.spec import HostSpec
+from fleetmem.protocol.spec import HostSpec, is_version_1
 
 _NODE_KEYS = ("fleetmem", "supervisor", "units")
 _naming = threading.Lock()  # or each host's thread would hash the release before the first has cached it
@@ -156,7 +156,7 @@ def notes_on_bank(bank: BankFacts, applied: HostSpec | None, spec: HostSpec) -> 
         notes.append(f"the bank is {what}, in a window: after a snapshot, to which a failure goes back.")
     users = [agent.user_id for agent in spec.agents]
     sharing = [agent.name for agent in spec.agents if users.count(agent.user_id) > 1]
-    if sharing and not after.startswith("1."):
+    if sharing and not is_version_1(after):
         notes.append(
             f"{' and '.join(sharing)} share a user id, so Hy-Memory {after} lets them overwrite each other's "
             f"facts. To part them first: fleetmem repair namespace {spec.name}"

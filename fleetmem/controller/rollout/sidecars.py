@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fleetmem.controller.fleet import Fleet, caught, has_node
+from fleetmem.controller.fleet import Fleet, caught
 from fleetmem.controller.rollout.locks import leased, sole_apply
 from fleetmem.controller.rollout.plan import Action, HostPlan, plan_host
 from fleetmem.controller.state.placements import Placement, Placements
 from fleetmem.controller.transport.base import Progress
 from fleetmem.errors import FleetmemError
-from fleetmem.inventory.model import Host
+from fleetmem.inventory.model import Host, has_node
 
 Results = dict[str, HostPlan | FleetmemError]
 
@@ -52,7 +52,7 @@ def apply_sidecars(
     for line in _left_the_inventory(fleet, remembered):
         progress(f"note: {line}")
     injected = any(isinstance(p, HostPlan) and p.spec.sidecar.injected_references for p in results.values())
-    if injected and fleet.logbook and not fleet.logbook.controller_is_running():
+    if injected and fleet.history and not fleet.history.controller_is_running():
         progress(_UNWATCHED)
     return results
 
@@ -157,10 +157,10 @@ class _Run:
         return plan
 
     def _log(self, plan: HostPlan, started: float, outcome: str) -> None:
-        if self.fleet.logbook is None:
+        if self.fleet.history is None:
             return
         try:
-            self.fleet.logbook.record_rollout(plan.host.name, started, outcome, list(map(str, plan.changes)))
+            self.fleet.history.record_rollout(plan.host.name, started, outcome, list(map(str, plan.changes)))
         except FleetmemError as error:
             self.progress(f"warning: `history` will not show this rollout: {error}")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from fleetmem.controller.state.file import StateFile
-from fleetmem.controller.state.profiled_hosts import declares_profiles
+from fleetmem.controller.state.placements import declares_profiles
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.model import Host, Inventory
 from fleetmem.protocol.wire import Wire

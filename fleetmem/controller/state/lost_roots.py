@@ -18,12 +18,12 @@ from fleetmem.snapshots.retention import to_restore
 from fleetmem.wording import counted
 
 
-def loss_of(link: NodeLink, inventory: Inventory, logbook: ControllerHistory | None) -> LostRoot | None:
+def loss_of(link: NodeLink, inventory: Inventory, history: ControllerHistory | None) -> LostRoot | None:
     """For a host that shows no trace of a node."""
     host, folder = link.host, folder_of(inventory, link.host.name)
     copy = to_restore(SnapshotFolder(folder).snapshots()) if folder else None
-    placements = Placements(logbook.state_folder).read() if logbook else {}
-    watched = logbook is not None and logbook.has_seen_node(host.name)
+    placements = Placements(history.state_folder).read() if history else {}
+    watched = history is not None and history.has_seen_node(host.name)
     evidence = evidence_of_memories(host, placements.values(), copy, watched=watched)
     if evidence is None or host.spec is None:
         return None

@@ -1,4 +1,7 @@
-"""Where each host was last applied. Once the inventory points elsewhere, only this still knows."""
+"""Where each node and each profile was last applied. Once the inventory points elsewhere, only this knows.
+
+Asking costs no round trip, and imports nothing of Hermes.
+"""
 
 import threading
 from collections.abc import Collection
@@ -6,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from fleetmem.controller.state.file import StateFile
+from fleetmem.inventory.model import Host, Inventory
 from fleetmem.protocol.spec import HostSpec
 from fleetmem.protocol.wire import Wire
 
@@ -53,3 +57,27 @@ class Placements:
 def _without(placement: Placement, agents: set[str]) -> Placement:
     staying = tuple(agent for agent in placement.spec.agents if agent.name not in agents)
     return placement.model_copy(update={"spec": placement.spec.model_copy(update={"agents": staying})})
+
+
+def declares_profiles(inventory: Inventory, host: Host) -> bool:
+    return host.managed and any(
+        agent.profile and agent.host == host.name for agent in inventory.agents.values()
+    )
+
+
+class ProfiledHosts:
+    """Remembers where profiles were applied, since the inventory forgets once a host's last one is removed."""
+
+    def __init__(self, state_folder: Path) -> None:
+        self._folder = state_folder / "profiled-hosts"
+
+    def includes(self, inventory: Inventory, host: Host) -> bool:
+        return declares_profiles(inventory, host) or (host.managed and (self._folder / host.name).exists())
+
+    def record(self, host: Host, has_profiles: bool) -> None:
+        if has_profiles:
+            self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._folder.mkdir(exist_ok=True)
+            (self._folder / host.name).touch()
+        else:
+            (self._folder / host.name).unlink(missing_ok=True)

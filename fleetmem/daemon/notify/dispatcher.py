@@ -11,8 +11,8 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from fleetmem.alerts import alertmanager, notifiers
-from fleetmem.alerts.http import request
 from fleetmem.alerts.messages import Message
+from fleetmem.alerts.notifiers import request
 from fleetmem.daemon.background import described, in_background
 from fleetmem.daemon.observe.secrets import SecretCache
 from fleetmem.daemon.state.state import Alerts, OutboxMessage, State

@@ -8,11 +8,11 @@ from typing import Any
 
 from fleetmem.alerts.history import HostHistory, with_events
 from fleetmem.checks.host import check_host
-from fleetmem.checks.missed_digest import with_missed_digest
+from fleetmem.checks.upkeep import with_missed_digest
 from fleetmem.checks.verdict import Status
 from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.state.grants import Grants
-from fleetmem.controller.state.profiled_hosts import declares_profiles
+from fleetmem.controller.state.placements import declares_profiles
 from fleetmem.controller.transport.base import HostUnreachableError
 from fleetmem.controller.transport.link import NodeLink
 from fleetmem.controller.verify import verify_unmanaged

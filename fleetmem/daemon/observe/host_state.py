@@ -4,9 +4,8 @@ from enum import StrEnum
 
 from fleetmem.checks.differences import differences
 from fleetmem.checks.strays import memory_counts
-from fleetmem.controller.fleet import has_node
 from fleetmem.errors import ExitCode
-from fleetmem.inventory.model import Host
+from fleetmem.inventory.model import Host, has_node
 from fleetmem.protocol.observation import Observation
 from fleetmem.protocol.report import NodeReport
 
@@ -41,7 +40,7 @@ class HostState(StrEnum):
         return ExitCode.FAILED if self in broken else ExitCode.OK
 
 
-def standing_of(host: Host, seen: Observation) -> HostState:
+def host_state_of(host: Host, seen: Observation) -> HostState:
     if seen.unreachable:
         return HostState.UNREACHABLE
     if not has_node(host):

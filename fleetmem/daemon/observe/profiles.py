@@ -27,7 +27,7 @@ def check_profiles(
     from fleetmem.controller.profiles.archive import tend
     from fleetmem.controller.profiles.survey import applied_profiles, judge, take_survey
     from fleetmem.hermes.checks import Loaded
-    from fleetmem.hermes.comparison import situations
+    from fleetmem.hermes.comparison import compare_profiles
     from fleetmem.hermes.memory_files import budgets
     from fleetmem.hermes.survey import keys_for
     from fleetmem.host.hermes.keys import deliver
@@ -52,7 +52,7 @@ def check_profiles(
             link.remote(deliver)(spec.home, **keys_for(spec, secrets))
             survey = take_survey(link, specs, secrets)
     behind = tend(link, specs, graduate=not paused)
-    found = situations(link.host.name, specs, survey)
+    found = compare_profiles(link.host.name, specs, survey)
     checks, to_load = [], []
     for seen in found:
         agent = seen.spec.agent

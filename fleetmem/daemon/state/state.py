@@ -4,11 +4,10 @@ import uuid
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from fleetmem.alerts.finding import Finding
+from fleetmem.alerts.finding import Finding, Silence
 from fleetmem.alerts.history import HostHistory
 from fleetmem.alerts.lifecycle import Alert
 from fleetmem.alerts.messages import Message
-from fleetmem.alerts.silences import Silence
 from fleetmem.daemon.observe.spending import Spending
 from fleetmem.daemon.state.store import Store, Table
 from fleetmem.protocol.wire import Wire

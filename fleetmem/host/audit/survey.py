@@ -69,7 +69,7 @@ def _examine(found: Found) -> dict[str, Any]:
             return place | {"obstacle": f"it belongs to {place['owner']}, so its settings are hidden"}
         if found.contained or _has_other_files(process):
             return place | {"obstacle": "it runs in a container, whose port or files are not this host's"}
-        return place | _ask(found) | _inspect(process) | {"keeper": owner_of(process.pid, found.port)}
+        return place | _ask(found) | _inspect(process) | {"supervisor": owner_of(process.pid, found.port)}
     except (OSError, HostError) as error:
         return place | {"obstacle": str(error)}
 

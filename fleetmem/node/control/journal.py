@@ -11,7 +11,7 @@ from fleetmem.node.journal.entries import Entry
 from fleetmem.node.meter.readings import Readings
 from fleetmem.node.parts import NodeParts
 from fleetmem.protocol import requests
-from fleetmem.protocol.arrivals import Arrivals, GetArrivals
+from fleetmem.protocol.requests import Arrivals, GetArrivals
 from fleetmem.protocol.spec import CANARY_USER
 
 

@@ -10,8 +10,7 @@ from fleetmem.node.gate.admission import RefusedError
 from fleetmem.node.journal.database import JournalError, JournalReplacedError
 from fleetmem.node.journal.entries import Entry, NewWrite
 from fleetmem.node.journal.queue import Queue
-from fleetmem.protocol.journal import Refusals
-from fleetmem.protocol.writes import WriteState
+from fleetmem.protocol.writes import Refusals, WriteState
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from fleetmem.host.hermes.conversations import fingerprint
 from fleetmem.node.journal.database import Database
 from fleetmem.node.journal.recovery import COMPLETE_SINCE
 from fleetmem.node.journal.replay import RECORDS_KEPT
-from fleetmem.protocol.arrivals import Arrival, Arrivals, GetArrivals
+from fleetmem.protocol.requests import Arrival, Arrivals, GetArrivals
 
 _ADDS = """
 SELECT session_id, received_at, idempotency_key, body FROM writes LEFT JOIN texts ON write_id = id

@@ -4,7 +4,7 @@ from itertools import takewhile
 
 from fleetmem.node.journal.database import Database
 from fleetmem.protocol.events import Work
-from fleetmem.protocol.proofs import Extractions
+from fleetmem.protocol.report import Extractions
 from fleetmem.protocol.spec import CANARY_USER
 
 _EVENTS_READ = 400

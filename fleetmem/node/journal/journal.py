@@ -13,8 +13,8 @@ from fleetmem.node.journal.imports import Imports
 from fleetmem.node.journal.queue import SIZE_LIMIT, Queue
 from fleetmem.node.journal.replay import Timeline
 from fleetmem.node.journal.review import Review
-from fleetmem.protocol.journal import Refusals
 from fleetmem.protocol.report import JournalFacts
+from fleetmem.protocol.writes import Refusals
 
 _TEND_EVERY = 1.0
 logger = logging.getLogger(__name__)

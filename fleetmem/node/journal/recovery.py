@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from fleetmem.host import durable
 from fleetmem.node.journal import salvage, schema, watermark
 from fleetmem.node.journal.watermark import UNDELIVERED, Watermark
-from fleetmem.protocol.journal import JournalLoss
+from fleetmem.protocol.writes import JournalLoss
 
 GAP = "gap through"  # a note: the journal lacks some of the changes up to this position
 COMPLETE_SINCE = "complete since"  # a note: a turn from before this time may have arrived and left no record

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fleetmem.protocol.proofs import Extractions, Proof
+from fleetmem.protocol.report import Extractions, Proof
 from fleetmem.protocol.spec import HostSpec
 
 # The name survives a translation, and is in none of the prompt's examples.

@@ -16,7 +16,7 @@ from fleetmem.node.parts import NodeParts
 from fleetmem.node.supervisor.runner_process import RunnerError
 from fleetmem.node.trials import rules
 from fleetmem.node.trials.canary import Canary
-from fleetmem.protocol.proofs import Extractions, Proof, Proofs
+from fleetmem.protocol.report import Extractions, Proof, Proofs
 from fleetmem.protocol.requests import CanaryResult
 from fleetmem.protocol.spec import HostSpec, Mode
 

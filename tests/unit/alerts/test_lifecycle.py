@@ -1,10 +1,10 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fleetmem.alerts.finding import REFUSED, BlindSpot, Finding, Severity
-from fleetmem.alerts.finding import AlertName as Name
-from fleetmem.alerts.lifecycle import Alert, NoticeKind, NotificationPolicy, advance, second_look_at
-from fleetmem.alerts.silences import Silence
+from fleetmem.alerts.finding import REFUSED, BlindSpot, Finding, Silence
+from fleetmem.alerts.lifecycle import Alert, NoticeKind, NotificationPolicy, advance, recheck_at
+from fleetmem.checks.alert_names import AlertName as Name
+from fleetmem.checks.alert_names import Severity
 
 POLICY = NotificationPolicy(debounce=10, remind=3600)
 
@@ -35,7 +35,7 @@ class Life:
 def test_an_alert_is_announced_once_reminded_of_and_resolved():
     life, drift = Life(), finding()
     assert life.at(0, drift) == []
-    assert second_look_at(life.alerts, POLICY, 0) == 10
+    assert recheck_at(life.alerts, POLICY, 0) == 10
     assert life.at(10, drift) == ["firing drift"]
     assert life.at(3609, drift) == []
     assert life.at(3610, drift) == ["reminder drift"]

@@ -1,9 +1,10 @@
 import pytest
 
-from fleetmem.alerts.finding import AlertName, Finding, Severity
+from fleetmem.alerts.finding import Finding
 from fleetmem.alerts.lifecycle import Alert, Notice, NoticeKind
 from fleetmem.alerts.messages import Priority, compose
 from fleetmem.alerts.notifiers import addressed
+from fleetmem.checks.alert_names import AlertName, Severity
 
 
 def notice(kind=NoticeKind.FIRING, host="atlas", severity=Severity.WARNING, evidence="the running client"):

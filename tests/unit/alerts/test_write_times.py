@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from fleetmem.alerts.write_times import WriteTimes, judged, own_usual, peers_usual, record, yardstick
+from fleetmem.alerts.write_times import WriteTimes, expected_times, judged, own_usual, peers_usual, record
 from fleetmem.inventory.alert_policy import FastWrites
 from fleetmem.protocol.events import Work, WriteFinished
 
@@ -97,7 +97,7 @@ def test_a_host_that_was_fast_from_its_first_write_is_caught_by_its_peers(writes
     peers = peers_usual([own_usual(after(WriteTimes(), [20] * 20), RULE), {}])
     times = after(WriteTimes(), [2] * writes)
     assert not times.too_fast
-    assert judged(times, yardstick(times, peers, RULE), RULE).too_fast
+    assert judged(times, expected_times(times, peers, RULE), RULE).too_fast
 
 
 @pytest.mark.parametrize("baseline", [1, 2, 3, 4, 5])

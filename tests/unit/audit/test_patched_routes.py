@@ -9,8 +9,8 @@ from tests.support.surveys import DAY, NOW, survey
 def patched(**changes):
     (line,) = cron_jobs("0 3 * * * curl -d '' localhost:19527/api/v1/digest", "the crontab", "crontab -e")
     job = judge(line, 19527, None)
-    keeper = {"pid": 811, "command": "python", "kind": "process", "name": "process 811"}
-    return survey(keeper=keeper | {"stop": [job.pop("stop")], "jobs": [job]}, **changes)
+    supervisor = {"pid": 811, "command": "python", "kind": "process", "name": "process 811"}
+    return survey(supervisor=supervisor | {"stop": [job.pop("stop")], "jobs": [job]}, **changes)
 
 
 def test_adopt_names_the_cron_line_and_says_what_takes_its_place():

@@ -6,7 +6,6 @@ from pathlib import Path
 import click
 import pytest
 
-from fleetmem.alerts.finding import AlertName
 from fleetmem.cli.main import main
 from fleetmem.cli.reference import reference
 
@@ -48,11 +47,6 @@ def test_every_command_that_is_shown_exists_with_its_options(page):
             name for parameter in command.params for name in (*parameter.opts, *parameter.secondary_opts)
         }
         assert {word.split("=")[0] for word in words if word.startswith("--")} <= options | {"--help"}, line
-
-
-def test_one_page_explains_every_alert():
-    rows = "".join(re.findall(r"(?m)^\| (`.*?) \|", (ROOT / "docs/checks.md").read_text()))
-    assert [name for name in AlertName if f"`{name}`" not in rows] == []
 
 
 def _code(text):

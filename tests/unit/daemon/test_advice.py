@@ -1,8 +1,7 @@
 """An alert names the very thing that is wrong, and the way out of it."""
 
-from fleetmem.protocol.journal import Refusals
 from fleetmem.protocol.observation import LostRoot
-from fleetmem.protocol.writes import WriteSummary
+from fleetmem.protocol.writes import Refusals, WriteSummary
 
 
 def test_one_misaddressed_write_is_one_alert_with_its_id_and_namespace(simulate):

@@ -4,8 +4,7 @@ import pytest
 
 from fleetmem.daemon.state.state import Pause
 from fleetmem.errors import BadInputError, FleetmemError
-from fleetmem.protocol.proofs import Extractions
-from fleetmem.protocol.report import LimitReached, NodeReport, NodeState, Outage
+from fleetmem.protocol.report import Extractions, LimitReached, NodeReport, NodeState, Outage
 
 HOUR, DAY = 3600, 86400
 

@@ -5,7 +5,7 @@ import pytest
 
 from fleetmem.alerts.messages import trial
 from fleetmem.daemon.notify import dispatcher
-from fleetmem.daemon.state.lock import controller_is_running, sole_controller
+from fleetmem.daemon.state.folder import controller_is_running, sole_controller
 from fleetmem.daemon.state.state import Pause, State, record_rollout
 from fleetmem.errors import BadInputError, FleetmemError
 

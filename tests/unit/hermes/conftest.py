@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from fleetmem.hermes.checks import check_isolation, check_profile, check_secrets
-from fleetmem.hermes.comparison import situations
+from fleetmem.hermes.comparison import compare_profiles
 from fleetmem.hermes.plan import plan_profile
 from fleetmem.hermes.survey import ProfileSurvey, keys_for, question
 from fleetmem.hermes.wanted import wanted_profiles
@@ -46,7 +46,9 @@ class Desk:
         inventory = self.load()
         (spec,) = wanted_profiles(inventory, inventory.hosts["here"])
         found = survey.survey(self.root, {"ops": question(spec, SECRETS)})
-        return situations("here", [spec], ProfileSurvey.model_validate(json.loads(json.dumps(found))))[0]
+        return compare_profiles("here", [spec], ProfileSurvey.model_validate(json.loads(json.dumps(found))))[
+            0
+        ]
 
     def plan(self, **options):
         return plan_profile(self.see(), **options)
@@ -54,7 +56,7 @@ class Desk:
     def apply(self, plan=None):
         plan = plan or self.plan()
         assert not plan.refusals
-        edits, keys = list(map(asdict, plan.edits)), keys_for(plan.situation.spec, SECRETS)
+        edits, keys = list(map(asdict, plan.edits)), keys_for(plan.comparison.spec, SECRETS)
         record = plan.record.model_dump(mode="json")
         edit.carry_out(self.root, "ops", str(self.home), edits, plan.links, plan.scrub, keys, record, None)
 

@@ -4,7 +4,7 @@ from contextlib import closing
 from fleetmem.hermes.saved import never_arrived
 from fleetmem.hermes.survey import Turn
 from fleetmem.host.hermes.conversations import fingerprint, talk
-from fleetmem.protocol.arrivals import Arrival, Arrivals
+from fleetmem.protocol.requests import Arrival, Arrivals
 
 
 def lost(said, *arrivals, window=1, **journal):

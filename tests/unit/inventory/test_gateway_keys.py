@@ -8,7 +8,7 @@ import pytest
 
 from fleetmem.checks.differences import differences
 from fleetmem.controller.state.grants import named_for
-from fleetmem.inventory.advice import warnings_for
+from fleetmem.inventory.load import warnings_for
 from fleetmem.inventory.starter import starter_inventory
 from fleetmem.protocol.spec import REFERENCE_PREFIXES, HostSpec
 from fleetmem.secrets.reference import Source

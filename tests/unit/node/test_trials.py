@@ -6,7 +6,7 @@ from fleetmem.node.journal.evidence import latest_extractions, requeue_empty
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.trials import rules
 from fleetmem.protocol.events import Work, WriteFinished
-from fleetmem.protocol.proofs import Extractions, Proof
+from fleetmem.protocol.report import Extractions, Proof
 from fleetmem.protocol.writes import WriteKind, WriteState
 from tests.support.reports import NOW, host_spec, observation
 

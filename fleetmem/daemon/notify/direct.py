@@ -1,19 +1,22 @@
-"""`controller_failing`: the one alert that needs neither the state nor the outbox, since they may be the fault."""
+"""What is sent without the outbox: `alerts test`, and `controller_failing`, whose cause may be the state."""
 
 import hashlib
 import os
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from fleetmem.alerts import alertmanager, notifiers
 from fleetmem.alerts.lifecycle import Alert, Notice, NoticeKind
-from fleetmem.alerts.messages import compose
+from fleetmem.alerts.messages import compose, trial
 from fleetmem.alerts.rules.fleet import controller_failing
 from fleetmem.daemon.background import described
 from fleetmem.daemon.observe.secrets import SecretCache
+from fleetmem.errors import BadInputError, FleetmemError
 from fleetmem.host.system.secrets import runtime_folder
 from fleetmem.inventory.model import Inventory
+from fleetmem.secrets.resolver import SecretResolver
 
 _Send = Callable[[str, Notice, float, float], None]
 
@@ -99,3 +102,25 @@ def _notify(url: str, notice: Notice, remind: float, now: float) -> None:
 def _post(url: str, notice: Notice, remind: float, now: float) -> None:
     firing = [] if notice.kind is NoticeKind.RESOLVED else [notice.alert]
     alertmanager.post(url, firing, [notice.alert], now, 2 * remind)
+
+
+def send_test_message(inventory: Inventory) -> dict[str, str | None]:
+    """For each destination as the inventory names it, None or what went wrong."""
+    now, secrets = time.time(), SecretCache(SecretResolver(inventory.vault, inventory.path.parent).resolve)
+    message = trial(now)
+    senders: dict[str, Callable[[str], None]] = {
+        **dict.fromkeys(inventory.notify, lambda url: notifiers.send(url, message, now)),
+        **dict.fromkeys(
+            inventory.policies.alerts.alertmanager, lambda url: alertmanager.post_trial(url, message)
+        ),
+    }
+    if not senders:
+        raise BadInputError(f"{inventory.path}: there is nowhere to send to. List a URL under `notify`.")
+    results: dict[str, str | None] = {}
+    for given, send in senders.items():
+        try:
+            send(secrets.url(given))
+            results[given] = None
+        except FleetmemError as error:
+            results[given] = str(error)
+    return results

@@ -1,10 +1,14 @@
-"""One controller for each state folder. The kernel drops the lock when its holder dies."""
+"""What a state folder tells without the alert rules being imported, and its lock.
+
+There is one controller for each folder. The kernel drops the lock when its holder dies.
+"""
 
 import fcntl
 import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -60,3 +64,25 @@ def _take(file: IO[bytes], kind: int) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+@dataclass(frozen=True)
+class StoredHistory:
+    """It imports the state late, because that imports all the alert rules."""
+
+    state_folder: Path
+
+    def controller_is_running(self) -> bool:
+        return controller_is_running(self.state_folder)
+
+    def record_rollout(self, host: str, started: float, outcome: str, changes: list[str]) -> None:
+        from fleetmem.daemon.state.state import record_rollout
+
+        record_rollout(self.state_folder, host, started, time.time(), outcome, changes)
+
+    def has_seen_node(self, host: str) -> bool:
+        from fleetmem.daemon.state.state import State
+
+        with State(self.state_folder, create=False) as state:
+            history = state.histories.get(host)
+        return history is not None and history.journal_id is not None
