@@ -28,9 +28,9 @@ def write_chroma(bank: BankFiles, *users):
             db.execute("INSERT INTO embedding_metadata VALUES (?, 'user_id', ?)", (number, user))
 
 
-def snapshot_on(shelf, name, users=(), days_ago=0, journal="j"):
+def snapshot_on(snapshots, name, users=(), days_ago=0, journal="j"):
     """Its manifest is as 0.2.0 wrote them, and does not say whether it holds memories."""
-    bank, spec = BankFiles(shelf / name), host_spec()
+    bank, spec = BankFiles(snapshots / name), host_spec()
     write_chroma(bank, *users)
     snapshot = Snapshot(
         id=name,

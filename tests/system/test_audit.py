@@ -254,7 +254,7 @@ def test_a_port_with_no_sidecar_fails_and_its_holder_is_named(gateway, tmp_path)
 def test_the_unit_cron_line_or_process_in_the_way_is_named_with_a_command_that_stops_it(box):
     atlas = box("atlas")
 
-    def keeper(pid):
+    def owner(pid):
         return ProcessOwner.model_validate(
             SshTransport("atlas").run("audit.owner.owner_of", {"pid": int(pid), "port": 19527}, 120)
         )
@@ -263,11 +263,11 @@ def test_the_unit_cron_line_or_process_in_the_way_is_named_with_a_command_that_s
         return atlas.path(f"/proc/{int(pid)}").exists()
 
     stray = atlas.run("setsid sleep 900 >/dev/null 2>&1 & echo $!").stdout
-    assert keeper(stray).kind == "process"
+    assert owner(stray).kind == "process"
 
     atlas.run("cat > up.sh", input=f"KEY={KEY} python3 -m hy_memory.server\n")
     atlas.run("crontab -", input="# mine\n@reboot sh ~/up.sh\n@reboot python3 -m hy_memory.server --port 1\n")
-    by_cron = keeper(stray)
+    by_cron = owner(stray)
     assert (by_cron.kind, by_cron.name) == ("cron", "line 2 of the crontab (@reboot)")
     assert len(by_cron.stop) == 2 and KEY not in by_cron.model_dump_json()
     atlas.run(f"crontab -r; {by_cron.stop[-1]}")
@@ -277,7 +277,7 @@ def test_the_unit_cron_line_or_process_in_the_way_is_named_with_a_command_that_s
     atlas.run("mkdir -p .config/systemd/user; cat > .config/systemd/user/memory.service", input=unit)
     atlas.run("systemctl --user enable --now memory")
     pid = atlas.run("systemctl --user show --value -p MainPID memory").stdout
-    by_unit = keeper(pid)
+    by_unit = owner(pid)
     assert (by_unit.kind, by_unit.stop) == ("systemd", ("systemctl --user disable --now memory.service",))
     atlas.run(by_unit.stop[0])
     assert not is_running(pid)

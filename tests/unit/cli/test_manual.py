@@ -49,6 +49,12 @@ def test_every_command_that_is_shown_exists_with_its_options(page):
         assert {word.split("=")[0] for word in words if word.startswith("--")} <= options | {"--help"}, line
 
 
+def test_every_source_file_that_the_architecture_names_exists():
+    named = re.findall(r"`(\w+/[\w/]*(?:\.py|\.sql|/))`", (ROOT / "docs/architecture.md").read_text())
+    assert len(named) > 40
+    assert [path for path in named if "NAME" not in path and not (ROOT / "fleetmem" / path).exists()] == []
+
+
 def _code(text):
     return (
         found + "\n" for found in re.findall(r"```(?:sh|console)\n.*?```|`fleetmem [^`\n]*`", text, re.DOTALL)
