@@ -7,10 +7,9 @@ import struct
 from dataclasses import dataclass
 from pathlib import Path
 
-from fleetmem.host.system.processes import all_pids, command_words
+from fleetmem.host.system import processes
 
 DEFAULT_PORT = 19527
-_LISTENING = "0A"
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class FoundProcess:
         return {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
 
     def started_at(self) -> float:
-        ticks = int(stat_fields(self.pid)[19])
+        ticks = int(processes.stat_fields(self.pid)[19])
         booted = Path("/proc/stat").read_text().partition("\nbtime ")[2].split()[0]
         return int(booted) + ticks / os.sysconf("SC_CLK_TCK")
 
@@ -48,22 +47,17 @@ class Found:
 
 def find_sidecars(port: int | None) -> list[Found]:
     """The stock servers, and the launchers of users' own, which are told by Hy-Memory's log and a port."""
-    listeners = _listeners()
+    listeners = {socket: (_address(digits), its_port) for socket, digits, its_port in processes.listeners()}
     found = []
-    for pid in all_pids():
+    for pid in processes.all_pids():
         try:
-            process = FoundProcess(pid, command_words(pid), _open_files(pid))
+            process = FoundProcess(pid, processes.command_words(pid), _open_files(pid))
             if process.is_stock_server or process.file_named("hy_memory.log"):
                 found += _place(process, listeners)
         except (FileNotFoundError, ProcessLookupError):  # It has ended since the listing.
             continue
     chosen = [each for each in found if port is None or (each.port == port and not each.contained)]
     return sorted(chosen, key=lambda each: (each.port, each.address is None))
-
-
-def stat_fields(pid: int) -> list[str]:
-    """The fields after the process's name, which may itself hold spaces and brackets."""
-    return Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()
 
 
 def _place(process: FoundProcess, listeners: dict[str, tuple[str, int]]) -> list[Found]:
@@ -79,25 +73,13 @@ def _place(process: FoundProcess, listeners: dict[str, tuple[str, int]]) -> list
     return [Found(process, int(asked) if asked.isdecimal() else DEFAULT_PORT, None, contained)]
 
 
-def _listeners() -> dict[str, tuple[str, int]]:
-    listeners = {}
-    for table in filter(Path.exists, (Path("/proc/net/tcp"), Path("/proc/net/tcp6"))):
-        for fields in map(str.split, table.read_text().splitlines()[1:]):
-            if fields[3] == _LISTENING:
-                digits, port = fields[1].split(":")
-                words = (struct.pack("=I", int(word, 16)) for word in re.findall(".{8}", digits))
-                listeners[f"socket:[{fields[9]}]"] = str(ipaddress.ip_address(b"".join(words))), int(port, 16)
-    return listeners
+def _address(digits: str) -> str:
+    words = (struct.pack("=I", int(word, 16)) for word in re.findall(".{8}", digits))
+    return str(ipaddress.ip_address(b"".join(words)))
 
 
 def _open_files(pid: int) -> frozenset[str] | None:
-    names = set()
     try:
-        for descriptor in os.listdir(f"/proc/{pid}/fd"):
-            try:
-                names.add(os.readlink(f"/proc/{pid}/fd/{descriptor}"))
-            except FileNotFoundError:  # Closed since the listing.
-                continue
+        return frozenset(processes.open_files(pid))
     except PermissionError:
         return None
-    return frozenset(names)

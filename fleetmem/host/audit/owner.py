@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NotRequired
 
-from fleetmem.host.audit.discovery import stat_fields
 from fleetmem.host.audit.jobs import JudgedJob, jobs_for
 from fleetmem.host.bank import locks
 from fleetmem.host.call import HostError
-from fleetmem.host.system.processes import ProcessFacts, describe, port_holder
+from fleetmem.host.system.processes import ProcessFacts, describe, port_holder, stat_fields
 
 # Units that hold whatever was started through them, and are not there for its sake.
 _BYSTANDERS = re.compile(r"(sshd?|crond?|cronie|atd|getty|user|hermes-gateway.*|.*terminal.*)(@.*)?\.service")

@@ -19,7 +19,7 @@ def running(home: Path) -> dict[str, Any] | None:
     if pid is None:
         return None
     try:
-        ticks = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19])
+        ticks = int(processes.stat_fields(pid)[19])
         started = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
     except OSError:  # another user's process, hidden from this one
         started = None

@@ -34,11 +34,12 @@ def describe(pid: int) -> ProcessFacts:
 
 def port_holder(port: int, likely: int | None = None) -> ProcessFacts | None:
     """Who listens on a loopback port. Naming the `likely` pid saves a search of all processes."""
-    sockets, of_likely = set(), _open_files(likely) if likely is not None else set()
-    for inode in _listening_inodes(port):
-        sockets.add(f"socket:[{inode}]")
-        if likely is not None and sockets & of_likely:
-            return describe(likely)
+    sockets, of_likely = set(), _visible_files(likely) if likely is not None else set()
+    for socket, address, its_port in listeners():
+        if its_port == port and address in _COVERS_LOOPBACK:
+            if likely is not None and socket in of_likely:
+                return describe(likely)
+            sockets.add(socket)
     if not sockets:
         return None
     pid = next(holders(sockets), None)
@@ -47,7 +48,7 @@ def port_holder(port: int, likely: int | None = None) -> ProcessFacts | None:
 
 def holders(names: set[str]) -> Iterator[int]:
     """The visible processes that have one of these open."""
-    return (pid for pid in all_pids() if names & _open_files(pid))
+    return (pid for pid in all_pids() if names & _visible_files(pid))
 
 
 def all_pids() -> list[int]:
@@ -58,26 +59,36 @@ def command_words(pid: int) -> list[str]:
     return Path(f"/proc/{pid}/cmdline").read_bytes().decode(errors="replace").rstrip("\0").split("\0")
 
 
-def _listening_inodes(port: int) -> Iterator[str]:
+def stat_fields(pid: int) -> list[str]:
+    """The fields after the process's name, which may itself hold spaces and brackets."""
+    return Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()
+
+
+def listeners() -> Iterator[tuple[str, str, int]]:
+    """Each listening socket's name among open files, its address in hexadecimal, and its port."""
     for table in filter(Path.exists, (Path("/proc/net/tcp"), Path("/proc/net/tcp6"))):
         # In small reads: listeners come first, and for the rest the kernel walks all its table of connections.
         with table.open("rb", buffering=256) as lines:
             next(lines)
             for fields in (line.decode().split() for line in lines):
-                address, hex_port = fields[1].split(":")
-                if fields[3] == _LISTENING and int(hex_port, 16) == port and address in _COVERS_LOOPBACK:
-                    yield fields[9]
+                if fields[3] == _LISTENING:
+                    address, hex_port = fields[1].split(":")
+                    yield f"socket:[{fields[9]}]", address, int(hex_port, 16)
 
 
-def _open_files(pid: int) -> set[str]:
-    names = set()
-    try:
-        descriptors = os.listdir(f"/proc/{pid}/fd")
-    except OSError:  # it has ended, or is another user's
-        return set()
-    for descriptor in descriptors:
+def open_files(pid: int) -> Iterator[str]:
+    """Raises OSError if the process has ended, or is another user's."""
+    for descriptor in os.listdir(f"/proc/{pid}/fd"):
         try:
-            names.add(os.readlink(f"/proc/{pid}/fd/{descriptor}"))
+            yield os.readlink(f"/proc/{pid}/fd/{descriptor}")
+        except PermissionError:
+            raise
         except OSError:  # closed since the listing
             continue
-    return names
+
+
+def _visible_files(pid: int) -> set[str]:
+    try:
+        return set(open_files(pid))
+    except OSError:
+        return set()
