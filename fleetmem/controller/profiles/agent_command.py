@@ -32,12 +32,6 @@ class AgentProcess:
     warning: str | None
 
 
-class _SshSession(SshTransport):
-    def command_for(self, words: Sequence[str], terminal: bool) -> list[str]:
-        ssh, *options, _ = self.command()
-        return [ssh, *(["-t"] if terminal else []), *options, shlex.join(words)]
-
-
 def launch_for(
     fleet: Fleet, agent: str, words: Sequence[str], grants: Grants, *, terminal: bool
 ) -> AgentProcess:
@@ -61,9 +55,8 @@ def launch_for(
     folder = posixpath.dirname(installation.program)
     command = ["/bin/sh", "-c", _LAUNCH, "fleetmem", found["keys_file"] or "", found["home"], folder, *words]
     if link.host.ssh:
-        return AgentProcess(
-            _SshSession(link.host.ssh).command_for(command, terminal), dict(os.environ), warning
-        )
+        over_ssh = SshTransport(link.host.ssh).command(shlex.join(command), *(["-t"] if terminal else []))
+        return AgentProcess(over_ssh, dict(os.environ), warning)
     return AgentProcess(command, without_secrets(os.environ, fleet.inventory), warning)
 
 

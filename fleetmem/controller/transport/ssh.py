@@ -58,25 +58,25 @@ class SshTransport:
     ) -> Any:
         """A call that outlasts the timeout or the connection runs on to its end on the host."""
         deadline = time.monotonic() + timeout
-        command, sent = self._verbose_command(), payload(name, arguments)
-        seen = exchange(command, sent, deadline, progress)
+        sent = payload(name, arguments)
+
+        def attempt() -> Exchange:
+            # At INFO, newer clients do not say that a server hung up before its greeting.
+            return exchange(self.command(REMOTE_COMMAND, "-oLogLevel=VERBOSE"), sent, deadline, progress)
+
+        seen = attempt()
         if not seen.started and b"command-line: line 0: Bad configuration option" in seen.stderr:
             SshTransport._ssh_is_old = True
-            command = self._verbose_command()
-            seen = exchange(command, sent, deadline, progress)
+            seen = attempt()
         for pause in _RETRY_PAUSES:
             if not _was_turned_away(seen) or time.monotonic() + 2 * pause > deadline:
                 break
             time.sleep(pause * random.uniform(0.5, 1.5))
-            seen = exchange(command, sent, deadline, progress)
+            seen = attempt()
         return _result(self.target, seen, timeout)
 
-    def _verbose_command(self) -> list[str]:
-        """At INFO, newer clients do not say that a server hung up before its greeting. The first value counts."""
-        ssh, *rest = self.command()
-        return [ssh, "-oLogLevel=VERBOSE", *rest]
-
-    def command(self) -> list[str]:
+    def command(self, remote_command: str, *overrides: str) -> list[str]:
+        """`overrides` are options that stand before the usual ones, since the first value counts."""
         ssh = shutil.which("ssh")
         if ssh is None:
             raise HostUnreachableError(
@@ -87,15 +87,8 @@ class SshTransport:
         route = hashlib.sha256(os.fsencode(f"{config}\0{self.target}")).hexdigest()[:8]
         newer = () if self._ssh_is_old else _OPTIONS_SINCE_8_7
         options = (*_OPTIONS, *newer, f"ControlPath={_control_folder()}/{route}%C")
-        chosen_config = ["-F", config] if config else []
-        return [
-            ssh,
-            *chosen_config,
-            *(f"-o{option}" for option in options),
-            "--",
-            self.target,
-            REMOTE_COMMAND,
-        ]
+        flags = [*(["-F", config] if config else []), *(f"-o{option}" for option in options)]
+        return [ssh, *overrides, *flags, "--", self.target, remote_command]
 
 
 def _control_folder() -> Path:
