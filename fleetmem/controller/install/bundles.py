@@ -39,12 +39,10 @@ class Platform:
 
 def of_packages(requirements: Sequence[str], platform: Platform) -> Path:
     """Made once for each platform, and kept in the controller's cache."""
-    cache = platformdirs.user_cache_path("fleetmem") / "bundles"
-    bundle = (
-        cache / f"{requirements[0].replace('==', '-')}-{fingerprint(list(requirements), platform)}.tar.gz"
-    )
+    name = f"{requirements[0].replace('==', '-')}-{fingerprint(list(requirements), platform)}.tar.gz"
+    bundle = platformdirs.user_cache_path("fleetmem") / "bundles" / name
     try:
-        cache.mkdir(parents=True, exist_ok=True)
+        bundle.parent.mkdir(parents=True, exist_ok=True)
         with bundle.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not bundle.exists():

@@ -14,6 +14,7 @@ from fleetmem.controller.transport.base import HostUnreachableError, Progress
 from fleetmem.controller.transport.link import NodeLink
 from fleetmem.errors import FleetmemError
 from fleetmem.host.node import environments as on_host
+from fleetmem.host.node.environments import RUNNER_IMPORTS
 from fleetmem.protocol.spec import HostSpec
 
 # A store's files are tied to its library, so the versions that were tested together stay together.
@@ -80,13 +81,8 @@ class _SshInstaller:
         self._packages = Recipe(
             f"packages-{release.fingerprint(needs)}", "the node's packages", needs, release.NODE_PACKAGES, 100
         )
-        self._runner = Recipe(
-            f"hy-memory-{version}",
-            f"Hy-Memory {version}",
-            runner_requirements(version),
-            on_host.RUNNER_IMPORTS,
-            1200,
-        )
+        needs = runner_requirements(version)
+        self._runner = Recipe(f"hy-memory-{version}", f"Hy-Memory {version}", needs, RUNNER_IMPORTS, 1200)
         self._release = f"fleetmem-{release.release_name(shipped=True)}"
         names = [self._release, self._packages.name, self._runner.name, _uv().name]
         found = link.remote(on_host.survey)(self._root, names)
@@ -116,9 +112,8 @@ class _SshInstaller:
                 raise
             except FleetmemError as error:
                 self._has_index = False
-                cause = (
-                    str(error).splitlines()[-1].strip().removeprefix("Caused by: ").removeprefix("cause: ")
-                )
+                last_line = str(error).splitlines()[-1].strip()
+                cause = last_line.removeprefix("Caused by: ").removeprefix("cause: ")
                 self._progress(
                     f"it cannot install from an index ({cause}), so the controller supplies wheels"
                 )

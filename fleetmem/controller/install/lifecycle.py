@@ -6,7 +6,7 @@ from fleetmem.controller.transport.base import HostUnreachableError, Progress, s
 from fleetmem.controller.transport.link import NodeLink, envelope, read_reply
 from fleetmem.errors import FleetmemError
 from fleetmem.host.node.launch import require_systemd, start, stop
-from fleetmem.inventory.model import Host, SupervisorKind
+from fleetmem.inventory.model import SupervisorKind
 from fleetmem.protocol.observation import Launch
 from fleetmem.protocol.requests import Drained, Shutdown
 from fleetmem.protocol.spec import Applied
@@ -28,25 +28,22 @@ def require_supervisor(link: NodeLink, progress: Progress) -> None:
         ) from error
 
 
-def launch_of(host: Host, python: str) -> Launch:
+def start_node(link: NodeLink, applied: Applied, python: str, progress: Progress = silent) -> None:
     """Of this fleetmem's own release."""
-    name = release.release_name(shipped=host.ssh is not None)
-    return Launch(
+    host, name = link.host, release.release_name(shipped=link.host.ssh is not None)
+    launch = Launch(
         release=name, version=__version__, python=python, supervisor=host.supervisor, port=host.port
     )
+    replace_node(link, launch, applied, progress)
 
 
-def start_node(link: NodeLink, applied: Applied, python: str, progress: Progress = silent) -> None:
-    replace_node(link, launch_of(link.host, python), applied, progress)
-
-
-def replace_node(link: NodeLink, launch: Launch, applied: Applied | None, progress: Progress) -> None:
-    """Ends the node that runs, if one does. Without `applied`, the next one starts on the same spec."""
+def replace_node(link: NodeLink, launch: Launch, applied: Applied, progress: Progress) -> None:
+    """Ends the node that runs, if one does."""
     link.remote(start, _CALL_TIMEOUT, progress)(
         root=link.host.root,
         launch=launch.model_dump(mode="json"),
         templates=release.node_templates(),
-        applied=applied.model_dump(mode="json") if applied else None,
+        applied=applied.model_dump(mode="json"),
         shutdown=envelope(Shutdown(drain_seconds=0, restarting=True)),
         timeout=_TIMEOUT,
     )

@@ -62,9 +62,8 @@ def unit_text(inventory: Inventory, state_folder: Path, env_file: Path | None, *
 
 def needed_variables(inventory: Inventory, given: Collection[str] = ()) -> set[str]:
     def vault_variable(setting: str) -> str:
-        return (
-            f"env:{next((n for n in variables.names(setting) if n in given), variables.name_in_use(setting))}"
-        )
+        name = next((n for n in variables.names(setting) if n in given), variables.name_in_use(setting))
+        return f"env:{name}"
 
     vault, alerts = inventory.vault, inventory.policies.alerts
     hosts = [host for host in inventory.hosts.values() if host.managed]

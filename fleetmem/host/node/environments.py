@@ -1,7 +1,6 @@
 """Virtual environments on a host. Each has a folder of its own, so the one in use is never touched."""
 
 import base64
-import contextlib
 import hashlib
 import os
 import platform
@@ -9,7 +8,7 @@ import shutil
 import sys
 import tarfile
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypedDict
 
@@ -62,17 +61,19 @@ def from_index(
     root: str, name: str, requirements: list[str], imports: list[str], uv: str, python: str = sys.executable
 ) -> str:
     """Returns the interpreter. The index is the one that uv's own settings on this host name."""
-    with _building(Layout(root), name, imports, python) as folder:
-        if folder:
-            options = ["--quiet", *WHEELS_ONLY, "--python", _python(folder)]
-            install = [uv, "pip", "install", *options, *requirements]
-            try:
-                programs.run(f"install {requirements[0]}", install, _BUILD_TIMEOUT, "", _with_one_retry())
-            except HostError as error:
-                if "Wheels are required for `kuzu`" in str(error):
-                    raise HostError(f"could not install {requirements[0]}. {_NO_KUZU}") from error
-                raise
-    return str(_python(Layout(root).environments / name))
+
+    def install(folder: Path) -> None:
+        command = [uv, "pip", "install", "--quiet", *WHEELS_ONLY, "--python", _python(folder), *requirements]
+        # A host with no route to an index should say so soon.
+        environment = {"UV_HTTP_RETRIES": "1", **os.environ}
+        try:
+            programs.run(f"install {requirements[0]}", command, _BUILD_TIMEOUT, "", environment)
+        except HostError as error:
+            if "Wheels are required for `kuzu`" in str(error):
+                raise HostError(f"could not install {requirements[0]}. {_NO_KUZU}") from error
+            raise
+
+    return _build(Layout(root), name, imports, python, install)
 
 
 def require_room(root: str, size: int) -> None:
@@ -98,13 +99,14 @@ def receive_bundle(root: str, name: str, offset: int, piece: str, sha256: str | 
 def from_bundle(root: str, name: str, imports: list[str], packages: str | None = None) -> str:
     """Returns the interpreter. `packages` names an environment whose packages this one also sees."""
     layout = Layout(root)
-    with _building(layout, name, imports, sys.executable) as folder:
-        if folder:
-            site = _site_packages(folder)
-            _unpack(layout, name, site)
-            if packages:
-                (site / _PACKAGES).write_text(f"{_site_packages(layout.environments / packages)}\n")
-    return str(_python(layout.environments / name))
+
+    def unpack(folder: Path) -> None:
+        site = _site_packages(folder)
+        _unpack(_archive(layout, name), site)
+        if packages:
+            (site / _PACKAGES).write_text(f"{_site_packages(layout.environments / packages)}\n")
+
+    return _build(layout, name, imports, sys.executable, unpack)
 
 
 def program_in(root: str, name: str, program: str) -> str:
@@ -138,27 +140,26 @@ def check_own(python: str, version: str) -> str:
     return str(interpreter)
 
 
-@contextlib.contextmanager
-def _building(layout: Layout, name: str, imports: list[str], python: str) -> Iterator[Path | None]:
-    """An empty environment to fill, or None if it is ready. It is marked so only once it has been seen to work."""
+def _build(layout: Layout, name: str, imports: list[str], python: str, fill: Callable[[Path], None]) -> str:
+    """Returns the interpreter. An environment is marked ready only once it has been seen to work."""
     folder = layout.environments / name
     layout.create()
     layout.environments.mkdir(mode=0o700, exist_ok=True)
     with records.locked(layout.environments / ".lock"):
         if _is_ready(folder):
-            yield None
-            return
+            return str(_python(folder))
         try:
             # Without pip, since Debian has the means to install that only in python3-venv.
             make = [python, "-I", "-m", "venv", "--clear", "--without-pip", folder]
             programs.run(f"make {folder}", make, _BUILD_TIMEOUT)
-            yield folder
+            fill(folder)
             _try_imports(folder, imports)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)  # the journal may need the space
             raise
         programs.run(f"sync {folder}", ["sync", "-f", folder], _BUILD_TIMEOUT)
         durable.write_file(folder / _READY, "")
+    return str(_python(folder))
 
 
 def _try_imports(folder: Path, imports: list[str]) -> None:
@@ -171,11 +172,6 @@ def _try_imports(folder: Path, imports: list[str]) -> None:
         except HostError as error:
             fix = "\nInstall the C++ library (Debian: apt install libstdc++6)." * ("libstdc++" in str(error))
             raise HostError(f"{error}{fix}") from error
-
-
-def _with_one_retry() -> dict[str, str]:
-    """A host with no route to an index should say so soon."""
-    return {"UV_HTTP_RETRIES": "1", **os.environ}
 
 
 def _python(folder: Path) -> Path:
@@ -193,8 +189,7 @@ def _is_ready(folder: Path) -> bool:
     return (folder / _READY).exists() and _python(folder).exists() and _site_packages(folder).is_dir()
 
 
-def _unpack(layout: Layout, name: str, folder: Path) -> None:
-    path = _archive(layout, name)
+def _unpack(path: Path, folder: Path) -> None:
     try:
         with tarfile.open(path, "r|gz", bufsize=1 << 16) as archive:
             # The controller made it. Python has the filters, and warns without one, from 3.11.4 on.

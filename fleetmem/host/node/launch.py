@@ -36,8 +36,8 @@ def start(
     root: str,
     launch: dict[str, Any],
     templates: dict[str, str],
-    applied: dict[str, object] | None,
-    shutdown: Envelope | None,
+    applied: dict[str, object],
+    shutdown: Envelope,
     timeout: float,
 ) -> None:
     """Replace whatever node runs with this one. `shutdown` is the request that ends the present one."""
@@ -55,8 +55,7 @@ def start(
         record = launch | {"units": {unit: node_units.fingerprint(text) for unit, text in texts.items()}}
         # Until the node answers, the record names no release, so that the next `apply` starts it again.
         records.write(layout.launch, record | {"release": ""})
-        if applied:
-            durable.write_file(layout.applied, json.dumps(applied, indent=2))
+        durable.write_file(layout.applied, json.dumps(applied, indent=2))
         layout.downed.unlink(missing_ok=True)
         if texts:
             try:
@@ -85,12 +84,12 @@ def stop(root: str, shutdown: Envelope, timeout: float) -> Envelope | None:
         return reply
 
 
-def _ask_to_stop(root: str, shutdown: Envelope | None, timeout: float) -> Envelope | None:
-    found = control.exchange(root, [shutdown] if shutdown else [], timeout)
+def _ask_to_stop(root: str, shutdown: Envelope, timeout: float) -> Envelope | None:
+    found = control.exchange(root, [shutdown], timeout)
     if not found["replies"]:
         return None
     (reply,) = found["replies"]
-    if "error" in reply and shutdown and reply.get("protocol") == shutdown["protocol"]:
+    if "error" in reply and reply.get("protocol") == shutdown["protocol"]:
         raise HostError(reply["error"])  # such as an open window
     return reply if "result" in reply else None
 
@@ -108,8 +107,7 @@ def _end(layout: Layout, *, had_units: bool, timeout: float) -> None:
 def _start_detached(root: str, python: str, timeout: float) -> None:
     """As a plain process, for `supervisor: process`. Returns once its control socket answers."""
     layout = Layout(root)
-    log = os.open(layout.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-    try:
+    with open(os.open(layout.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as log:
         process = subprocess.Popen(
             [python, "-I", "-m", "fleetmem.node", str(layout.root)],
             stdin=subprocess.DEVNULL,
@@ -119,8 +117,6 @@ def _start_detached(root: str, python: str, timeout: float) -> None:
             env=programs.bare_environment(),
             start_new_session=True,
         )
-    finally:
-        os.close(log)
     # Reaps the node if it ends while this process still runs.
     threading.Thread(target=process.wait, daemon=True).start()
     _await_answer(root, timeout, has_ended=lambda: process.returncode is not None)
