@@ -71,7 +71,8 @@ def apply_profiles(
     for spec in current.released:
         home = None if spec.home in homes_in_use else spec.home
         link.remote(edit.release, 120)(host.root, spec.agent, home)
-    for plan in (plan for plan in current.plans if plan.changes):
+    changing = [plan for plan in current.plans if plan.changes]
+    for plan in changing:
         seen = plan.comparison
         link.remote(edit.carry_out, 120)(
             root=host.root,
@@ -86,9 +87,7 @@ def apply_profiles(
         )
         _set_up_wiki(link, plan)
     # Polling needs something to compare with.
-    if troubles := tend(
-        link, (plan.comparison.spec for plan in current.plans if plan.changes), graduate=False
-    ):
+    if troubles := tend(link, (plan.comparison.spec for plan in changing), graduate=False):
         raise FleetmemError(
             "\n  ".join(["its profiles are applied, but their archive is behind.", *troubles.values()])
         )

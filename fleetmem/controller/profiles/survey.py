@@ -117,10 +117,9 @@ def _arrivals(link: NodeLink, seen: ProfileComparison) -> Arrivals | str | None:
     spec = seen.spec
     if spec.provider is not Provider.HY_MEMORY or not seen.facts.talk.turns:
         return None
+    since = seen.survey.at - LOOK_BACK
     try:
-        return link.call(
-            GetArrivals(user_id=spec.user_id, agent_id=spec.agent_id, since=seen.survey.at - LOOK_BACK)
-        )
+        return link.call(GetArrivals(user_id=spec.user_id, agent_id=spec.agent_id, since=since))
     except FleetmemError as error:
         return str(error)
 

@@ -96,11 +96,8 @@ class _Rollout:
         for check in faults(checks):
             self.progress(f"warning: {described(check)}. {check.fix}".rstrip())
         if rollback_point:
-            before = [
-                rollback_point.applied.runner_python,
-                *([rollback_point.launch.python] if rollback_point.launch else []),
-            ]
-            prune(self.link, [interpreters.node, interpreters.runner, *before])
+            kept = [interpreters.node, interpreters.runner, rollback_point.applied.runner_python]
+            prune(self.link, [*kept, rollback_point.launch.python] if rollback_point.launch else kept)
 
     def prepare(self) -> tuple[Interpreters, PreflightResult | None]:
         interpreters = install(self.link, self.plan.spec, self.progress)
@@ -118,11 +115,8 @@ class _Rollout:
         found = PreflightResult.model_validate(self.link.remote(preflight, timeout)(python, trial, timeout))
         # An unchanged host is started even while its gateway is down: its gate must take writes.
         if found.problems and self.plan.is_edit:
-            state = (
-                "An earlier change is still half made"
-                if self.plan.seen.rollback_point
-                else "Nothing was changed"
-            )
+            half_made = self.plan.seen.rollback_point is not None
+            state = "An earlier change is still half made" if half_made else "Nothing was changed"
             raise FleetmemError(f"{'; '.join(found.problems)}. {state}.")
         return found
 
@@ -132,10 +126,9 @@ class _Rollout:
         findings: PreflightResult | None,
         rollback_point: RollbackPoint | None,
     ) -> tuple[Observation, list[Check]]:
+        awaited = "the node to start a runner and try its models"
         try:
-            with saying_what_is_awaited(
-                self.link, self.progress, "the node to start a runner and try its models"
-            ):
+            with saying_what_is_awaited(self.link, self.progress, awaited):
                 self._switch(interpreters, findings)
         except FleetmemError as error:
             if rollback_point is None:
@@ -157,11 +150,11 @@ class _Rollout:
         plan, spec, before = self.plan, self.plan.spec, self.plan.seen.installation
         applied = _next_applied(plan, interpreters.runner)
         self.progress(plan.action.sentence)
-        if plan.action is Action.START or (plan.action is Action.RESTART_NODE and before is None):
-            start_node(self.link, applied, interpreters.node, self.progress)
-        elif plan.action is Action.RESTART_NODE and before:
+        if plan.action is Action.RESTART_NODE and before:
             # On the old spec, so that the step to the new one is the node's own, with its snapshot.
             start_node(self.link, _on_port(before, spec.port), interpreters.node, self.progress)
+        elif plan.action in (Action.START, Action.RESTART_NODE):
+            start_node(self.link, applied, interpreters.node, self.progress)
         self.link.call(
             Apply(
                 applied=applied,
@@ -176,11 +169,8 @@ class _Rollout:
         link, seen, cause = self.link, self._observe(), cause.rstrip(".")
         self.progress("putting the host back as it was")
         try:
-            launch = (
-                rollback_point.launch
-                if rollback_point.launch and rollback_point.launch.release
-                else seen.launch
-            )
+            before = rollback_point.launch
+            launch = before if before and before.release else seen.launch
             if launch and (seen.report is None or seen.launch != launch):
                 spec_now = seen.installation if seen.report and seen.installation else rollback_point.applied
                 replace_node(link, launch, _on_port(spec_now, launch.port), self.progress)
@@ -211,10 +201,8 @@ class _Rollout:
             summary = f"no runner serves: {cause}. The gate still journals writes. See `fleetmem verify`."
             advice = in_the_way(self.link, self.plan.spec, seen, of_bank=True)
             if report.obstacle and report.obstacle.check == check_collection.name:
-                restore = f"`fleetmem restore {self.plan.spec.name}`"
-                advice.append(
-                    f"Mount its disk, or bring it back: {restore}. {or_start_empty(self.plan.spec)}"
-                )
+                restore = f"Mount its disk, or bring it back: `fleetmem restore {self.plan.spec.name}`."
+                advice.append(f"{restore} {or_start_empty(self.plan.spec)}")
             raise FleetmemError("\n  ".join([summary, *advice]))
 
 

@@ -21,13 +21,9 @@ class HostEdit:
 
 def refusals(situation: HostEdit) -> list[str]:
     found = [*_mixed_vectors(situation), *_from_elsewhere(situation)]
-    if situation.applied is None:
-        return found + list(_unread_collections(situation))
-    return (
-        found
-        + list(_other_bank(situation, situation.applied))
-        + list(_other_agents(situation, situation.applied))
-    )
+    if applied := situation.applied:
+        return [*found, *_other_bank(situation, applied), *_other_agents(situation, applied)]
+    return [*found, *_unread_collections(situation)]
 
 
 def left_behind(applied: HostSpec, wanted: HostSpec) -> set[str]:

@@ -86,10 +86,8 @@ class _Run:
         by_name = {plan.host.name: plan for plan in plans}
         attempt = caught(lambda host: self._apply(by_name[host.name]))
         # One that was interrupted may be running a bad change, which no other host should get before it is judged.
-        in_use = sorted(
-            (p for p in plans if p.seen.installation), key=lambda p: p.seen.rollback_point is None
-        )
-        for plan in in_use:
+        in_use = [plan for plan in plans if plan.seen.installation]
+        for plan in sorted(in_use, key=lambda plan: plan.seen.rollback_point is None):
             try:
                 results[plan.host.name] = result = attempt(plan.host)
             except KeyboardInterrupt as interrupt:
