@@ -80,19 +80,16 @@ def _take_in(archive: Archive, agent: str, files: Files, given: dict[str, Any]) 
     for name, seen in given["files"].items():
         if "error" in seen:
             continue  # the `budget` check reports it, and what it held is still known
-        held, departures = compare(
-            files.pop(name, {}), entries_of(seen["text"]), seen["changed_at"] or given["at"]
-        )
+        changed_at = seen["changed_at"] or given["at"]
+        held, departures = compare(files.pop(name, {}), entries_of(seen["text"]), changed_at)
+        if file_of(given["call"]) == name:
+            held = with_call(held, given["call"], given["at"])
         if held:
-            files[name] = (
-                with_call(held, given["call"], given["at"]) if file_of(given["call"]) == name else held
-            )
+            files[name] = held
         for gone in departures:
-            new_id = secrets.token_hex(5)
+            new_id, text = secrets.token_hex(5), gone.text
             archive.put(
-                ArchiveEntry(
-                    new_id, agent, name, gone.text, fingerprint(gone.text), gone.cause, gone.since, gone.at
-                )
+                ArchiveEntry(new_id, agent, name, text, fingerprint(text), gone.cause, gone.since, gone.at)
             )
     return files
 

@@ -35,11 +35,10 @@ def summary(root: str, agent: str, home: str) -> dict[str, Any]:
             counts, promoted = archive.counts(agent), archive.entries(agent, EntryState.PROMOTED)
     except HostError as error:
         return {"error": str(error)}
+    times = [entry.promoted_at for entry in promoted if entry.promoted_at]
     return {
         "counts": counts,
-        "oldest_promoted_at": min(
-            (entry.promoted_at for entry in promoted if entry.promoted_at), default=None
-        ),
+        "oldest_promoted_at": min(times, default=None),
         "hook_blocked_by": str(notes) if os.path.lexists(notes) and not _owner_may_fill(notes) else None,
     }
 

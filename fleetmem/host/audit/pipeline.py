@@ -34,9 +34,8 @@ class PipelineStep(NamedTuple):
     empty_error: bool = False
     fell_back: bool = False
     success: bool | None = None
-    items: int | None = (
-        None  # Facts extracted, or a digest's operations. None for an answer of another shape.
-    )
+    # Facts extracted, or a digest's operations. None for an answer of another shape.
+    items: int | None = None
     dims: int | None = None
 
 

@@ -11,6 +11,7 @@ import pwd
 import re
 import struct
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +34,8 @@ _STORES = {  # The file that the sidecar holds open, and where that is in a data
     "cache.db": "data/cache.db",
     "history.db": "data/history.db",
 }
-_HEADER = struct.Struct(
-    "<4sQII"
-)  # Kuzu's: magic, storage version, the catalog's first page, its number of pages
+# Kuzu's: magic, storage version, the catalog's first page, its number of pages
+_HEADER = struct.Struct("<4sQII")
 _KNOWN_STORAGE = 39  # Kuzu 0.11
 _PAGE, _MOST_PAGES = 4096, 256
 # A string is its length in 8 bytes, then its text. The column's type is ARRAY of FLOAT, then the length.
@@ -131,9 +131,8 @@ def graph_width(file: Path) -> int | None:
     None for a format that is not known. The holder of the lock must never call this: it would drop it.
     """
     with file.open("rb") as graph:
-        magic, storage, first_page, pages = _HEADER.unpack(
-            graph.read(_HEADER.size).ljust(_HEADER.size, b"\0")
-        )
+        header = graph.read(_HEADER.size).ljust(_HEADER.size, b"\0")
+        magic, storage, first_page, pages = _HEADER.unpack(header)
         if (magic, storage) != (b"KUZU", _KNOWN_STORAGE):
             return None
         graph.seek(first_page * _PAGE)
@@ -172,15 +171,12 @@ def _ask(found: Found) -> dict[str, Any]:
 
 
 def _get(address: str, port: int, path: str) -> bytes:
-    connection = http.client.HTTPConnection(address, port, timeout=15)
-    try:
+    with closing(http.client.HTTPConnection(address, port, timeout=15)) as connection:
         connection.request("GET", path)
         reply = connection.getresponse()
         if reply.status != 200:
             raise http.client.HTTPException(f"{path} answers {reply.status}")
         return reply.read(1 << 16)
-    finally:
-        connection.close()
 
 
 def _user_name(uid: int) -> str:

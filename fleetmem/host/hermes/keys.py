@@ -40,7 +40,14 @@ def compare(home: str, values: dict[str, str], host_files: dict[str, str]) -> di
 
 def deliver(home: str, values: dict[str, str], host_files: dict[str, str]) -> str | None:
     """Returns the file, or None if the agent has no keys. It is left untouched if it is up to date."""
-    keys, file = with_host_files(values, host_files), keys_file(home)
+    keys = dict(values)
+    for name, path in host_files.items():
+        if (value := read_secret(path)) is None:
+            raise HostError(
+                f"cannot read host-file:{path}: it is missing, empty, not UTF-8 or not this user's to read."
+            )
+        keys[name] = value
+    file = keys_file(home)
     if not keys:
         erase(home)
         return None
@@ -50,17 +57,6 @@ def deliver(home: str, values: dict[str, str], host_files: dict[str, str]) -> st
         escaped = {name: re.sub(r'([\\"$`])', r"\\\1", value) for name, value in keys.items()}
         durable.write_file(file, "".join(f'{name}="{value}"\n' for name, value in escaped.items()))
     return str(file)
-
-
-def with_host_files(values: dict[str, str], host_files: dict[str, str]) -> dict[str, str]:
-    keys = dict(values)
-    for name, path in host_files.items():
-        if (value := read_secret(path)) is None:
-            raise HostError(
-                f"cannot read host-file:{path}: it is missing, empty, not UTF-8 or not this user's to read."
-            )
-        keys[name] = value
-    return keys
 
 
 def erase(home: str) -> None:

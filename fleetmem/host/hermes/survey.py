@@ -54,12 +54,8 @@ def survey(root: str, questions: dict[str, dict[str, Any]]) -> dict[str, object]
     modules = sorted({module for asked in questions.values() for module in asked["modules"]})
     programs = {asked["hermes"] for asked in questions.values()}
     installations = {hermes: install.installation(hermes, modules) for hermes in programs}
-    profiles: dict[str, dict[str, Any]] = {
-        agent: _profile(asked)
-        | {
-            "installation": installations[asked["hermes"]],
-            "archive": entries.summary(root, agent, asked["home"]),
-        }
+    profiles = {
+        agent: _profile(root, agent, asked, installations[asked["hermes"]])
         for agent, asked in questions.items()
     }
     homes = {Path(profile["home"]) for profile in profiles.values()}
@@ -82,9 +78,8 @@ def talk_of(home: str) -> TalkSurvey:
 def prepare_run(home: str, hermes: str | None, keys: dict[str, Any]) -> PreparedRun:
     """Deliver an agent's keys, and say how to run Hermes as that agent."""
     folder = expand(home)
-    active = (
-        "" if folder.parent.name == "profiles" else read(folder / "active_profile").get("text", "").strip()
-    )
+    is_named = folder.parent.name == "profiles"
+    active = "" if is_named else read(folder / "active_profile").get("text", "").strip()
     return {
         "home": str(folder),
         "keys_file": hermes_keys.deliver(home, **keys),
@@ -116,7 +111,7 @@ def _home(home: Path) -> dict[str, Any]:
     }
 
 
-def _profile(asked: dict[str, Any]) -> dict[str, Any]:
+def _profile(root: str, agent: str, asked: dict[str, Any], installation: object) -> dict[str, Any]:
     home = expand(asked["home"]).resolve()
     top = home.parent.parent if home.parent.name == "profiles" else home
     unit = gateway.unit_of(home)
@@ -141,14 +136,15 @@ def _profile(asked: dict[str, Any]) -> dict[str, Any]:
         "talk": conversations.talk(str(home), time.time() - asked["look_back"]),
         "store": conversations.last_saved(asked["store"]) if asked["store"] else None,
         "server_problem": _server_problem(asked["server"]) if asked["server"] else None,
+        "installation": installation,
+        "archive": entries.summary(root, agent, asked["home"]),
     }
 
 
 def _wiki(home: Path, skeleton: list[str], server: str | None, job_prefix: str) -> dict[str, Any]:
     def exists(path: str) -> bool:
-        return any(
-            os.path.lexists(expand(each)) for each in (path, path.replace("/_index/log.md", "/log.md"))
-        )
+        as_hermes_has_it = path.replace("/_index/log.md", "/log.md")
+        return os.path.lexists(expand(path)) or os.path.lexists(expand(as_hermes_has_it))
 
     found = {
         "missing": [path for path in wiki.fitting(skeleton) if not exists(path)],

@@ -4,24 +4,12 @@ import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypedDict
 
 from fleetmem.host.call import HostError
 from fleetmem.host.layout import expand
 
 _LARGEST_NOTE = 8 * 2**20
 _HERMES_FOLDERS = ("entities", "concepts", "comparisons", "queries")
-
-
-class VaultFiles(TypedDict):
-    """Paths are relative to the vault."""
-
-    root: str
-    is_laid_out_by_hermes: bool
-    files: list[str]
-    notes: dict[str, str]
-    hashes: dict[str, str]
-    unread: dict[str, str]  # with the reason
 
 
 def is_laid_out_by_hermes(root: Path) -> bool:
@@ -40,7 +28,8 @@ def fitting(skeleton: list[str]) -> list[str]:
     return skeleton
 
 
-def read(folder: str) -> VaultFiles:
+def read(folder: str) -> dict[str, object]:
+    """What the controller makes a Vault of. Paths are relative to the vault."""
     root = expand(folder)
     by_hermes = is_laid_out_by_hermes(root)
     if not (by_hermes or (root / "wiki").is_dir()):

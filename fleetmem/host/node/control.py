@@ -39,9 +39,7 @@ def exchange(root: str, requests: list[Envelope], timeout: float) -> NodeReplies
             connection.sendall(b"".join(json.dumps(request).encode() + b"\n" for request in requests))
             with connection.makefile("rb") as reader:
                 lines = [reader.readline() for _ in requests]
-            pid = int.from_bytes(
-                connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)[:4], "little"
-            )
+            peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
     except (FileNotFoundError, ConnectionRefusedError):
         return {"replies": None}
     except TimeoutError:
@@ -50,7 +48,7 @@ def exchange(root: str, requests: list[Envelope], timeout: float) -> NodeReplies
         lines = [b""]
     if not all(line.endswith(b"\n") for line in lines):
         return {"replies": None, "silence": "its node ended before it answered"}
-    return {"replies": [json.loads(line) for line in lines], "pid": pid}
+    return {"replies": [json.loads(line) for line in lines], "pid": int.from_bytes(peer[:4], "little")}
 
 
 def observe(root: str, port: int, requests: list[Envelope], timeout: float) -> Observed:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+from fleetmem.host import durable
 from fleetmem.host.call import HostError, report_progress
 from fleetmem.host.system import programs
 
@@ -91,8 +92,6 @@ class Systemd:
             return None
 
     def write(self, unit: str, text: str) -> None:
-        from fleetmem.host import durable
-
         self.folder.mkdir(parents=True, exist_ok=True)
         durable.write_file(self.folder / unit, text)
         (self.folder / unit).chmod(0o644)  # systemd warns of any less
