@@ -81,8 +81,8 @@ class _SshInstaller:
         self._packages = Recipe(
             f"packages-{release.fingerprint(needs)}", "the node's packages", needs, release.NODE_PACKAGES, 100
         )
-        needs = runner_requirements(version)
-        self._runner = Recipe(f"hy-memory-{version}", f"Hy-Memory {version}", needs, RUNNER_IMPORTS, 1200)
+        wanted = runner_requirements(version)
+        self._runner = Recipe(f"hy-memory-{version}", f"Hy-Memory {version}", wanted, RUNNER_IMPORTS, 1200)
         self._release = f"fleetmem-{release.release_name(shipped=True)}"
         names = [self._release, self._packages.name, self._runner.name, _uv().name]
         found = link.remote(on_host.survey)(self._root, names)

@@ -1,6 +1,7 @@
 """Who has a bank's stores open, found without taking a lock. Chroma has none, and two writers damage it."""
 
 import fcntl
+import glob
 import os
 import struct
 
@@ -29,19 +30,12 @@ def holder(data_dir: str) -> int | None:
 
 def chroma_writers(data_dir: str) -> list[int]:
     path = str(BankFiles(data_dir).chroma.resolve())
-    return [pid for pid in processes.holders({path}) if _writes(pid, path)]
-
-
-def _writes(pid: int, path: str) -> bool:
-    """The mode of a descriptor's link in /proc is that of the descriptor."""
-    try:
-        links = [f"/proc/{pid}/fd/{descriptor}" for descriptor in os.listdir(f"/proc/{pid}/fd")]
-    except OSError:  # it has ended
-        return False
-    return any(_is_writable_link(link, path) for link in links)
+    links = {pid: glob.glob(f"/proc/{pid}/fd/*") for pid in processes.holders({path})}
+    return [pid for pid in links if any(_is_writable_link(link, path) for link in links[pid])]
 
 
 def _is_writable_link(link: str, path: str) -> bool:
+    """The mode of a descriptor's link in /proc is that of the descriptor."""
     try:
         return os.readlink(link) == path and bool(os.lstat(link).st_mode & 0o200)
     except OSError:  # closed since the listing
