@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from fleetmem.demo.faults import ChatFault, NotJson, RejectsMaxTokens
-from fleetmem.demo.gateway import Stage
+from fleetmem.demo.gateway import CallStage
 from tests.support.fleet import KEY_MARK, running_fleet
 
 TALKS = ["The garden gate is green. The shed roof is tin.", "The boiler code is 4711."]
@@ -104,4 +104,4 @@ def test_a_file_of_conversations_works_and_a_refused_key_is_not_tried_on_all_of_
 
     assert said.splitlines()[1].split()[:4] == ["good", "6/6", "100%", "1.00"]
     assert "locked: 3 of 6 calls failed: the gateway answered 401 (invalid_api_key): " in said
-    assert {call.stage for call in fleet.gateway.calls} == {Stage.EXTRACT}
+    assert {call.stage for call in fleet.gateway.calls} == {CallStage.EXTRACT}
