@@ -32,9 +32,8 @@ async def _request_for(conversation: dict[str, Any], config: Any) -> dict[str, A
         await extractor.extract(content, current_time=conversation.get("memory_at") or "")
     except _Asked as asked:
         omitted = getattr(config, "omit_temperature", False) or config.temperature is None
-        return {"messages": asked.args[0]["messages"]} | (
-            {} if omitted else {"temperature": config.temperature}
-        )
+        request = {"messages": asked.args[0]["messages"]}
+        return request if omitted else request | {"temperature": config.temperature}
     sys.exit(f"Hy-Memory {version()} did not ask its model as fleetmem expects. Use 1.2.21 or 2.0.6.")
 
 

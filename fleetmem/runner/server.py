@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from .attempts.registry import Attempts
 from .attempts.writes import Write
 from .bank import Bank
-from .digest.run import digest
+from .digest import digest
 from .errors import RequestError
 from .hy_memory.client import Reply
 from .logs import describe, log
@@ -75,10 +75,8 @@ class Server:
             case "POST", "/fleetmem/trials/embedder":
                 return 200, try_embedder(self._bank, body)
             case "POST", "/fleetmem/trials/extraction":
-                self._in_trials = {
-                    *filter(threading.Thread.is_alive, self._in_trials),
-                    threading.current_thread(),
-                }
+                alive = filter(threading.Thread.is_alive, self._in_trials)
+                self._in_trials = {*alive, threading.current_thread()}
                 return 200, try_extraction(self._bank, body)
             case "GET", _:
                 return read(self._bank, method, target)

@@ -63,11 +63,9 @@ class BatchImport:
         try:
             if form == "turn":
                 return self._extract()
-            return (
-                self._insert()
-                if form == "verbatim" or self._bank.client.mode == "lite"
-                else self._reconcile()
-            )
+            if form == "verbatim" or self._bank.client.mode == "lite":
+                return self._insert()
+            return self._reconcile()
         except Exception as error:  # noqa: BLE001 - the node undoes an attempt that has a fault
             why = str(error) if isinstance(error, FaultError) else describe(error)
             note_fault(FaultSource.SDK, f"the import failed ({why})")

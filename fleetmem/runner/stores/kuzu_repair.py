@@ -74,21 +74,15 @@ def move_graph(graph: Graph, moves: Mapping[tuple[str, str], tuple[str, str]]) -
         old, new = f"{user}::{agent}", f"{new_user}::{new_agent}"
         for table in [table for table in graph.keys if "isolation_key" in graph.columns(table)]:
             owned = "user_id" in graph.columns(table)
-            scope = (
-                {"user": user, "agent": agent} if owned else {"bare": old, "whole": f"{old}::default_session"}
-            )
-            mine = (
-                "n.user_id = $user AND n.agent_id = $agent" if owned else "n.isolation_key IN [$bare, $whole]"
-            )
+            if owned:
+                mine, scope = "n.user_id = $user AND n.agent_id = $agent", {"user": user, "agent": agent}
+            else:
+                mine = "n.isolation_key IN [$bare, $whole]"
+                scope = {"bare": old, "whole": f"{old}::default_session"}
+            owner = {"user_id": new_user, "agent_id": new_agent} if owned else {}
             found = graph.rows(f"MATCH (n:{table}) WHERE {mine} RETURN DISTINCT n.isolation_key", **scope)
             for [key] in found:
-                values = {"isolation_key": new + key.removeprefix(old)}
-                _refile(
-                    graph,
-                    table,
-                    key,
-                    values | ({"user_id": new_user, "agent_id": new_agent} if owned else {}),
-                )
+                _refile(graph, table, key, {"isolation_key": new + key.removeprefix(old), **owner})
     for table, source, target in graph.edge_tables:
         if source == target == "Memory":  # such an edge would lead one user's search to another's facts
             graph.rows(f"MATCH (a:Memory)-[r:{table}]->(b:Memory) WHERE a.user_id <> b.user_id DELETE r")

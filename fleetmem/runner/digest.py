@@ -1,22 +1,28 @@
-"""Judge a digest by what landed in the graph. Hy-Memory reports success for most failures."""
+"""Run one agent's digest while searches go on, and judge it by what landed in the graph."""
 
+import asyncio
 import json
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from ..activity import Activity, FaultSource, Stage
-from ..rows import Schema
+from .activity import Activity, FaultSource, Stage, current, note_fault, setting
+from .bank import Bank
+from .errors import RequestError
+from .logs import log
+from .rows import Schema
+
+Schemas = Mapping[str, Schema]
+
+_one_at_a_time = threading.Lock()
 
 
 class DigestOutcome(StrEnum):
     DIGESTED = "digested"
     NOTHING_TO_DO = "nothing_to_do"
     FAILED = "failed"
-
-
-Schemas = Mapping[str, Schema]
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,7 @@ def _why_idle(activity: Activity, facts: int, clusters: int) -> str:
 def judge(
     before: Schemas, after: Schemas, activity: Activity, results: Sequence[Mapping[str, Any]]
 ) -> DigestVerdict:
+    """Hy-Memory reports success for most failures."""
     offered = activity.offered or {}
     facts, clusters = int(offered.get("fresh_facts", 0)), int(offered.get("clusters_found", 0))
     new = [schema for schema_id, schema in after.items() if schema_id not in before]
@@ -75,7 +82,37 @@ def judge(
         remarks += [f.sentence for f in activity.faults if f.source is not FaultSource.SDK][:1]
         return verdict(DigestOutcome.DIGESTED, "; ".join(remarks) or None)
     if activity.digest_ops:
-        return verdict(
-            DigestOutcome.FAILED, f"none of the model's {activity.digest_ops} operations reached the graph"
-        )
+        reason = f"none of the model's {activity.digest_ops} operations reached the graph"
+        return verdict(DigestOutcome.FAILED, reason)
     return verdict(DigestOutcome.NOTHING_TO_DO, _why_idle(activity, facts, clusters))
+
+
+async def _rounds(bank: Bank, user_id: str, agent_id: str) -> list[dict[str, Any]]:
+    results: list[dict[str, Any]] = []
+    remaining = float("inf")
+    while True:
+        results.append(result := await bank.client.digest_round(user_id, agent_id))
+        previous, remaining = remaining, result.get("remaining_fresh_facts", 0)
+        if not (result.get("success") and result.get("should_continue") and remaining < previous):
+            return results
+
+
+def digest(bank: Bank, request: dict[str, Any]) -> DigestVerdict:
+    attempt_id, user_id, agent_id = (request.get(key) for key in ("attempt_id", "user_id", "agent_id"))
+    if not (attempt_id and user_id and agent_id):  # with no agent id, it would mark every agent's facts
+        raise RequestError(400, "a digest needs attempt_id, user_id and agent_id")
+    if bank.client.mode != "ultra" or bank.graph is None:
+        return DigestVerdict(DigestOutcome.FAILED, reason=f"there is no digest in {bank.client.mode} mode")
+    if bank.graph.problem:
+        return DigestVerdict(DigestOutcome.FAILED, reason=bank.graph.problem)
+    with _one_at_a_time:
+        before = bank.graph.schemas(user_id)
+        activity = Activity(attempt_id)
+        results: list[dict[str, Any]] = []
+        with setting(current, activity):
+            try:
+                results = asyncio.run(_rounds(bank, user_id, agent_id))
+            except Exception as error:  # noqa: BLE001
+                log.exception("the digest raised")
+                note_fault(FaultSource.GRAPH, f"Hy-Memory's digest raised {type(error).__name__}")
+        return judge(before, bank.graph.schemas(user_id), activity, results)

@@ -1,1 +1,0 @@
-"""The digest, in which Hy-Memory abstracts an agent's facts into schemas."""
