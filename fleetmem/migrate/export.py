@@ -53,9 +53,8 @@ def _history(db: sqlite3.Connection, head: BankRow) -> list[BankRow]:
 
 
 def _version(row: BankRow) -> Line:
-    return {"content": row.content, "created_at": _time(row.at)} | _given(
-        {"tags": row.tags, "fields": row.fields}
-    )
+    optional = {"tags": row.tags, "fields": row.fields}
+    return {"content": row.content, "created_at": _time(row.at)} | _given(optional)
 
 
 def _given(values: Line) -> Line:

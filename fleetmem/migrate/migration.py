@@ -9,7 +9,7 @@ from fleetmem.errors import FleetmemError
 from fleetmem.migrate.agent_bank import AgentBank
 from fleetmem.migrate.estimate import Estimate, estimate
 from fleetmem.migrate.spool import Spool
-from fleetmem.protocol.events import Usage, Work, WriteFinished
+from fleetmem.protocol.events import Work, WriteFinished
 from fleetmem.protocol.imports import FACT, GetImports, Import
 from fleetmem.protocol.report import NodeState
 from fleetmem.protocol.requests import GetEvents, GetReport, GetUsage
@@ -36,11 +36,8 @@ class Migration:
         self.compared = True
 
     def estimate(self) -> Estimate:
-        usage: Sequence[Usage] = ()
-        seconds: list[float] = []
-        if self.compared:
-            usage = self.bank.link.call(GetUsage(since=time.time() - _RECENT)).rows
-            seconds = self._write_seconds()
+        usage = self.bank.link.call(GetUsage(since=time.time() - _RECENT)).rows if self.compared else ()
+        seconds = self._write_seconds() if self.compared else []
         return estimate(self.spool.kept_by_form(), self.bank.sidecar, usage, seconds)
 
     def send(self) -> None:
@@ -58,9 +55,8 @@ class Migration:
     def current_facts(self) -> list[str]:
         """Those that came from this source, in the bank's own words."""
         rows = (row for row in self.bank.rows() if row.current and row.layer == FACT and row.import_keys)
-        return list(
-            islice((r.content for r in rows if self.spool.has_any_key(r.import_keys)), _MOST_FOR_PROBES)
-        )
+        facts = (row.content for row in rows if self.spool.has_any_key(row.import_keys))
+        return list(islice(facts, _MOST_FOR_PROBES))
 
     def _ask_fates(self) -> None:
         for keys in self.spool.key_pages():
@@ -69,16 +65,12 @@ class Migration:
 
     def _write_seconds(self) -> list[float]:
         seconds: list[float] = []
-        request = GetEvents()
+        request, models_key = GetEvents(), self.bank.sidecar.models_key
         while True:
             found = self.bank.link.call(request)
             writes = (event.body for event in found.events if isinstance(event.body, WriteFinished))
-            alike = (
-                w
-                for w in writes
-                if w.work is Work.RECONCILED and w.models_key == self.bank.sidecar.models_key
-            )
-            seconds = [*seconds, *(write.seconds for write in alike)][-100:]
+            alike = (w.seconds for w in writes if w.work is Work.RECONCILED and w.models_key == models_key)
+            seconds = [*seconds, *alike][-100:]
             if not found.more:
                 return seconds
             request = GetEvents(journal_id=found.journal_id, after=found.events[-1].seq)

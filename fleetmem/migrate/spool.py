@@ -94,26 +94,12 @@ class Spool:
                 memory = None if dropped else _wire(row, at)
             except BadRowError as error:
                 dropped, detail = Reason.BAD_ROW, str(error)
+            known_by = (self._sources, _escaped(row.place), row.id, row.replaces)
+            compared_by = (at, row.at is not None, row.form, sameness(row), wording(row.content))
+            excerpt = " ".join(row.content[:80].split())
             seq = self._db.execute(
                 "INSERT INTO rows VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
-                (
-                    *(
-                        self._sources,
-                        _escaped(row.place),
-                        row.id,
-                        row.replaces,
-                        at,
-                        row.at is not None,
-                        row.form,
-                    ),
-                    *(
-                        sameness(row),
-                        wording(row.content),
-                        import_key(row),
-                        " ".join(row.content[:80].split()),
-                    ),
-                    *(memory, dropped, _escaped(detail)),
-                ),
+                (*known_by, *compared_by, import_key(row), excerpt, memory, dropped, _escaped(detail)),
             ).lastrowid
             repeats = [(seq, self._sources, original) for original in row.repeats]
             self._db.executemany("INSERT INTO repeats VALUES (?, ?, ?)", repeats)
@@ -129,9 +115,8 @@ class Spool:
         self._db.execute("DELETE FROM stamps")
         for row in rows:
             self._db.execute("INSERT INTO bank VALUES (?, ?, ?)", (wording(row.content), row.at, row.current))
-            self._db.executemany(
-                "INSERT OR IGNORE INTO stamps VALUES (?)", [(key,) for key in row.import_keys]
-            )
+            stamps = [(key,) for key in row.import_keys]
+            self._db.executemany("INSERT OR IGNORE INTO stamps VALUES (?)", stamps)
         return int(self._db.execute("SELECT count(*) FROM bank WHERE current").fetchone()[0])
 
     def see_fates(self, keys: Iterable[str], fates: Mapping[str, ImportFate]) -> None:

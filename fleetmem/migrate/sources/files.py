@@ -76,9 +76,8 @@ def _open_json(path: Path) -> Iterator[_Utf8]:
         try:
             yield _Utf8(text)
         except (ijson.JSONError, UnicodeError) as error:
-            cause = (
-                str(error).removeprefix("b'").partition("\\n")[0].partition("\n")[0]
-            )  # what follows quotes the file
+            # What follows the first line quotes the file.
+            cause = str(error).removeprefix("b'").partition("\\n")[0].partition("\n")[0]
             raise BadInputError(
                 f"{path}:{_line_of_fault(path)} is not whole JSON in UTF-8 ({cause}). Correct it, or export it again."
             ) from None

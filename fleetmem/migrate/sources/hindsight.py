@@ -21,6 +21,7 @@ _PAGE = 200
 _TIMEOUT = 60.0
 _LARGEST_PAGE = 64 * 2**20
 _MOST_MEMORIES = 10_000_000
+_ADVICE = {401: " Give its key with --api-key.", 403: " Check the key.", 404: " There is no such bank."}
 _BANK = re.compile(r"(.*/v1/[^/]+/banks/[^/]+)(?:/memories/list)?/?")
 _DATE_NOTE = re.compile(r"\(mentioned_at=[^()]*\)$")
 
@@ -100,17 +101,11 @@ def _fetch(url: str, api_key: str | None) -> dict[str, Any]:
         with urllib.request.build_opener(_NoRedirect).open(request, timeout=_TIMEOUT) as reply:
             page = json.loads(reply.read(_LARGEST_PAGE), object_pairs_hook=Record.of)
     except urllib.error.HTTPError as error:
-        advice = {
-            401: " Give its key with --api-key.",
-            403: " Check the key.",
-            404: " There is no such bank.",
-        }
         kind = BadInputError if error.code < 500 and error.code != 429 else CouldNotTellError
-        raise kind(f"{url} answered HTTP {error.code}.{advice.get(error.code, '')}") from None
+        raise kind(f"{url} answered HTTP {error.code}.{_ADVICE.get(error.code, '')}") from None
     except (OSError, http.client.HTTPException) as error:
-        raise CouldNotTellError(
-            f"{url} did not answer ({getattr(error, 'reason', None) or error})."
-        ) from None
+        reason = getattr(error, "reason", None) or error
+        raise CouldNotTellError(f"{url} did not answer ({reason}).") from None
     except (ValueError, RecursionError):
         page = None
     if not (

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from json import JSONDecodeError
 from pathlib import Path
 
 from fleetmem.errors import BadInputError
@@ -33,16 +34,13 @@ def _lines(path: Path, reading: Reading) -> Iterator[Row]:
     with open_text(path) as text:
         for number, line in enumerate(text, start=1):
             place = f"{path.name}:{number}"
-            if not (
-                line := line.lstrip("\ufeff").strip()
-            ):  # files joined by `cat` keep their byte order marks
+            line = line.lstrip("\ufeff").strip()  # files joined by `cat` keep their byte order marks
+            if not line:
                 continue
             try:
                 record = json.loads(line, object_pairs_hook=Record.of)
             except (ValueError, RecursionError) as error:
-                where = (
-                    f" ({error.msg}, column {error.colno})" if isinstance(error, json.JSONDecodeError) else ""
-                )
+                where = f" ({error.msg}, column {error.colno})" if isinstance(error, JSONDecodeError) else ""
                 yield Row(place=place, dropped=Reason.BAD_ROW, detail=f"it is not JSON{where}")
             else:
                 yield read_row(place, record, reading, _memory)
