@@ -6,14 +6,8 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from fleetmem.bench.scores import MEASURES, Measure, Score
 
-_COLOURS = (
-    "#0072b2",
-    "#e69f00",
-    "#009e73",
-    "#cc79a7",
-    "#56b4e9",
-    "#d55e00",
-)  # apart for the colour-blind too
+# Apart for the colour-blind too.
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 _INK, _FAINT, _TRACK = "#1f2328", "#59636e", "#eef1f4"
 _MARGIN, _ROW, _BAR, _PANEL, _COLUMNS = 24, 24, 170, 250, 3
 _CHARACTER = 7.5  # a generous width, since the viewer chooses the font
@@ -68,8 +62,7 @@ def _box(svg: Element, x: int, y: int, width: float | str, height: int | str, co
 
 
 def _text(svg: Element, x: int, y: int, text: str, colour: str = _INK, *, bold: bool = False) -> Element:
-    element = SubElement(
-        svg, "text", {"font-weight": "bold"} if bold else {}, x=str(x), y=str(y), fill=colour
-    )
+    weight = {"font-weight": "bold"} if bold else {}
+    element = SubElement(svg, "text", weight, x=str(x), y=str(y), fill=colour)
     element.text = text
     return element

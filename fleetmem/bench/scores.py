@@ -34,7 +34,10 @@ class FailedCall:
     reason: str  # never the gateway's own words, which can quote a key
 
 
-def score_reply(reply: Mapping[str, Any], seconds: float) -> ScoredCall | FailedCall:
+CallResult = ScoredCall | FailedCall
+
+
+def score_reply(reply: Mapping[str, Any], seconds: float) -> CallResult:
     """Of a reply that the meter has cleaned."""
     try:
         message = reply["choices"][0]["message"]
@@ -51,9 +54,8 @@ def score_reply(reply: Mapping[str, Any], seconds: float) -> ScoredCall | Failed
         extracted = read_extraction(content)
     except FaultError:
         return ScoredCall(Quality.INVALID, 0, tokens, seconds)
-    return ScoredCall(
-        Quality.VALID, sum(len(extracted.get(key) or ()) for key in FACT_LISTS), tokens, seconds
-    )
+    memories = sum(len(extracted.get(key) or ()) for key in FACT_LISTS)
+    return ScoredCall(Quality.VALID, memories, tokens, seconds)
 
 
 def _tokens(reply: Mapping[str, Any], message: Mapping[str, Any], content: str) -> Tokens:
@@ -112,10 +114,7 @@ MEASURES = (
 
 
 def score(
-    configuration: Configuration,
-    results: Sequence[ScoredCall | FailedCall],
-    planned: int,
-    per_day: float | None,
+    configuration: Configuration, results: Sequence[CallResult], planned: int, per_day: float | None
 ) -> Score:
     trials = [result for result in results if isinstance(result, ScoredCall)]
     name, model, thinking = configuration.name, configuration.model, configuration.thinking
@@ -148,7 +147,7 @@ def score(
     )
 
 
-def _gaps(results: Sequence[ScoredCall | FailedCall], planned: int) -> Iterator[str]:
+def _gaps(results: Sequence[CallResult], planned: int) -> Iterator[str]:
     for reason, count in Counter(r.reason for r in results if isinstance(r, FailedCall)).items():
         yield f"{count} of {planned} calls failed: {reason}."
     if len(results) < planned:
