@@ -23,20 +23,15 @@ class DemoAgent:
 
     def recall(self, query: str) -> list[str] | None:
         """The facts found, best first; None if the search was degraded."""
-        reply = self._post(
-            "search", {"query": query, "user_ids": [f"demo-{self.name}"], "agent_ids": [self.name]}, {}
-        )
-        hits = reply["memories"]["normal"]
-        return (
-            None
-            if reply.get("degraded")
-            else [h["content"].removeprefix("Memory: ").split("\n")[0] for h in hits]
-        )
+        search = {"query": query, "user_ids": [f"demo-{self.name}"], "agent_ids": [self.name]}
+        reply = self._post("search", search, {})
+        if reply.get("degraded"):
+            return None
+        return [hit["content"].removeprefix("Memory: ").split("\n")[0] for hit in reply["memories"]["normal"]]
 
     def _post(self, route: str, body: dict[str, Any], headers: dict[str, str]) -> Any:
-        request = urllib.request.Request(
-            f"http://127.0.0.1:{self.port}/api/v1/{route}", json.dumps(body).encode(), headers
-        )
+        url = f"http://127.0.0.1:{self.port}/api/v1/{route}"
+        request = urllib.request.Request(url, json.dumps(body).encode(), headers)
         with _DIRECT.open(request, timeout=120) as reply:
             return json.load(reply)
 

@@ -162,9 +162,8 @@ class LowBalance(ChatFault):
     def spoil(self, call: Call, draft: Draft) -> Draft:
         if call.cap is not None and call.cap <= self.tokens:
             return draft
-        return replace(
-            draft, refusal=Refusal(402, "This request requires more credits, or fewer max_tokens.")
-        )
+        message = "This request requires more credits, or fewer max_tokens."
+        return replace(draft, refusal=Refusal(402, message))
 
 
 @dataclass(frozen=True)

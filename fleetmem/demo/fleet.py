@@ -18,10 +18,11 @@ import platformdirs
 from uv import find_uv_bin
 
 from fleetmem.controller.install.environments import runner_requirements
-from fleetmem.controller.transport.base import LocalTransport
+from fleetmem.controller.transport.base import LocalTransport, remote
 from fleetmem.demo.agents import DemoAgent
 from fleetmem.demo.gateway import ScriptedGateway
 from fleetmem.errors import FleetmemError
+from fleetmem.host.node.environments import build_runner
 
 VERSION = "2.0.6"
 HOSTS = {"atlas": ("ops", "scout", "clerk"), "pi": ("cook", "tutor")}
@@ -35,8 +36,9 @@ class DemoFleet:
 
     def fleetmem(self, *arguments: str, shown: bool = True) -> str:
         """Run a command as the user would. If it is not shown, its output is returned."""
+        command = f"fleetmem {' '.join(arguments)}"
         if shown:
-            click.secho(f"$ fleetmem {' '.join(arguments)}", bold=True)
+            click.secho(f"$ {command}", bold=True)
         own = {name: value for name, value in os.environ.items() if not name.startswith("FLEETMEM_")}
         done = subprocess.run(
             [sys.executable, "-m", "fleetmem", *arguments],
@@ -46,27 +48,18 @@ class DemoFleet:
             text=True,
         )
         if done.returncode:
-            raise FleetmemError(
-                f"`fleetmem {' '.join(arguments)}` exited with {done.returncode}. {done.stderr or ''}"
-            )
+            raise FleetmemError(f"`{command}` exited with {done.returncode}. {done.stderr or ''}")
         return done.stdout or ""
 
 
 def hy_memory_python() -> str:
     """Installed once, and beside fleetmem where that is possible, so that it goes when fleetmem does."""
-    in_own_environment = sys.prefix != sys.base_prefix and os.access(sys.prefix, os.W_OK)
-    root = (
-        Path(sys.prefix, "share", "fleetmem")
-        if in_own_environment
-        else platformdirs.user_cache_path("fleetmem")
-    )
-    arguments = {"version": VERSION, "requirements": runner_requirements(VERSION), "uv": find_uv_bin()}
-    build = {"root": str(root), "python": sys.executable, **arguments}
-    return str(
-        LocalTransport().run(
-            "node.environments.build_runner", build, 0, lambda line: click.echo(f"{line} in {root}")
-        )
-    )
+    if sys.prefix != sys.base_prefix and os.access(sys.prefix, os.W_OK):  # an environment of its own
+        root = Path(sys.prefix, "share", "fleetmem")
+    else:
+        root = platformdirs.user_cache_path("fleetmem")
+    build = remote(LocalTransport(), build_runner, 0, lambda line: click.echo(f"{line} in {root}"))
+    return build(str(root), VERSION, runner_requirements(VERSION), find_uv_bin(), sys.executable)
 
 
 @contextmanager

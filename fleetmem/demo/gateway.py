@@ -21,6 +21,8 @@ __all__ = ["Call", "CallStage", "ScriptedGateway", "topic_facts"]
 
 SomeFault = TypeVar("SomeFault", bound=Fault)
 
+_WIDTH = 256  # of vectors, when the caller asks for none
+
 
 @dataclass
 class _Injection:
@@ -36,22 +38,19 @@ class _Injection:
 class ScriptedGateway:
     """Serves the scripted model on a free loopback port, and on `unix_socket` if one is given.
 
-    These may be changed while it runs: `keys` (those accepted; None accepts any), `width` (of vectors, when
-    the caller asks for none) and `latency` (seconds by stage).
+    These may be changed while it runs: `keys` (those accepted; None accepts any) and `latency` (seconds by stage).
     """
 
     def __init__(
         self,
         *,
         keys: Iterable[str] | None = None,
-        width: int = 256,
         port: int = 0,
         unix_socket: Path | None = None,
         tls: ssl.SSLContext | None = None,
     ) -> None:
         self._tls = tls
         self.keys = None if keys is None else set(keys)
-        self.width = width
         self.port = port
         self.unix_socket = unix_socket
         self.latency: dict[str, float] = {}
@@ -142,7 +141,7 @@ class ScriptedGateway:
             return Refusal(401, "Incorrect API key provided.", "invalid_api_key")
         embedding = call.stage is CallStage.EMBED
         content = "" if embedding else model.answer(call.prompt)
-        draft = Draft(call.model, content, call.body.get("dimensions") or self.width, call.cap)
+        draft = Draft(call.model, content, call.body.get("dimensions") or _WIDTH, call.cap)
         for fault in self._faults_for(call):
             draft = fault.spoil(call, draft)
         time.sleep(self.latency.get(call.stage, 0))

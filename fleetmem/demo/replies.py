@@ -91,22 +91,14 @@ def completion(call: Call, draft: Draft) -> dict[str, Any]:
 
 
 def embeddings(call: Call, draft: Draft) -> dict[str, Any]:
-    def encoded(vector: list[float]) -> str | list[float]:
+    def encoded(text: str) -> str | list[float]:
+        vector = embed(text, draft.width, call.model + draft.weights)
         if call.body.get("encoding_format") != "base64":
             return vector
         return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()
 
+    vectors = map(encoded, call.texts)
+    data = [{"object": "embedding", "index": n, "embedding": vector} for n, vector in enumerate(vectors)]
     read = sum(map(count_tokens, call.texts))
-    return {
-        "object": "list",
-        "model": draft.model,
-        "data": [
-            {
-                "object": "embedding",
-                "index": index,
-                "embedding": encoded(embed(text, draft.width, call.model + draft.weights)),
-            }
-            for index, text in enumerate(call.texts)
-        ],
-        "usage": {"prompt_tokens": read, "total_tokens": read},
-    }
+    usage = {"prompt_tokens": read, "total_tokens": read}
+    return {"object": "list", "model": draft.model, "data": data, "usage": usage}

@@ -27,9 +27,8 @@ def tour(stage: DemoFleet) -> None:
     _heading("Check what each host really does")
     checks = json.loads(stage.fleetmem("verify", "--json", shown=False))["checks"]
     stage.fleetmem("verify", "--limit", "pi")
-    click.echo(
-        f"In the whole fleet: {', '.join(f'{n} {s}' for s, n in Counter(c['status'] for c in checks).items())}"
-    )
+    statuses = Counter(check["status"] for check in checks)
+    click.echo(f"In the whole fleet: {', '.join(f'{count} {status}' for status, count in statuses.items())}")
     _digest_under_traffic(stage)
     _break_the_model(stage)
 
@@ -46,9 +45,8 @@ def _store_and_recall(stage: DemoFleet) -> None:
         list(pool.map(learn, stage.agents.values()))
     own, neighbours = (stage.agents[name].recall(_QUESTION) or ["nothing"] for name in ("ops", "scout"))
     click.echo(f'"{_QUESTION}"\n  ops recalls:   {own[0]}\n  scout recalls: {neighbours[0]}')
-    _require(
-        "boiler supplier" in own[0] and "boiler" not in " ".join(neighbours), "only ops should know that"
-    )
+    is_private = "boiler supplier" in own[0] and "boiler" not in " ".join(neighbours)
+    _require(is_private, "only ops should know that")
 
 
 def _digest_under_traffic(stage: DemoFleet) -> None:
@@ -72,13 +70,11 @@ def _break_the_model(stage: DemoFleet) -> None:
     stage.gateway.inject(Thinks(20_000), "reconcile")
     ops.say("The boiler supplier is Contoso.", wait=True)
     stage.fleetmem("run", "--once")
-    firing = {
-        alert["name"] for alert in json.loads(stage.fleetmem("alerts", "--json", shown=False))["alerts"]
-    }
+    alerts = json.loads(stage.fleetmem("alerts", "--json", shown=False))["alerts"]
+    firing = {alert["name"] for alert in alerts}
     _require({"writes_too_fast", "token_cap_hit"} <= firing, "both alerts should fire")
-    _require(
-        "Contoso" in " ".join(ops.recall(_QUESTION) or []), "the write that hit the cap should be stored"
-    )
+    recalled = " ".join(ops.recall(_QUESTION) or [])
+    _require("Contoso" in recalled, "the write that hit the cap should be stored")
     click.echo("The write that hit the cap was asked for again with a higher one, and ops recalls it.")
 
 
