@@ -2,7 +2,7 @@
 
 import functools
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from fleetmem.wiki.front_matter import FrontMatter, split_note
@@ -30,15 +30,19 @@ class LinkGraph:
     """A note is parsed when first needed, which most raw sources never are."""
 
     def __init__(self, vault: Vault) -> None:
-        self._vault = vault
+        self.vault = vault
         self._files = Resolver(vault.files)
         self._pages = Resolver(filter(vault.layout.is_page, vault.files))
         self._sources = Resolver(path for path in vault.files if path.startswith(RAW))
         self.note = functools.cache(self._note)
         self.edges = functools.cache(self._edges)
 
+    def targets(self, notes: Iterable[str]) -> set[str]:
+        """The files to which these notes link, each one's links to itself apart."""
+        return {e.target for note in notes for e in self.edges(note) if e.target and e.target != note}
+
     def _note(self, path: str) -> Note:
-        front, body, first_line = split_note(self._vault.notes[path])
+        front, body, first_line = split_note(self.vault.notes[path])
         return Note(front, read_body(body, first_line))
 
     def _edges(self, path: str) -> list[Edge]:
@@ -78,12 +82,12 @@ class LinkGraph:
             if target:
                 name = posixpath.basename(target)[:-3]
                 fault = f"is an alias, which Obsidian does not follow. Write [[{name}|{link.path}]]."
-        elif link.anchors and target in self._vault.notes and not self.note(target).body.has(link.anchors):
+        elif link.anchors and target in self.vault.notes and not self.note(target).body.has(link.anchors):
             part = "block" if link.anchors[0].startswith("^") else "heading"
             fault = f"names a {part} that {target} does not have. Correct the link."
         return Edge(link, target, fault, is_source)
 
     @functools.cached_property
     def _by_alias(self) -> dict[str, str]:
-        pages = self._vault.pages
+        pages = self.vault.pages
         return {composed(alias).lower(): p for p in pages for alias in self.note(p).front.values("aliases")}

@@ -40,28 +40,24 @@ def judge(
     vault: Vault, recorded: Mapping[str, str], today: date, stale_days: int = STALE_DAYS
 ) -> list[WikiFinding]:
     """`recorded` has the hash that each raw source had when it was first seen, or last accepted."""
-    graph, layout, pages = LinkGraph(vault), vault.layout, vault.pages
-    findings = [*_raw_changes(vault, recorded), *_unlisted_tags(graph, vault, pages)]
-    for page in pages:
-        findings += _page_faults(graph, page, layout.required, today)
+    graph, layout = LinkGraph(vault), vault.layout
+    findings = [*_raw_changes(vault, recorded), *_unlisted_tags(graph)]
+    for page in vault.pages:
+        findings += _page_faults(graph, page, today)
     if layout.stale_by_sources:
-        findings += stale_by_sources(graph, vault, pages, stale_days)
+        findings += _stale_by_sources(graph, stale_days)
     else:
-        findings += stale_by_age(graph, pages, today, stale_days)
+        findings += _stale_by_age(graph, today, stale_days)
     # What could not be read may hold the very file or link that seems to be missing.
     if not any(path.endswith("/") or not path for path in vault.unread):
-        findings += _broken_links(graph, [*pages, *filter(layout.is_index, vault.notes)])
+        findings += _broken_links(graph, [*vault.pages, *filter(layout.is_index, vault.notes)])
     if not any(map(layout.may_hold_pages, vault.unread)):
-        findings += [
-            *_orphans(graph, pages),
-            *_unlisted(graph, vault, pages),
-            *_uncompiled(graph, vault, pages),
-        ]
+        findings += [*_orphans(graph), *_unlisted(graph), *_uncompiled(graph)]
     return sorted(dict.fromkeys(findings), key=lambda finding: (finding.page, finding.line or 0))
 
 
-def _page_faults(graph: LinkGraph, page: str, required: Sequence[str], today: date) -> Iterator[WikiFinding]:
-    for line, fault in front_matter.faults(graph.note(page).front, required, today):
+def _page_faults(graph: LinkGraph, page: str, today: date) -> Iterator[WikiFinding]:
+    for line, fault in front_matter.faults(graph.note(page).front, graph.vault.layout.required, today):
         yield WikiFinding(FindingKind.FRONT_MATTER, page, fault, line)
     # A broken link counts, so that one fault is one finding.
     linked = {
@@ -74,12 +70,13 @@ def _page_faults(graph: LinkGraph, page: str, required: Sequence[str], today: da
         yield WikiFinding(FindingKind.FEW_LINKS, page, detail)
 
 
-def _unlisted_tags(graph: LinkGraph, vault: Vault, pages: Sequence[str]) -> Iterator[WikiFinding]:
+def _unlisted_tags(graph: LinkGraph) -> Iterator[WikiFinding]:
     """The schema is prose, so a tag counts as listed wherever it stands from the heading about tags on."""
+    vault = graph.vault
     schema = vault.notes.get(vault.layout.schema or "", "").casefold()
     if not (heading := _TAGS_HEADING.search(schema)):
         return
-    for page in pages:
+    for page in vault.pages:
         front = graph.note(page).front
         for tag in (tag for value in front.values("tags") for tag in re.findall(r"[^#,\s]+", value)):
             if not mentions(schema[heading.end() :], tag):
@@ -91,42 +88,32 @@ def _broken_links(graph: LinkGraph, notes: Sequence[str]) -> Iterator[WikiFindin
     for note in notes:
         for edge in graph.edges(note):
             if edge.fault:
-                yield WikiFinding(
-                    FindingKind.BROKEN_LINK, note, f"{edge.link.written} {edge.fault}", edge.link.line
-                )
+                detail = f"{edge.link.written} {edge.fault}"
+                yield WikiFinding(FindingKind.BROKEN_LINK, note, detail, edge.link.line)
 
 
-def _targets(graph: LinkGraph, notes: Sequence[str]) -> set[str]:
-    return {
-        edge.target for note in notes for edge in graph.edges(note) if edge.target and edge.target != note
-    }
-
-
-def _orphans(graph: LinkGraph, pages: Sequence[str]) -> list[WikiFinding]:
-    linked, detail = _targets(graph, pages), "no other page links to it. Link it from a related page."
+def _orphans(graph: LinkGraph) -> list[WikiFinding]:
+    pages = graph.vault.pages
+    linked, detail = graph.targets(pages), "no other page links to it. Link it from a related page."
     return [WikiFinding(FindingKind.ORPHAN, page, detail) for page in pages if page not in linked]
 
 
-def _unlisted(graph: LinkGraph, vault: Vault, pages: Sequence[str]) -> list[WikiFinding]:
-    index, is_index = vault.layout.index, vault.layout.is_index
+def _unlisted(graph: LinkGraph) -> list[WikiFinding]:
+    vault, index = graph.vault, graph.vault.layout.index
     if index not in vault.notes:
-        return [
-            WikiFinding(
-                FindingKind.NOT_IN_INDEX, index, "there is no index. Create it, with a link to each page."
-            )
-        ]
-    listed = _targets(graph, [index])
-    listed |= _targets(graph, [note for note in listed if is_index(note) and note in vault.notes])
+        detail = "there is no index. Create it, with a link to each page."
+        return [WikiFinding(FindingKind.NOT_IN_INDEX, index, detail)]
+    listed = graph.targets([index])
+    listed |= graph.targets(filter(vault.layout.is_index, listed & vault.notes.keys()))
     detail = f"{index} does not link to it. Add it there."
-    return [WikiFinding(FindingKind.NOT_IN_INDEX, page, detail) for page in pages if page not in listed]
+    return [WikiFinding(FindingKind.NOT_IN_INDEX, page, detail) for page in vault.pages if page not in listed]
 
 
-def _uncompiled(graph: LinkGraph, vault: Vault, pages: Sequence[str]) -> list[WikiFinding]:
-    cited = _targets(graph, pages)
-    if waiting := vault.hashes.keys() - cited:
-        attachments = waiting - vault.notes.keys()
-        if attachments:  # a clipped article's pictures are part of the article
-            waiting -= attachments & _targets(graph, list(vault.hashes.keys() & vault.notes.keys()))
+def _uncompiled(graph: LinkGraph) -> list[WikiFinding]:
+    vault = graph.vault
+    waiting = vault.hashes.keys() - graph.targets(vault.pages)
+    if attachments := waiting - vault.notes.keys():  # a clipped article's pictures are part of the article
+        waiting -= attachments & graph.targets(vault.hashes.keys() & vault.notes.keys())
     detail = "no page cites it. Compile it into a page, and name it under that page's sources."
     return [WikiFinding(FindingKind.RAW_UNCOMPILED, source, detail) for source in waiting]
 
@@ -144,22 +131,18 @@ def _raw_changes(vault: Vault, recorded: Mapping[str, str]) -> Iterator[WikiFind
         yield WikiFinding(FindingKind.RAW_CHANGED, path, detail)
 
 
-def stale_by_age(
-    graph: LinkGraph, pages: Sequence[str], today: date, stale_days: int
-) -> Iterator[WikiFinding]:
-    for page in pages:
+def _stale_by_age(graph: LinkGraph, today: date, stale_days: int) -> Iterator[WikiFinding]:
+    for page in graph.vault.pages:
         front = graph.note(page).front
         if (updated := front.day("updated")) and (age := (today - updated).days) > stale_days:
             detail = f"last updated {updated}, {age} days ago. Review it, and set updated."
             yield WikiFinding(FindingKind.STALE, page, detail, front.properties["updated"].line)
 
 
-def stale_by_sources(
-    graph: LinkGraph, vault: Vault, pages: Sequence[str], stale_days: int
-) -> Iterator[WikiFinding]:
+def _stale_by_sources(graph: LinkGraph, stale_days: int) -> Iterator[WikiFinding]:
     """Pages that lag behind a raw note which they cite, or which names their title."""
-    sources = sorted(_dated_sources(vault), reverse=True)
-    for page in pages:
+    sources = sorted(_dated_sources(graph.vault), reverse=True)
+    for page in graph.vault.pages:
         front = graph.note(page).front
         if not (updated := front.day("updated")):
             continue

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from fleetmem.wiki.layout import FLEETMEM, HERMES, VaultLayout
@@ -30,7 +31,7 @@ class Vault:
         layout = HERMES if found["is_laid_out_by_hermes"] else FLEETMEM
         return cls(tuple(map(composed, found["files"])), notes, sources, unread, layout)
 
-    @property
+    @cached_property
     def pages(self) -> list[str]:
         return list(filter(self.layout.is_page, self.notes))
 
@@ -46,6 +47,5 @@ def composed(text: str) -> str:
 def mentions(folded_text: str, name: str) -> bool:
     """As a whole word, in the scripts that have spaces between words."""
     name = name.casefold()
-    return name in folded_text and bool(
-        re.search(rf"(?<![a-z0-9-]){re.escape(name)}(?![a-z0-9-])", folded_text)
-    )
+    as_a_word = rf"(?<![a-z0-9-]){re.escape(name)}(?![a-z0-9-])"
+    return name in folded_text and bool(re.search(as_a_word, folded_text))
