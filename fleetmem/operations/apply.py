@@ -7,22 +7,21 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fleetmem.controller.fleet import caught
 from fleetmem.controller.rollout.locks import sole_apply
 from fleetmem.controller.rollout.plan import Action as Action
-from fleetmem.controller.rollout.plan import HostPlan as HostPlan
+from fleetmem.controller.rollout.plan import HostPlan
 from fleetmem.controller.rollout.sidecars import apply_sidecars, plan_sidecars, prepare_sidecars
 from fleetmem.controller.state.grants import Grants
 from fleetmem.controller.state.placements import ProfiledHosts
 from fleetmem.errors import BadInputError, FleetmemError
 from fleetmem.inventory.model import Host, has_node
 from fleetmem.operations.events import Listener, progress_to, stage
-from fleetmem.operations.fleet import OpenFleet, errors_in, successes_in
+from fleetmem.operations.fleet import FleetResult, OpenFleet, errors_in, successes_in
 
 if TYPE_CHECKING:
     from fleetmem.controller.profiles.apply import HostProfiles
 
-_Profiles = Mapping[str, "HostProfiles | FleetmemError"]
+_Profiles = FleetResult[dict[str, "HostProfiles"]]
 _RELEASED = "take back its keys and its gateway's drop-in; the profile and its memories stay"
 
 
@@ -60,7 +59,7 @@ def prepare(fleet: OpenFleet, limit: Sequence[str], listener: Listener) -> Fleet
     """Only install, and try the models."""
     with stage(listener, "Whatever ran on the hosts runs on as it was."):
         sidecars = prepare_sidecars(fleet, fleet.nodes(limit), fleet.state_folder, progress_to(listener))
-    return _combined(sidecars, {})
+    return _combined(sidecars, FleetResult({}, {}))
 
 
 def run(
@@ -74,9 +73,8 @@ def run(
         nodes = [host for host in fleet.nodes(limit) if host.name not in left_alone]
         sidecars = apply_sidecars(fleet, nodes, fleet.state_folder, start_empty, progress_to(listener))
         sidecars |= left_alone
-    with stage(
-        listener, "The sidecars are done, and the profiles may not be. `fleetmem apply` finishes them."
-    ):
+    left = "The sidecars are done, and the profiles may not be. `fleetmem apply` finishes them."
+    with stage(listener, left):
         profiles = _apply_profiles(fleet, _ready_for_profiles(with_profiles, sidecars), start_empty, listener)
     done = _combined(sidecars, profiles)
     Grants(fleet.inventory, fleet.state_folder).record(fleet.inventory.select(limit), done.errors)
@@ -90,12 +88,12 @@ def require_agents(fleet: OpenFleet, start_empty: Collection[str]) -> None:
 
 def _combined(sidecars: Mapping[str, HostPlan | FleetmemError], profiles: _Profiles) -> FleetPlan:
     changes: list[ProfileChanges] = []
-    for host, found in successes_in(profiles).items():
+    for host, found in profiles.found.items():
         changes += (ProfileChanges(host, spec.agent, [_RELEASED], [], [], None) for spec in found.released)
         changes += (
             ProfileChanges(host, p.agent, p.changes, p.refusals, p.notes, p.restart) for p in found.plans
         )
-    errors = errors_in({**sidecars, **errors_in(profiles)})
+    errors = errors_in({**sidecars, **profiles.errors})
     return FleetPlan(list(successes_in(sidecars).values()), changes, errors)
 
 
@@ -120,22 +118,22 @@ def _unready(fleet: OpenFleet, hosts: Sequence[Host]) -> dict[str, FleetmemError
         specs = wanted_profiles(fleet.inventory, host)
         fleet.secrets.resolve(reference for spec in specs for reference in spec.secrets.values())
 
-    return {name: error for name, error in fleet.each(hosts, caught(gather)).items() if error}
+    return fleet.try_each(hosts, gather).errors
 
 
 def _plan_profiles(fleet: OpenFleet, hosts: Sequence[Host]) -> _Profiles:
     if not hosts:
-        return {}
+        return FleetResult({}, {})
     from fleetmem.controller.profiles.apply import plan_profiles
 
-    return fleet.each(hosts, caught(lambda host: plan_profiles(fleet, host)))
+    return fleet.try_each(hosts, lambda host: plan_profiles(fleet, host))
 
 
 def _apply_profiles(
     fleet: OpenFleet, hosts: Sequence[Host], start_empty: Collection[str], listener: Listener
 ) -> _Profiles:
     if not hosts:
-        return {}
+        return FleetResult({}, {})
     from fleetmem.controller.profiles.apply import apply_profiles
 
     known = ProfiledHosts(fleet.state_folder)
@@ -147,4 +145,4 @@ def _apply_profiles(
 
     so_far = "The sidecars are done, and no profile was changed. Apply again when it has ended."
     with sole_apply(fleet.state_folder, so_far):
-        return fleet.each(hosts, caught(apply))
+        return fleet.try_each(hosts, apply)

@@ -1,10 +1,9 @@
 """See, promote or forget the entries that agents have evicted from their memory files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fleetmem.controller.fleet import caught
 from fleetmem.controller.profiles import archive
 from fleetmem.controller.profiles.survey import applied_profile, applied_profiles
 from fleetmem.errors import BadInputError, CouldNotTellError, FleetmemError
@@ -13,18 +12,12 @@ from fleetmem.host.archive.rules import ArchiveEntry
 from fleetmem.host.archive.rules import EntryState as EntryState
 from fleetmem.inventory.model import Host
 from fleetmem.operations.events import Listener, stage
-from fleetmem.operations.fleet import OpenFleet, errors_in, successes_in
+from fleetmem.operations.fleet import FleetResult, OpenFleet
 
 
 class EntryOnHost(NamedTuple):
     host: str
     entry: ArchiveEntry
-
-
-@dataclass(frozen=True)
-class ArchiveListing:
-    found: list[EntryOnHost]
-    errors: Mapping[str, FleetmemError]  # of the hosts whose archive is missing here, or behind
 
 
 @dataclass(frozen=True)
@@ -49,8 +42,8 @@ def find(
     agent: str | None = None,
     words: Sequence[str] = (),
     states: Sequence[EntryState] = (),
-) -> ArchiveListing:
-    """It first takes in what was evicted since the last time."""
+) -> FleetResult[list[EntryOnHost]]:
+    """It first takes in what was evicted since the last time. An archive that is behind counts as an error."""
     behind: dict[str, FleetmemError] = {}
 
     def read(host: Host) -> list[ArchiveEntry]:
@@ -61,10 +54,10 @@ def find(
         return archive.entries(link, words)
 
     with stage(listener):
-        results = fleet.each([host for host in fleet.inventory.select(limit) if host.managed], caught(read))
+        archives, errors = fleet.try_each([h for h in fleet.inventory.select(limit) if h.managed], read)
     found = [
         EntryOnHost(host, entry)
-        for host, entries in successes_in(results).items()
+        for host, entries in archives.items()
         for entry in entries
         if agent in (None, entry.agent)
     ]
@@ -73,16 +66,16 @@ def find(
             f'"{agent}" is not an agent. Those are: {", ".join(fleet.inventory.agents) or "none"}.'
         )
     found = [one for one in found if not states or one.entry.state in states]
-    return ArchiveListing(found, behind | errors_in(results))
+    return FleetResult(found, behind | errors)
 
 
 def plan(fleet: OpenFleet, limit: Sequence[str], ids: Sequence[str], listener: Listener) -> list[EntryOnHost]:
     """The entries with these ids, to promote or forget: all of them, or an error."""
-    listing = find(fleet, limit, listener)
-    chosen = [one for one in listing.found if one.entry.id in ids]
+    found, errors = find(fleet, limit, listener)
+    chosen = [one for one in found if one.entry.id in ids]
     if missing := ", ".join(sorted({*ids} - {entry.id for _, entry in chosen})):
-        if listing.errors:
-            why = "; ".join(f"{host}: {error}" for host, error in listing.errors.items())
+        if errors:
+            why = "; ".join(f"{host}: {error}" for host, error in errors.items())
             raise CouldNotTellError(f"{missing} was not found, but not every archive could be read. {why}")
         raise BadInputError(f"no archive has {missing}. See `fleetmem archive list`. Nothing was changed.")
     return chosen

@@ -13,14 +13,13 @@ from fleetmem.bench.conversations import Conversation, read_conversations
 from fleetmem.bench.scores import MEASURES as MEASURES
 from fleetmem.bench.scores import Score as Score
 from fleetmem.bench.scores import score
-from fleetmem.controller.fleet import caught
 from fleetmem.errors import BadInputError, CouldNotTellError, FleetmemError
 from fleetmem.host.node import bench as host_bench
 from fleetmem.inventory.model import Host, has_node
 from fleetmem.inventory.problems import suggestion
 from fleetmem.node.journal.database import FORMAT
 from fleetmem.operations.events import Listener, progress_to
-from fleetmem.operations.fleet import OpenFleet, errors_in, successes_in
+from fleetmem.operations.fleet import OpenFleet
 from fleetmem.protocol.spec import CANARY_USER, HOST_FILE_PREFIX, HostSpec, SidecarSpec
 
 _PROMPT_TIMEOUT = 180.0
@@ -164,11 +163,11 @@ def _daily_volume(fleet: OpenFleet) -> Volume:
     def per_day(host: Host) -> float:
         return fleet.link(host).remote(host_bench.per_day)(host.root, FORMAT, CANARY_USER, _VOLUME_DAYS)
 
-    counts = fleet.each(fleet.nodes(), caught(per_day))
-    left_out = {name: str(error) for name, error in errors_in(counts).items()}
+    counts, errors = fleet.try_each(fleet.nodes(), per_day)
+    left_out = {name: str(error) for name, error in errors.items()}
     hosts = fleet.inventory.hosts.values()
     left_out |= {h.name: "it is unmanaged, and has no journal." for h in hosts if h.spec and not h.managed}
-    return Volume(sum(successes_in(counts).values()) or None, left_out)
+    return Volume(sum(counts.values()) or None, left_out)
 
 
 def _real_prompts(

@@ -13,6 +13,8 @@ from fleetmem.inventory.model import Host, Inventory
 from fleetmem.operations.fleet import OpenFleet, ask_nodes
 from fleetmem.protocol.requests import GetUsage, UsageRows
 
+COLUMNS = ("day", "host", "agent", "stage")
+
 
 @dataclass(frozen=True)
 class AbsentSpending:
@@ -21,7 +23,33 @@ class AbsentSpending:
     is_whole: bool = False
 
 
-def absent_hosts(
+@dataclass(frozen=True)
+class CostReport:
+    rows: list[tuple[tuple[str, ...], Spent]]  # a label for each column; empty where it is not known
+    total: Spent
+    unanswered: dict[str, str]  # why, by host
+    recorded: dict[str, float]  # hosts that count as the controller recorded them, and up to when
+    without: list[str]  # hosts of which the total lacks some or all
+
+
+def run(fleet: OpenFleet, limit: Sequence[str], days: int, columns: Sequence[str]) -> CostReport:
+    """`days` includes today."""
+    inventory, hosts = fleet.inventory, fleet.inventory.select(limit)
+    zone = inventory.policies.digest.zone
+    since = start_of_days(days, time.time(), zone)
+    replies, unanswered = ask_nodes(fleet, hosts, GetUsage(since=since))
+    absent = _absent_hosts(inventory, hosts if limit else None, replies, fleet.state_folder, since)
+    recorded = {host: known.at for host, known in absent.items() if known.at}
+    without = sorted({*unanswered, *(h for h, known in absent.items() if not known.is_whole)})
+
+    sums: dict[tuple[str, ...], Spent] = {}
+    for labels, spent in _entries(replies, absent, since, zone):
+        key = tuple(labels[COLUMNS.index(column)] for column in columns)
+        sums[key] = sums.get(key, Spent()) + spent
+    return CostReport(sorted(sums.items()), sum(sums.values(), Spent()), unanswered, recorded, without)
+
+
+def _absent_hosts(
     inventory: Inventory,
     selected: Sequence[Host] | None,
     answered: Collection[str],
@@ -48,35 +76,6 @@ def absent_hosts(
         elif not is_retired or last_pass is None or last_pass.at < since:
             absent[name] = AbsentSpending()
     return absent
-
-
-COLUMNS = ("day", "host", "agent", "stage")
-
-
-@dataclass(frozen=True)
-class CostReport:
-    rows: list[tuple[tuple[str, ...], Spent]]  # a label for each column; empty where it is not known
-    total: Spent
-    unanswered: dict[str, str]  # why, by host
-    recorded: dict[str, float]  # hosts that count as the controller recorded them, and up to when
-    without: list[str]  # hosts of which the total lacks some or all
-
-
-def run(fleet: OpenFleet, limit: Sequence[str], days: int, columns: Sequence[str] = COLUMNS) -> CostReport:
-    """`days` includes today."""
-    inventory, hosts = fleet.inventory, fleet.inventory.select(limit)
-    zone = inventory.policies.digest.zone
-    since = start_of_days(days, time.time(), zone)
-    replies, unanswered = ask_nodes(fleet, hosts, GetUsage(since=since))
-    absent = absent_hosts(inventory, hosts if limit else None, replies, fleet.state_folder, since)
-    recorded = {host: known.at for host, known in absent.items() if known.at}
-    without = sorted({*unanswered, *(h for h, known in absent.items() if not known.is_whole)})
-
-    sums: dict[tuple[str, ...], Spent] = {}
-    for labels, spent in _entries(replies, absent, since, zone):
-        key = tuple(labels[COLUMNS.index(column)] for column in columns)
-        sums[key] = sums.get(key, Spent()) + spent
-    return CostReport(sorted(sums.items()), sum(sums.values(), Spent()), unanswered, recorded, without)
 
 
 def _entries(

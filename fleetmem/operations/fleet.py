@@ -1,10 +1,10 @@
 """The fleet that an operation acts on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
-from fleetmem.controller.fleet import Fleet
+from fleetmem.controller.fleet import Fleet, caught
 from fleetmem.daemon.state.folder import StoredHistory
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.load import load_inventory
@@ -14,12 +14,24 @@ from fleetmem.protocol.requests import ReplyT, Request
 T = TypeVar("T")
 
 
+class FleetResult(NamedTuple, Generic[T]):
+    """What the hosts gave, and the error of each one that failed."""
+
+    found: T
+    errors: dict[str, FleetmemError]
+
+
 class OpenFleet(Fleet):
     """A fleet, with the folder in which the controller keeps its state."""
 
     def __init__(self, inventory: Inventory, state_folder: Path) -> None:
         super().__init__(inventory, StoredHistory(state_folder))
         self.state_folder = state_folder
+
+    def try_each(self, hosts: Iterable[Host], function: Callable[[Host], T]) -> FleetResult[dict[str, T]]:
+        """As `each`, but one host's failure does not stop the others."""
+        results = self.each(hosts, caught(function))
+        return FleetResult(successes_in(results), errors_in(results))
 
 
 def open_fleet(inventory_file: Path, state_folder: Path) -> OpenFleet:

@@ -10,7 +10,7 @@ from fleetmem.probe.ask import run_probes
 from fleetmem.probe.suite import load_suite
 
 
-def run(fleet: OpenFleet, suite: Path, limit: Sequence[str] = ()) -> list[ProbeResult]:
+def run(fleet: OpenFleet, limit: Sequence[str], suite: Path) -> list[ProbeResult]:
     results = run_probes(fleet, load_suite(suite, fleet.inventory), fleet.inventory.select(limit))
     if not results:
         raise BadInputError(f"{suite} has no question for an agent on these hosts. Widen --limit.")

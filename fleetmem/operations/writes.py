@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from fleetmem.controller.fleet import caught
 from fleetmem.controller.transport.link import NodeLink
-from fleetmem.errors import BadInputError, CouldNotTellError, FleetmemError
+from fleetmem.errors import BadInputError, CouldNotTellError
 from fleetmem.inventory.model import Host
-from fleetmem.operations.fleet import OpenFleet, errors_in, successes_in
+from fleetmem.operations.fleet import FleetResult, OpenFleet
 from fleetmem.protocol.requests import AcknowledgeLosses, DropWrite, ListWrites, Losses, RetryWrite
 from fleetmem.protocol.writes import WriteState, WriteSummary
 
@@ -20,7 +19,7 @@ UNFINISHED = (WriteState.QUEUED, WriteState.DELIVERING, WriteState.PARKED)
 _PAGE = 2000
 
 
-class HostWrite(NamedTuple):
+class WriteOnHost(NamedTuple):
     host: str
     write: WriteSummary
 
@@ -33,36 +32,38 @@ class PlannedReplay:
 
 
 def list_writes(
-    fleet: OpenFleet, limit: Sequence[str], states: tuple[WriteState, ...] = UNFINISHED
-) -> tuple[list[HostWrite], dict[str, FleetmemError]]:
-    """The writes in those states, or with none in any state; and the hosts that could not be asked."""
-    results = fleet.each(fleet.nodes(limit), caught(lambda host: _all_writes(fleet.link(host), states)))
-    found = [HostWrite(host, write) for host, writes in successes_in(results).items() for write in writes]
-    return found, errors_in(results)
+    fleet: OpenFleet, limit: Sequence[str], states: tuple[WriteState, ...]
+) -> FleetResult[list[WriteOnHost]]:
+    """The writes in those states, or with none in any state."""
+    journals, errors = fleet.try_each(fleet.nodes(limit), lambda host: _all_writes(fleet.link(host), states))
+    found = [WriteOnHost(host, write) for host, writes in journals.items() for write in writes]
+    return FleetResult(found, errors)
 
 
-def find(fleet: OpenFleet, limit: Sequence[str], write_id: str) -> HostWrite:
+def find(fleet: OpenFleet, limit: Sequence[str], write_id: str) -> WriteOnHost:
     """The write that `retry` or `drop` would act on."""
-    results = fleet.each(
-        fleet.nodes(limit), caught(lambda host: fleet.link(host).call(ListWrites(id=write_id)))
-    )
-    for host, result in successes_in(results).items():
-        if result.writes:
-            return HostWrite(host, result.writes[0])
-    if unasked := errors_in(results):
+    request = ListWrites(id=write_id)
+    replies, unasked = fleet.try_each(fleet.nodes(limit), lambda host: fleet.link(host).call(request))
+    for host, reply in replies.items():
+        if reply.writes:
+            return WriteOnHost(host, reply.writes[0])
+    if unasked:
         raise CouldNotTellError(
             f"write {write_id} was not found, but {', '.join(unasked)} could not be asked."
         )
     raise BadInputError(f"no journal has a write {write_id}. See `fleetmem writes list`.")
 
 
-def retry(fleet: OpenFleet, found: HostWrite, *, agent: str | None = None, as_new: bool = False) -> HostWrite:
+def retry(
+    fleet: OpenFleet, found: WriteOnHost, *, agent: str | None = None, as_new: bool = False
+) -> WriteOnHost:
     reply = _link(fleet, found.host).call(RetryWrite(id=found.write.id, agent=agent, as_new=as_new))
-    return HostWrite(found.host, reply.writes[0])
+    return WriteOnHost(found.host, reply.writes[0])
 
 
-def drop(fleet: OpenFleet, found: HostWrite) -> HostWrite:
-    return HostWrite(found.host, _link(fleet, found.host).call(DropWrite(id=found.write.id)).writes[0])
+def drop(fleet: OpenFleet, found: WriteOnHost) -> WriteOnHost:
+    reply = _link(fleet, found.host).call(DropWrite(id=found.write.id))
+    return WriteOnHost(found.host, reply.writes[0])
 
 
 def plan_replay(fleet: OpenFleet, agent: str, since: float | None = None) -> PlannedReplay:

@@ -7,7 +7,6 @@ from fleetmem.cli.long_work import show_event
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import print_json, say
 from fleetmem.operations import down
-from fleetmem.operations.fleet import errors_in, successes_in
 
 
 @click.command("down")
@@ -15,20 +14,16 @@ from fleetmem.operations.fleet import errors_in, successes_in
 @json_option
 def command(limit: tuple[str, ...], as_json: bool) -> None:
     """Deliver what is queued, and stop the sidecars. Their data stays, and `apply` starts them again."""
-    results = down.run(load_fleet(), limit, show_event)
-    stopped = successes_in(results)
+    stopped, errors = down.run(load_fleet(), limit, show_event)
     if as_json:
         hosts = [
             {"host": host, "was_running": drained is not None, "queued": drained and drained.still_queued}
             for host, drained in stopped.items()
         ]
-        print_json({"ok": not errors_in(results), "hosts": hosts, "errors": errors_json(results)})
+        print_json({"ok": not errors, "hosts": hosts, "errors": errors_json(errors)})
     else:
         for host, drained in stopped.items():
-            left = (
-                f"; {drained.still_queued} writes wait in its journal"
-                if drained and drained.still_queued
-                else ""
-            )
+            queued = drained.still_queued if drained else 0
+            left = f"; {queued} writes wait in its journal" if queued else ""
             say(f"{host}: {'stopped' if drained else 'was not running'}{left}")
-    finish(results)
+    finish(errors)

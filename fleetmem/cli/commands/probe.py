@@ -24,7 +24,7 @@ _HITS_SHOWN = 3
 @json_option
 def command(file: Path, limit: tuple[str, ...], as_json: bool) -> None:
     """Search for each question in FILE as its agent would, and judge what comes back. It writes nothing."""
-    outcomes = probe.run(load_fleet(), file, limit)
+    outcomes = probe.run(load_fleet(), limit, file)
     counts = Counter(outcome.verdict.status for outcome in outcomes)
     code = worst(*(_EXIT_CODES[status] for status in counts))
     if as_json:

@@ -126,7 +126,7 @@ def _owner(write: WriteSummary) -> str:
     return write.agent or namespace_name(write.user_id or "?", write.agent_id or "?")
 
 
-def _show(found: Iterable[writes.HostWrite], as_json: bool, **more: Any) -> None:
+def _show(found: Iterable[writes.WriteOnHost], as_json: bool, **more: Any) -> None:
     if as_json:
         listed = [
             {
