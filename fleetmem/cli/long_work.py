@@ -5,14 +5,13 @@ import signal
 import sys
 import threading
 import time
-from contextlib import AbstractContextManager
 from typing import NoReturn
 
 import click
 
 from fleetmem.cli.output import progress, quiet_for, report_error
 from fleetmem.errors import FleetmemError
-from fleetmem.operations.events import Event, ProgressLine, StageEnded, StageStarted, stage
+from fleetmem.operations.events import Event, ProgressLine, StageEnded, StageStarted
 
 _LONGEST_SILENCE = 15.0
 _GRACE = 3.0
@@ -21,7 +20,7 @@ _stages_over: list[threading.Event] = []  # one for each stage under way, the in
 
 
 def show_event(event: Event) -> None:
-    """The command line's listener."""
+    """The command line's listener. Ask no question in a stage: a sign of life would land on the prompt."""
     match event:
         case ProgressLine(text):
             progress(text)
@@ -30,11 +29,6 @@ def show_event(event: Event) -> None:
             threading.Thread(target=_show_life, args=(time.monotonic(), over), daemon=True).start()
         case StageEnded():
             _stages_over.pop().set()
-
-
-def under_way(if_interrupted: str = "") -> AbstractContextManager[None]:
-    """A stage of the command's own. Ask no question inside it, since a sign of life would land on the prompt."""
-    return stage(show_event, if_interrupted)
 
 
 def _show_life(started: float, over: threading.Event) -> None:

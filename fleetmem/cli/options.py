@@ -1,10 +1,15 @@
-"""Options that several commands share."""
+"""Options and arguments that several commands share, and how a shell completes them."""
 
 from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 
 import click
 
-from fleetmem.cli.completion import complete_selection
+from fleetmem.cli.settings import current_inventory
+from fleetmem.errors import FleetmemError
+
+if TYPE_CHECKING:
+    from fleetmem.inventory.model import Inventory
 
 WANTS_JSON = "fleetmem.json"
 
@@ -34,6 +39,36 @@ def _duration(_: click.Context, __: click.Parameter, text: str) -> timedelta:
     return duration
 
 
+def complete_hosts(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    inventory = _inventory(ctx)
+    return [name for name in (inventory.hosts if inventory else ()) if name.startswith(typed)]
+
+
+def complete_agents(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    inventory = _inventory(ctx)
+    return [name for name in (inventory.agents if inventory else ()) if name.startswith(typed)]
+
+
+def complete_selection(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    """Hosts and groups, also after a comma."""
+    inventory = _inventory(ctx)
+    hosts = inventory.hosts.values() if inventory else ()
+    before, comma, last = typed.rpartition(",")
+    labels = {label for host in hosts for label in (host.name, *host.groups)} - set(before.split(","))
+    return [before + comma + label for label in sorted(labels) if label.startswith(last)]
+
+
+def _inventory(ctx: click.Context) -> "Inventory | None":
+    try:
+        with ctx.scope(cleanup=False):
+            return current_inventory()
+    except FleetmemError:
+        return None  # An error would land in the line being typed. The command itself reports it.
+
+
+agent_argument = click.argument("agent", shell_complete=complete_agents)
+host_argument = click.argument("host_name", metavar="HOST", shell_complete=complete_hosts)
+hosts_argument = click.argument("hosts", nargs=-1, required=True, shell_complete=complete_selection)
 json_option = click.option(
     "--json", "as_json", is_flag=True, callback=_note_json, help="Print one JSON object and nothing else."
 )

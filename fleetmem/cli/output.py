@@ -1,4 +1,4 @@
-"""How commands print: results on stdout, progress and errors on stderr."""
+"""How commands print and end: results on stdout, progress and errors on stderr."""
 
 import json
 import os
@@ -6,12 +6,12 @@ import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
 from fleetmem.cli.options import WANTS_JSON
-from fleetmem.errors import BadInputError, FleetmemError
+from fleetmem.errors import BadInputError, ExitCode, FleetmemError, worst
 
 _last_spoke = time.monotonic()
 
@@ -48,6 +48,18 @@ def report_error(ctx: click.Context, error: FleetmemError) -> None:
     progress(str(error))
     if ctx.meta.get(WANTS_JSON):
         print_json({"ok": False, "error": str(error)})
+
+
+def errors_json(errors: Mapping[str, FleetmemError]) -> list[dict[str, str]]:
+    return [{"host": host, "error": str(error)} for host, error in errors.items()]
+
+
+def finish(errors: Mapping[str, FleetmemError] = {}, *, failed: bool = False) -> NoReturn:
+    """Print each host's error, and exit with the worst code."""
+    for host, error in errors.items():
+        progress(f"{host}: {error}")
+    codes = [error.exit_code for error in errors.values()]
+    raise click.exceptions.Exit(worst(ExitCode.FAILED if failed else ExitCode.OK, *codes))
 
 
 def confirm(question: str, yes: bool) -> None:

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from fleetmem.cli.fleet import errors_json
-from fleetmem.cli.output import print_json, say
+from fleetmem.cli.output import errors_json, print_json, say
 from fleetmem.operations.apply import FleetPlan, ProfileChanges
 
 

@@ -1,11 +1,16 @@
-"""The options that come before any command, with their fallbacks in the environment."""
+"""The options that come before any command, with their fallbacks in the environment, and what they name."""
 
 import hashlib
 import os
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from fleetmem.inventory.model import Inventory
+    from fleetmem.operations.fleet import OpenFleet
 
 _STATE_BESIDE = "fleetmem-state"  # the state folder, if it exists beside the inventory
 
@@ -42,3 +47,16 @@ def current_settings() -> Settings:
 
         given = Environment().model_dump(exclude_none=True) | given
     return Settings(**given)
+
+
+def current_inventory() -> "Inventory":
+    from fleetmem.inventory.load import load_inventory
+
+    return load_inventory(current_settings().inventory_file)
+
+
+def load_fleet() -> "OpenFleet":
+    from fleetmem.operations.fleet import open_fleet
+
+    settings = current_settings()
+    return open_fleet(settings.inventory_file, settings.state_folder)

@@ -3,12 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
-from fleetmem.cli.fleet import finish
-from fleetmem.cli.output import iso_time, print_json, say
+from fleetmem.cli.output import finish, iso_time, print_json, say
 from fleetmem.errors import FleetmemError
+from fleetmem.operations.fleet import errors_in, successes_in
 from fleetmem.protocol.windows import Outcome, WindowRecord
-
-Results = Mapping[str, WindowRecord | FleetmemError]
 
 
 def window_json(host: str, result: WindowRecord | FleetmemError) -> dict[str, Any]:
@@ -25,10 +23,8 @@ def window_json(host: str, result: WindowRecord | FleetmemError) -> dict[str, An
     return {"host": host, "started": iso_time(result.started), "ended": iso_time(result.ended), **shown}
 
 
-def print_windows(results: Results) -> None:
-    for host, record in results.items():
-        if isinstance(record, FleetmemError):
-            continue
+def print_windows(records: Mapping[str, WindowRecord]) -> None:
+    for host, record in records.items():
         took = f"in {(record.ended or record.started) - record.started:.0f} s"
         snapshot = f"snapshot {record.snapshot}" if record.snapshot else "no snapshot"
         say(f"{host}: {record.outcome} {took}, {snapshot}" + (f": {record.reason}" if record.reason else ""))
@@ -37,12 +33,12 @@ def print_windows(results: Results) -> None:
             say(f"  {agent.agent}: {agent.outcome}, {agent.reason or counts}")
 
 
-def conclude(results: Results, as_json: bool) -> NoReturn:
-    records = [result for result in results.values() if isinstance(result, WindowRecord)]
-    failed = not all(record.ok for record in records)
+def conclude(results: Mapping[str, WindowRecord | FleetmemError], as_json: bool) -> NoReturn:
+    records, errors = successes_in(results), errors_in(results)
+    failed = not all(record.ok for record in records.values())
     if as_json:
-        ok = not failed and len(records) == len(results)
-        print_json({"ok": ok, "windows": [window_json(host, result) for host, result in results.items()]})
+        windows = [window_json(host, result) for host, result in results.items()]
+        print_json({"ok": not failed and not errors, "windows": windows})
     else:
-        print_windows(results)
-    finish(results, failed=failed)
+        print_windows(records)
+    finish(errors, failed=failed)

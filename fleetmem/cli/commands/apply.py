@@ -2,12 +2,11 @@
 
 import click
 
-from fleetmem.cli.completion import complete_agents
-from fleetmem.cli.fleet import finish, load_fleet
 from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import json_option, limit_option
-from fleetmem.cli.output import say
+from fleetmem.cli.options import complete_agents, json_option, limit_option
+from fleetmem.cli.output import finish, say
 from fleetmem.cli.plans import print_plan_json, print_profiles
+from fleetmem.cli.settings import load_fleet
 from fleetmem.operations import apply
 
 

@@ -6,11 +6,10 @@ from typing import Any
 
 import click
 
-from fleetmem.cli.completion import complete_agents
-from fleetmem.cli.fleet import errors_json, finish, load_fleet
 from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import dry_run_option, json_option, limit_option, yes_option
-from fleetmem.cli.output import confirm, iso_time, print_json, progress, say
+from fleetmem.cli.options import complete_agents, dry_run_option, json_option, limit_option, yes_option
+from fleetmem.cli.output import confirm, errors_json, finish, iso_time, print_json, progress, say
+from fleetmem.cli.settings import load_fleet
 from fleetmem.errors import FleetmemError
 from fleetmem.operations import archive
 from fleetmem.operations.archive import EntryOnHost, EntryState
@@ -70,7 +69,7 @@ def promote(ids: tuple[str, ...], limit: tuple[str, ...], as_json: bool) -> None
         progress(
             "What is still `promoted` is in the journal, and its node stores it. See `fleetmem writes list`."
         )
-    finish({}, failed=promotion.failed)
+    finish(failed=promotion.failed)
 
 
 @command.command("forget")

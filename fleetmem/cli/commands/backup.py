@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 
 from fleetmem.checks.subject import mebibytes
-from fleetmem.cli.fleet import errors_json, finish, load_fleet
 from fleetmem.cli.long_work import show_event
 from fleetmem.cli.options import json_option, limit_option
-from fleetmem.cli.output import iso_time, print_json, print_table, say
+from fleetmem.cli.output import errors_json, finish, iso_time, print_json, print_table, say
+from fleetmem.cli.settings import load_fleet
 from fleetmem.cli.windows import conclude
 from fleetmem.operations import backup
 from fleetmem.protocol.requests import Snapshots

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import click
 
-from fleetmem.cli.completion import complete_hosts
-from fleetmem.cli.fleet import finish, load_fleet
 from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import dry_run_option, json_option, yes_option
-from fleetmem.cli.output import confirm, print_json, print_table, progress, say
+from fleetmem.cli.options import complete_hosts, dry_run_option, json_option, yes_option
+from fleetmem.cli.output import confirm, finish, print_json, print_table, progress, say
+from fleetmem.cli.settings import load_fleet
 from fleetmem.errors import FleetmemError
 from fleetmem.operations import bench
 from fleetmem.operations.bench import MEASURES, PlannedBench, Score
@@ -87,7 +86,7 @@ def command(
     except FleetmemError as error:  # not raised, since that would print a second JSON document
         progress(str(error))
         ok = False
-    finish({}, failed=not ok)
+    finish(failed=not ok)
 
 
 def _announce(tell: Callable[[str], None], planned: PlannedBench) -> None:

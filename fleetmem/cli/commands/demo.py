@@ -6,9 +6,10 @@ import time
 
 import click
 
-from fleetmem.cli.long_work import under_way
+from fleetmem.cli.long_work import show_event
 from fleetmem.demo.fleet import hy_memory_python, set_stage
 from fleetmem.demo.tour import tour
+from fleetmem.operations.events import stage
 
 
 @click.command("demo")
@@ -21,16 +22,16 @@ def command(serve: bool) -> None:
     The first run installs Hy-Memory. After that it needs no network, and it leaves nothing else behind.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the fleet is taken down
-    with under_way("Nothing had been started."):
+    with stage(show_event, "Nothing had been started."):
         python = hy_memory_python()
     started = time.monotonic()
-    with set_stage(python) as stage:
-        tour(stage)
+    with set_stage(python) as demo:
+        tour(demo)
         if serve:
-            click.echo(f"\nThe fleet stays up until Ctrl-C. Its inventory is in {stage.folder}")
+            click.echo(f"\nThe fleet stays up until Ctrl-C. Its inventory is in {demo.folder}")
             click.echo("In that folder, the commands that the page prints work as they are.")
             with contextlib.suppress(KeyboardInterrupt):
-                stage.fleetmem("run", "--port", "0")
+                demo.fleetmem("run", "--port", "0")
     click.echo(
         f"\nDone in {time.monotonic() - started:.0f} s, and cleaned up. For a fleet of your own: fleetmem init"
     )

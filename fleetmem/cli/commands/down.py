@@ -2,10 +2,10 @@
 
 import click
 
-from fleetmem.cli.fleet import errors_json, finish, load_fleet
 from fleetmem.cli.long_work import show_event
 from fleetmem.cli.options import json_option, limit_option
-from fleetmem.cli.output import print_json, say
+from fleetmem.cli.output import errors_json, finish, print_json, say
+from fleetmem.cli.settings import load_fleet
 from fleetmem.operations import down
 
 

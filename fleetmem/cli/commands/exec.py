@@ -4,14 +4,14 @@ import sys
 
 import click
 
-from fleetmem.cli.completion import complete_agents
-from fleetmem.cli.fleet import load_fleet
+from fleetmem.cli.options import agent_argument
 from fleetmem.cli.output import progress
+from fleetmem.cli.settings import load_fleet
 from fleetmem.operations import exec as exec_operation
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
-@click.argument("agent", shell_complete=complete_agents)
+@agent_argument
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
 def command(agent: str, words: tuple[str, ...]) -> None:
     """Run a command on the agent's host, with its Hermes home and its keys in the environment.

@@ -5,17 +5,16 @@ from pathlib import Path
 
 import click
 
-from fleetmem.cli.completion import complete_agents
-from fleetmem.cli.fleet import load_fleet
 from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import json_option
+from fleetmem.cli.options import agent_argument, json_option
 from fleetmem.cli.output import print_json, progress
+from fleetmem.cli.settings import load_fleet
 from fleetmem.errors import BadInputError
 from fleetmem.operations import export
 
 
 @click.command("export")
-@click.argument("agent", shell_complete=complete_agents)
+@agent_argument
 @click.option(
     "-o",
     "--output",

@@ -2,15 +2,14 @@
 
 import click
 
-from fleetmem.cli.completion import complete_hosts
-from fleetmem.cli.fleet import load_fleet
-from fleetmem.cli.options import json_option
+from fleetmem.cli.options import host_argument, json_option
 from fleetmem.cli.output import print_json, progress, say
+from fleetmem.cli.settings import load_fleet
 from fleetmem.operations import logs
 
 
 @click.command("logs")
-@click.argument("host_name", metavar="HOST", shell_complete=complete_hosts)
+@host_argument
 @click.option(
     "-n", "--lines", type=click.IntRange(min=1), default=100, show_default=True, help="How many lines."
 )

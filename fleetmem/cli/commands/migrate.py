@@ -8,11 +8,10 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from fleetmem.cli.completion import complete_agents
-from fleetmem.cli.fleet import finish, load_fleet
 from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import dry_run_option, json_option, moment
-from fleetmem.cli.output import say
+from fleetmem.cli.options import complete_agents, dry_run_option, json_option, moment
+from fleetmem.cli.output import finish, say
+from fleetmem.cli.settings import load_fleet
 from fleetmem.operations import migrate
 from fleetmem.operations.migrate import (
     Estimate,
@@ -83,7 +82,7 @@ def command(kind: str, as_json: bool, **given: Any) -> None:
     planned = migrate.plan(load_fleet(), options, show_event)
     report = planned.report if options.dry_run else migrate.run(planned, show_event)
     _print_json(report) if as_json else _print_text(report)
-    finish({}, failed=not report.ok)
+    finish(failed=not report.ok)
 
 
 def _print_text(report: MigrationReport) -> None:

@@ -5,11 +5,10 @@ from typing import Any
 
 import click
 
-from fleetmem.cli.completion import complete_hosts
-from fleetmem.cli.fleet import finish, load_fleet
 from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import dry_run_option, json_option, yes_option
-from fleetmem.cli.output import confirm, print_json, say_midway
+from fleetmem.cli.options import dry_run_option, host_argument, json_option, yes_option
+from fleetmem.cli.output import confirm, finish, print_json, say_midway
+from fleetmem.cli.settings import load_fleet
 from fleetmem.cli.windows import print_windows, window_json
 from fleetmem.operations import repair
 from fleetmem.operations.events import Event
@@ -31,7 +30,7 @@ def _repair_command(function: Callable[..., None]) -> click.Command:
         yes_option,
         dry_run_option,
         no_digest,
-        click.argument("host_name", metavar="HOST", shell_complete=complete_hosts),
+        host_argument,
     ):
         function = decorate(function)
     return command.command(function.__name__)(function)
@@ -86,7 +85,7 @@ def _repair(
     if as_json:
         result |= done.repair.model_dump(include={"reason", "snapshot", "mended"}) | {"ok": done.ok}
         print_json(result | ({"digest": window_json(host_name, done.digest)} if done.digest else {}))
-    finish({}, failed=not done.ok)
+    finish(failed=not done.ok)
 
 
 def _ending(record: WindowRecord) -> str:

@@ -4,17 +4,22 @@ from pathlib import Path
 
 import click
 
-from fleetmem.cli.completion import complete_hosts
-from fleetmem.cli.fleet import finish, load_fleet
 from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import dry_run_option, json_option, moment, yes_option
-from fleetmem.cli.output import confirm, iso_time, print_json, progress, say
+from fleetmem.cli.options import (
+    dry_run_option,
+    host_argument,
+    json_option,
+    moment,
+    yes_option,
+)
+from fleetmem.cli.output import confirm, finish, iso_time, print_json, progress, say
+from fleetmem.cli.settings import load_fleet
 from fleetmem.operations import restore
 from fleetmem.protocol.requests import RestorePlan
 
 
 @click.command("restore")
-@click.argument("host_name", metavar="HOST", shell_complete=complete_hosts)
+@host_argument
 @click.option("--snapshot", metavar="ID", help="This snapshot, instead of the newest.")
 @click.option(
     "--from",
@@ -65,7 +70,7 @@ def command(
         )
     else:
         say(f"{host.name}: not restored{record.bank_afterwards}: {record.reason}")
-    finish({}, failed=not record.ok)
+    finish(failed=not record.ok)
 
 
 def _describe(host: str, plan: RestorePlan) -> str:

@@ -8,9 +8,9 @@ import click
 from fleetmem.cli.alert_list import alert_json, print_alerts
 from fleetmem.cli.long_work import show_event
 from fleetmem.cli.options import json_option
-from fleetmem.cli.output import print_json, progress
+from fleetmem.cli.output import finish, print_json, progress
 from fleetmem.cli.settings import Settings, current_settings
-from fleetmem.errors import BadInputError, ExitCode
+from fleetmem.errors import BadInputError
 from fleetmem.operations import run
 
 
@@ -42,8 +42,7 @@ def command(once: bool, port: int | None, no_page: bool, as_json: bool) -> None:
         print_json({"ok": not unsent, "alerts": [alert_json(alert) for alert in alerts], "unsent": unsent})
     else:
         print_alerts(alerts)
-    if unsent:
-        raise click.exceptions.Exit(ExitCode.FAILED)
+    finish(failed=bool(unsent))
 
 
 def _keep_watching(settings: Settings, port: int | None, no_page: bool) -> None:

@@ -9,8 +9,7 @@ from fleetmem.alerts.finding import Silence
 from fleetmem.checks.alert_names import AlertName
 from fleetmem.cli.options import for_option, json_option, limit_option
 from fleetmem.cli.output import iso_time, print_json, print_table, say
-from fleetmem.cli.settings import current_settings
-from fleetmem.inventory.load import load_inventory
+from fleetmem.cli.settings import current_inventory, current_settings
 from fleetmem.operations import silence
 
 
@@ -31,10 +30,9 @@ def command(ctx: click.Context, as_json: bool) -> None:
 @json_option
 def add(alert: str, limit: tuple[str, ...], lasting: timedelta, reason: str, as_json: bool) -> None:
     """Mute ALERT, or `all`, everywhere or on some hosts."""
-    settings = current_settings()
-    hosts = load_inventory(settings.inventory_file).select(limit) if limit else []
+    hosts = current_inventory().select(limit) if limit else []
     name = None if alert == "all" else AlertName(alert)
-    added = silence.add(settings.state_folder, name, hosts, lasting, reason)
+    added = silence.add(current_settings().state_folder, name, hosts, lasting, reason)
     if as_json:
         print_json({"ok": True, "silence": _as_json(added)})
     else:

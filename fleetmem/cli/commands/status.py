@@ -11,9 +11,9 @@ from typing import Any
 import click
 
 from fleetmem.cli.alert_list import alert_json
-from fleetmem.cli.fleet import load_fleet
 from fleetmem.cli.options import json_option, limit_option
 from fleetmem.cli.output import iso_time, plain, print_json, print_table, say
+from fleetmem.cli.settings import load_fleet
 from fleetmem.errors import BadInputError
 from fleetmem.inventory.duration import parse_duration
 from fleetmem.operations import status

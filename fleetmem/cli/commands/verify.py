@@ -2,9 +2,9 @@
 
 import click
 
-from fleetmem.cli.fleet import load_fleet
 from fleetmem.cli.long_work import show_event
 from fleetmem.cli.options import json_option, limit_option
+from fleetmem.cli.settings import load_fleet
 from fleetmem.cli.verdicts import conclude
 from fleetmem.operations import verify
 

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import click
 
-from fleetmem.cli.completion import complete_hosts
 from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import json_option
+from fleetmem.cli.options import complete_hosts, json_option
 from fleetmem.cli.output import print_json, progress, say
-from fleetmem.cli.settings import current_settings
+from fleetmem.cli.settings import current_settings, load_fleet
 from fleetmem.errors import ExitCode
 from fleetmem.operations import wiki
 
@@ -73,6 +72,4 @@ def accept(folder: Path, sources: tuple[str, ...], host: str | None, as_json: bo
 def _wiki_at(folder: Path, host: str | None) -> wiki.LocalWiki | wiki.WikiOnHost:
     if host is None:
         return wiki.LocalWiki(folder, current_settings().state_dir)
-    from fleetmem.cli.fleet import load_fleet
-
     return wiki.WikiOnHost(folder, load_fleet(), host)

@@ -6,10 +6,18 @@ from typing import Any
 import click
 
 from fleetmem.checks.journal import loss_in_words
-from fleetmem.cli.completion import complete_agents, complete_hosts
-from fleetmem.cli.fleet import errors_json, finish, load_fleet
-from fleetmem.cli.options import dry_run_option, json_option, limit_option, moment, yes_option
-from fleetmem.cli.output import confirm, iso_time, print_json, print_table, say
+from fleetmem.cli.options import (
+    agent_argument,
+    complete_agents,
+    complete_hosts,
+    dry_run_option,
+    json_option,
+    limit_option,
+    moment,
+    yes_option,
+)
+from fleetmem.cli.output import confirm, errors_json, finish, iso_time, print_json, print_table, say
+from fleetmem.cli.settings import load_fleet
 from fleetmem.operations import writes
 from fleetmem.protocol.spec import namespace_name
 from fleetmem.protocol.writes import WriteState, WriteSummary
@@ -66,7 +74,7 @@ def drop(write_id: str, limit: tuple[str, ...], dry_run: bool, yes: bool, as_jso
 
 
 @command.command("replay")
-@click.argument("agent", shell_complete=complete_agents)
+@agent_argument
 @click.option(
     "--since",
     metavar="TIME",

@@ -8,6 +8,7 @@ from fleetmem.cli import long_work
 from fleetmem.cli.main import main
 from fleetmem.cli.output import confirm
 from fleetmem.errors import FleetmemError
+from fleetmem.operations.events import stage
 from tests.support.waiting import wait_until
 
 
@@ -24,7 +25,7 @@ def test_a_bad_time_is_answered_with_a_good_one(time):
 
 def test_silent_work_shows_a_sign_of_life(monkeypatch, capsys):
     monkeypatch.setattr(long_work, "_LONGEST_SILENCE", 0.01)
-    with long_work.under_way():
+    with stage(long_work.show_event):
         assert wait_until(lambda: capsys.readouterr().err, "a line").startswith("still working")
 
 
