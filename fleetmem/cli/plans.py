@@ -35,6 +35,5 @@ def print_profiles(profiles: Sequence[ProfileChanges], *, done: bool) -> None:
         say(f"{profile.host}: profile of {profile.agent}: {'no changes' if is_same else state}")
         print_changes(profile.changes, profile.refusals, profile.notes)
         if profile.restart:
-            say(
-                f"  its gateway is running, and {'needs' if done else 'will need'} a restart: {profile.restart}"
-            )
+            needs = "needs" if done else "will need"
+            say(f"  its gateway is running, and {needs} a restart: {profile.restart}")

@@ -22,11 +22,8 @@ def print_checks(checks: Sequence[Check]) -> None:
             status = click.style(f"{check.status:<7}", fg=_COLOURS[check.status])
             click.echo(f"  {status} {plain(name):<11} {plain(check.actual)}")
             if check.status is not Status.PASS:
-                for label, text in (
-                    ("expected", check.expected),
-                    ("evidence", check.evidence),
-                    ("fix", check.fix),
-                ):
+                details = {"expected": check.expected, "evidence": check.evidence, "fix": check.fix}
+                for label, text in details.items():
                     if text:
                         say(f"{'':10}{label + ':':<11} {text}")
     counts = ((status, sum(check.status is status for check in checks)) for status in Status)

@@ -108,11 +108,11 @@ def _json(found: Sequence[EntryOnHost]) -> list[dict[str, Any]]:
 
 def _show(found: Sequence[EntryOnHost], errors: Mapping[str, FleetmemError], as_json: bool) -> None:
     if as_json:
-        return print_json({"entries": _json(found), "errors": errors_json(errors)})
-    for host, entry in found:
-        reason = f": {entry.reason}" if entry.reason else ""
-        say(
-            f"{entry.id}  {host}/{entry.agent}  {entry.file}  {iso_time(entry.gone_at)}  {entry.state}{reason}"
-        )
-        say(textwrap.indent(entry.text, "    "))
-    return None if found or errors else say("No such entries.")
+        print_json({"entries": _json(found), "errors": errors_json(errors)})
+    elif not found and not errors:
+        say("No such entries.")
+    else:
+        for host, entry in found:
+            state = f"{entry.state}: {entry.reason}" if entry.reason else entry.state
+            say(f"{entry.id}  {host}/{entry.agent}  {entry.file}  {iso_time(entry.gone_at)}  {state}")
+            say(textwrap.indent(entry.text, "    "))

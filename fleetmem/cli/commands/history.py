@@ -61,16 +61,13 @@ def _window_lines(host: str, window: WindowRecord) -> list[str]:
     result = (
         "still open" if window.ended is None else f"{window.outcome} in {span(window.ended - window.started)}"
     )
-    lines = [f"{_when(window.started)}  {host}  {window.kind}: {result}"]
-    lines.append(
-        ", ".join(f"{step} {'...' if took is None else span(took)}" for step, _, took in _steps(window))
-    )
+    steps = ", ".join(f"{step} {'...' if took is None else span(took)}" for step, _, took in _steps(window))
+    lines = [f"{_when(window.started)}  {host}  {window.kind}: {result}", steps]
     for a in window.agents:
         counts = f"{a.facts} facts, {a.clusters} clusters, {a.schemas} schemas"
         lines.append(f"{a.agent}: {a.outcome}, {counts}" + (f" ({a.reason})" if a.reason else ""))
-    return [
-        line for line in (*lines, window.reason, window.snapshot and f"snapshot {window.snapshot}") if line
-    ]
+    snapshot = window.snapshot and f"snapshot {window.snapshot}"
+    return [line for line in (*lines, window.reason, snapshot) if line]
 
 
 def _rollout_lines(rollout: Rollout) -> list[str]:

@@ -25,13 +25,7 @@ def _repair_command(function: Callable[..., None]) -> click.Command:
     no_digest = click.option(
         "--no-digest", is_flag=True, help="Leave a new graph's schemas to the next digest."
     )
-    for decorate in (
-        json_option,
-        yes_option,
-        dry_run_option,
-        no_digest,
-        host_argument,
-    ):
+    for decorate in (json_option, yes_option, dry_run_option, no_digest, host_argument):
         function = decorate(function)
     return command.command(function.__name__)(function)
 

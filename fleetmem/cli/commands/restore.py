@@ -78,6 +78,5 @@ def _describe(host: str, plan: RestorePlan) -> str:
     text += " It holds no memories." if plan.snapshot.filled is False else ""
     text += f" {plan.replay} writes to replay, {plan.left_out} left out."
     text += f" It undoes the repairs {', '.join(plan.undoes)}." if plan.undoes else ""
-    return text + (
-        " It comes from another journal, whose later writes are not here." if plan.other_journal else ""
-    )
+    text += " It comes from another journal, whose later writes are not here." if plan.other_journal else ""
+    return text

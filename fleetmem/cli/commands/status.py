@@ -109,10 +109,9 @@ def _row(host: HostStatus) -> tuple[object, ...]:
     report = host.seen.report
     if report is None:
         return host.seen.host, host.state, None, None, None, None
-    memories = host.memories
     failed = report.last_digest is not None and not report.last_digest.ok
     digest = "failed" if failed else ago(report.last_good_digest_at, report.at)
-    total = "?" if memories is None else sum(memories.values())
+    total = "?" if host.memories is None else sum(host.memories.values())
     return host.seen.host, host.state, report.journal.queued, report.journal.parked, total, digest
 
 
@@ -139,9 +138,8 @@ def _notes(host: HostStatus, now: float) -> Iterator[str]:
     if host.state in _NEXT_STEPS:
         yield _NEXT_STEPS[host.state].format(host=host.seen.host)
     if host.pause:
-        yield f"paused for another {span(host.pause.until - now)}" + f" ({host.pause.reason})" * bool(
-            host.pause.reason
-        )
+        reason = f" ({host.pause.reason})" if host.pause.reason else ""
+        yield f"paused for another {span(host.pause.until - now)}{reason}"
     if host.pending:
         yield f"{counted(len(host.pending), 'edit')} pending. See `fleetmem plan`."
 
