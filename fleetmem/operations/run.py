@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from fleetmem.alerts.lifecycle import Alert
 from fleetmem.daemon.daemon import Daemon, open_daemon
@@ -13,11 +13,16 @@ if TYPE_CHECKING:
     from fleetmem.daemon.loop import Loop
 
 
-def once(inventory_file: Path, state_folder: Path, listener: Listener) -> tuple[list[Alert], Sequence[str]]:
-    """One pass, with the windows that are due. Returns the firing alerts, and why any message was not sent."""
+class PassResult(NamedTuple):
+    alerts: list[Alert]  # the firing ones
+    unsent: Sequence[str]  # why any message was not sent
+
+
+def once(inventory_file: Path, state_folder: Path, listener: Listener) -> PassResult:
+    """One pass, with the windows that are due."""
     with _opened(inventory_file, state_folder, listener) as daemon:
         alerts = daemon.once()
-    return alerts, daemon.dispatch.problems
+    return PassResult(alerts, daemon.dispatch.problems)
 
 
 @contextmanager

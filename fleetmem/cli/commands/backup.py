@@ -31,16 +31,16 @@ def command(listing: str | None, limit: tuple[str, ...], to: Path | None, as_jso
     if not listing:
         conclude(backup.run(fleet, limit, show_event, copy_to=to), as_json)
     found = backup.list_snapshots(fleet, limit)
-    on_hosts, copied, errors = found.on_hosts, found.copies, found.errors
+    on_hosts, copied = found.on_hosts, found.copies
     if as_json:
         print_json(
-            {"snapshots": _entries(on_hosts), "copies": _entries(copied), "errors": errors_json(errors)}
+            {"snapshots": _entries(on_hosts), "copies": _entries(copied), "errors": errors_json(found.errors)}
         )
     else:
         print_table(("HOST", "SNAPSHOT", "TAKEN", "SIZE", "VERSION", "KEPT"), _rows(on_hosts, copied))
         for host, held in copied.items():
             say(f"{host}: its copies are in {held.folder}")
-    finish(errors)
+    finish(found.errors)
 
 
 def _entries(by_host: Mapping[str, Snapshots]) -> list[dict[str, object]]:

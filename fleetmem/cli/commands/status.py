@@ -109,9 +109,10 @@ def _row(host: HostStatus) -> tuple[object, ...]:
     report = host.seen.report
     if report is None:
         return host.seen.host, host.state, None, None, None, None
+    memories = host.memories
     failed = report.last_digest is not None and not report.last_digest.ok
     digest = "failed" if failed else ago(report.last_good_digest_at, report.at)
-    total = "?" if host.memories is None else sum(host.memories.values())
+    total = "?" if memories is None else sum(memories.values())
     return host.seen.host, host.state, report.journal.queued, report.journal.parked, total, digest
 
 

@@ -1,6 +1,6 @@
 """List the journal's writes; retry or drop a parked one; replay lost turns; acknowledge a lost journal."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -134,21 +134,19 @@ def _owner(write: WriteSummary) -> str:
     return write.agent or namespace_name(write.user_id or "?", write.agent_id or "?")
 
 
-def _show(found: Iterable[writes.WriteOnHost], as_json: bool, **more: Any) -> None:
+def _show(found: Sequence[writes.WriteOnHost], as_json: bool, **more: Any) -> None:
     if as_json:
-        listed = [
-            {
-                "host": host,
-                **write.model_dump(mode="json", exclude={"received_at"}),
-                "received": iso_time(write.received_at),
-            }
-            for host, write in found
+        print_json({"writes": [_json(host, write) for host, write in found], **more})
+    elif found:
+        rows = [
+            (w.id, host, _owner(w), w.kind, w.state, w.attempts, iso_time(w.received_at), w.reason)
+            for host, w in found
         ]
-        return print_json({"writes": listed, **more})
-    rows = [
-        (w.id, host, _owner(w), w.kind, w.state, w.attempts, iso_time(w.received_at), w.reason)
-        for host, w in found
-    ]
-    if not rows:
-        return say("No such writes.")
-    return print_table(("ID", "HOST", "AGENT", "KIND", "STATE", "ATTEMPTS", "RECEIVED", "REASON"), rows)
+        print_table(("ID", "HOST", "AGENT", "KIND", "STATE", "ATTEMPTS", "RECEIVED", "REASON"), rows)
+    else:
+        say("No such writes.")
+
+
+def _json(host: str, write: WriteSummary) -> dict[str, Any]:
+    shown = write.model_dump(mode="json", exclude={"received_at"})
+    return {"host": host, **shown, "received": iso_time(write.received_at)}
