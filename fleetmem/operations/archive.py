@@ -54,7 +54,8 @@ def find(
         return archive.entries(link, words)
 
     with stage(listener):
-        archives, errors = fleet.try_each([h for h in fleet.inventory.select(limit) if h.managed], read)
+        managed = [host for host in fleet.inventory.select(limit) if host.managed]
+        archives, errors = fleet.try_each(managed, read)
     found = [
         EntryOnHost(host, entry)
         for host, entries in archives.items()

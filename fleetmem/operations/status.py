@@ -50,7 +50,7 @@ def run(fleet: OpenFleet, limit: Sequence[str]) -> FleetStatus:
     hosts = fleet.inventory.select(limit)
     answers = fleet.each([host for host in hosts if has_node(host)], lambda host: fleet.link(host).observe())
     reached = [host for host in hosts if not (host.name in answers and answers[host.name].unreachable)]
-    budgets, errors = _budgets(fleet, [h for h in reached if declares_profiles(fleet.inventory, h)])
+    budgets, errors = _budgets(fleet, [host for host in reached if declares_profiles(fleet.inventory, host)])
     now, names = time.time(), {host.name for host in hosts}
     with State(fleet.state_folder, create=False) as state:
         pauses = state.pauses_at(now)
