@@ -7,7 +7,7 @@ from typing import Any
 
 MOST_HITS = 2
 LONGEST_HIT = 200
-_SENTENCE = re.compile(r"[^\n]+?(?:[.!?](?=\s|$)|[。!?]|$)", re.MULTILINE)
+_SENTENCE = re.compile(r"[^\n]+?(?:[.!?](?=\s|$)|[。\uff01\uff1f]|$)", re.MULTILINE)
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f"  # kana, Han and Thai are written without spaces
 _WORD = re.compile(f"[{_UNSPACED}]+|[^\\W_{_UNSPACED}]+")
 _FILLER = frozenset(

@@ -75,6 +75,8 @@ async def test_a_bad_control_request_gets_an_error_that_quotes_none_of_it(line):
         ("What is the time?", "The key is in the shed.", []),
         ("Where is the key?", "Where is the key?", []),
         ("我的猫叫什么", "天气很好。我的猫叫小白。", ["我的猫叫小白。"]),
+        ("我的猫叫什么", "你好吗\uff1f我的猫叫小白\uff01再见", ["我的猫叫小白\uff01"]),
+        ("Where is the wiki?", "The wiki is at /w?page=2 now.", ["The wiki is at /w?page=2 now."]),
     ],
 )
 def test_a_queued_sentence_is_found_by_the_words_that_carry_its_meaning(query, said, hits):
