@@ -63,7 +63,6 @@ class Import(Request[Accepted]):
     """Journal these, oldest first, behind the agent's own writes."""
 
     op = "import"
-    reply = Accepted
     reply_timeout = 120.0
     agent: str
     memories: tuple[Imported, ...]
@@ -90,7 +89,6 @@ class ImportFates(Wire):
 
 class GetImports(Request[ImportFates]):
     op = "imports"
-    reply = ImportFates
     agent: str
     keys: tuple[str, ...] = ()
 
@@ -116,7 +114,6 @@ class ReadBank(Request[BankPage]):
     """An agent's current and superseded memories."""
 
     op = "bank.read"
-    reply = BankPage
     reply_timeout = 120.0
     agent: str
     after: int = 0

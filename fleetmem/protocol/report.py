@@ -157,9 +157,8 @@ class MeterFacts(Wire):
     embedder: ModelSeen | None = None
     outage: Outage | None = None
     last_cap_hit: Event | None = None
-    thinks_anyway: tuple[
-        str, ...
-    ] = ()  # of "write" and "digest": thinking is off, and the model still reasons
+    # Of "write" and "digest": thinking is off, and the model still reasons.
+    thinks_anyway: tuple[str, ...] = ()
     limits_reached: tuple[LimitReached, ...] = ()
 
 

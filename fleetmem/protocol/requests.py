@@ -1,6 +1,6 @@
 """The requests that a node takes, each with the type of its reply."""
 
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import Field
 
@@ -22,6 +22,12 @@ class Request(Wire, Generic[ReplyT]):
     reply: ClassVar[type[Wire]]
     reply_timeout: ClassVar[float] = 20.0  # seconds to wait for the reply
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        """`Request[Done]` is a subclass too, and hands its `reply` down."""
+        if arguments := cls.__pydantic_generic_metadata__["args"]:
+            (cls.reply,) = arguments
+
 
 class Done(Wire):
     changed: bool = True
@@ -29,12 +35,10 @@ class Done(Wire):
 
 class GetReport(Request[NodeReport]):
     op = "report"
-    reply = NodeReport
 
 
 class Inject(Request[Done]):
     op = "inject"
-    reply = Done
     secrets: dict[str, str] = Field(repr=False)  # by reference
     dry_run: bool = False  # only say whether any is new
 
@@ -43,7 +47,6 @@ class Apply(Request[NodeReport]):
     """Answered once the runner serves under the spec, or has failed to."""
 
     op = "apply"
-    reply = NodeReport
     reply_timeout = 1800.0
     applied: Applied
     secrets: dict[str, str] = Field(repr=False)
@@ -60,7 +63,6 @@ class Shutdown(Request[Drained]):
     """Deliver what is queued, for at most `drain_seconds`, and exit."""
 
     op = "shutdown"
-    reply = Drained
     reply_timeout = 900.0
     drain_seconds: float = 120.0
     restarting: bool = False  # another node follows, and gets the secrets
@@ -76,7 +78,6 @@ class GetEvents(Request[Events]):
     """The events after a number; from the start if that number belongs to another journal."""
 
     op = "events"
-    reply = Events
     journal_id: str | None = None
     after: int = 0
     limit: int = 2000
@@ -88,7 +89,6 @@ class UsageRows(Wire):
 
 class GetUsage(Request[UsageRows]):
     op = "usage"
-    reply = UsageRows
     since: float = 0.0
 
 
@@ -99,7 +99,6 @@ class Writes(Wire):
 
 class ListWrites(Request[Writes]):
     op = "writes.list"
-    reply = Writes
     states: tuple[WriteState, ...] = ()  # empty for all
     id: str | None = None
     after: int = 0
@@ -108,7 +107,6 @@ class ListWrites(Request[Writes]):
 
 class RetryWrite(Request[Writes]):
     op = "writes.retry"
-    reply = Writes
     id: str
     agent: str | None = None  # file it under this agent
     as_new: bool = False  # date it now, so that it may replace newer facts
@@ -116,7 +114,6 @@ class RetryWrite(Request[Writes]):
 
 class DropWrite(Request[Writes]):
     op = "writes.drop"
-    reply = Writes
     id: str
 
 
@@ -129,7 +126,6 @@ class AcknowledgeLosses(Request[Losses]):
     """Stop reporting the journal's losses, and delete the damaged files."""
 
     op = "writes.acknowledge"
-    reply = Losses
     dry_run: bool = False
 
 
@@ -139,20 +135,17 @@ class WindowTurn(Wire):
 
 class GetTurn(Request[WindowTurn]):
     op = "turn"
-    reply = WindowTurn
 
 
 class ClaimTurn(Request[Done]):
     """Mark this node as about to have a window. `changed` is false if it is taken."""
 
     op = "turn.claim"
-    reply = Done
     window_id: str
 
 
 class YieldTurn(Request[Done]):
     op = "turn.yield"
-    reply = Done
     window_id: str
 
 
@@ -160,7 +153,6 @@ class OpenWindow(Request[WindowRecord]):
     """Answered at once: the node runs the window to its end by itself."""
 
     op = "window.open"
-    reply = WindowRecord
     window_id: str = Field(pattern=WINDOW_ID)
     kind: WindowKind
     timeout: float = 1800.0
@@ -177,7 +169,6 @@ class Windows(Wire):
 
 class GetWindows(Request[Windows]):
     op = "windows"
-    reply = Windows
     id: str | None = None
     limit: int = 50
     wait: float = 0.0  # with an id: wait this long for it to end
@@ -191,7 +182,6 @@ class Snapshots(Wire):
 
 class GetSnapshots(Request[Snapshots]):
     op = "snapshots"
-    reply = Snapshots
 
 
 class RestorePlan(Wire):
@@ -204,7 +194,6 @@ class RestorePlan(Wire):
 
 class PlanRestore(Request[RestorePlan]):
     op = "restore.plan"
-    reply = RestorePlan
     reply_timeout = 600.0
     snapshot: str | None = None  # default: the newest, or the newest before `until`
     elsewhere: Snapshot | None = None  # instead, a copy that the controller has verified, and will send
@@ -221,7 +210,6 @@ class RunCanary(Request[CanaryResult]):
     """The deep look: the canary, and the trials of the embedder and the model, whose results the report holds."""
 
     op = "canary"
-    reply = CanaryResult
     reply_timeout = 1800.0
 
 
@@ -240,7 +228,6 @@ class Arrivals(Wire):
 
 class GetArrivals(Request[Arrivals]):
     op = "writes.arrivals"
-    reply = Arrivals
     user_id: str
     agent_id: str
     since: float
