@@ -12,6 +12,8 @@ import aiohttp
 from fleetmem.node.meter.answers import Blame, Failure
 from fleetmem.protocol.spec import METERS_HEADERS, NO_KEY, REFERENCE_PREFIXES, ModelKind, SidecarSpec
 
+ReadSecret = Callable[[str], str | None]  # by its reference
+
 _ROUTES = {"llm": "chat/completions", "embedder": "embeddings"}
 _CONNECT_TIMEOUT = 10.0
 
@@ -32,11 +34,7 @@ class _UnusableSecretError(Exception):
 
 class Connection:
     def __init__(
-        self,
-        session: aiohttp.ClientSession,
-        sidecar: SidecarSpec,
-        kind: ModelKind,
-        secret: Callable[[str], str | None],
+        self, session: aiohttp.ClientSession, sidecar: SidecarSpec, kind: ModelKind, secret: ReadSecret
     ) -> None:
         self._session = session
         self._spec = sidecar.model(kind)

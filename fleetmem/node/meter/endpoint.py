@@ -2,14 +2,14 @@
 
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import aiohttp
 
 from fleetmem.node.meter.answers import Blame, Failure, clean_content, parse_reply
-from fleetmem.node.meter.connection import Connection
+from fleetmem.node.meter.connection import Connection, ReadSecret
 from fleetmem.node.meter.quirks import Quirks, learn
 from fleetmem.node.meter.refusals import refusal, status_within
 from fleetmem.protocol.report import Outage
@@ -27,11 +27,7 @@ class Reply:
 
 class Endpoint:
     def __init__(
-        self,
-        session: aiohttp.ClientSession,
-        sidecar: SidecarSpec,
-        kind: ModelKind,
-        secret: Callable[[str], str | None],
+        self, session: aiohttp.ClientSession, sidecar: SidecarSpec, kind: ModelKind, secret: ReadSecret
     ) -> None:
         self._connection = Connection(session, sidecar, kind, secret)
         self._base_url = sidecar.model(kind).base_url
@@ -88,12 +84,9 @@ class Endpoint:
                 return Failure(Blame.UNCLEAR, "the gateway answered 200 with an error, or with no JSON")
             failure = refusal(status, reply, posted.headers, time.time())
             failure = failure if reply else self._connection.doubting_proxy(failure)
-            mended = (
-                learn(quirks, sent, posted.body.decode(errors="replace"))
-                if failure.blame is Blame.REJECTED
-                else None
-            )
-            if mended is None:
+            if failure.blame is not Blame.REJECTED:
+                break
+            if (mended := learn(quirks, sent, posted.body.decode(errors="replace"))) is None:
                 break
             quirks = mended
         return failure

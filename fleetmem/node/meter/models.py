@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, Literal, Protocol
 
@@ -19,6 +19,7 @@ from fleetmem.node.meter.answers import (
     read_answer,
     tokens_of,
 )
+from fleetmem.node.meter.connection import ReadSecret
 from fleetmem.node.meter.context import ContextCheck, Messages, usual_prompt, without_memories
 from fleetmem.node.meter.endpoint import Endpoint, Reply
 from fleetmem.node.meter.fitting import EmbedderLimits, send_fitted
@@ -51,11 +52,7 @@ class Observer(Protocol):
 
 class Models:
     def __init__(
-        self,
-        session: aiohttp.ClientSession,
-        spec: SidecarSpec,
-        secret: Callable[[str], str | None],
-        observer: Observer,
+        self, session: aiohttp.ClientSession, spec: SidecarSpec, secret: ReadSecret, observer: Observer
     ) -> None:
         self.spec = spec
         self._observer = observer
@@ -87,12 +84,8 @@ class Models:
         thinking = getattr(llm.thinking, key)
         if failure := await self._context.before(request["messages"], partial(self._prompt_tokens, trace)):
             return failure
-        result = await self._whole_answer(
-            with_thinking(request, thinking, llm.thinking.style),
-            max(cap or 0, llm.min_output_tokens),
-            stage,
-            trace,
-        )
+        switched = with_thinking(request, thinking, llm.thinking.style)
+        result = await self._whole_answer(switched, max(cap or 0, llm.min_output_tokens), stage, trace)
         if isinstance(result, Reply):
             self._thinks_anyway[key] = thinking is False and has_reasoned(result.json)
         return result
@@ -124,44 +117,37 @@ class Models:
         if isinstance(result, Failure):
             return result
         self._book(EMBED, result, trace)
-        widths, texts = embedding_widths(result.json), request.get("input")
+        if failure := await self._fault_in_vectors(request, result):
+            self.embedder.note_outage(failure, before)
+        return failure or result
+
+    async def _fault_in_vectors(self, request: Mapping[str, Any], reply: Reply) -> Failure | None:
+        widths, texts = embedding_widths(reply.json), request.get("input")
         if len(widths) != (len(texts) if isinstance(texts, list) else 1) or 0 in widths:
-            failure = Failure(Blame.UNCLEAR, "the embedder did not return a vector for every text")
-            self.embedder.note_outage(failure, before)
-            return failure
+            return Failure(Blame.UNCLEAR, "the embedder did not return a vector for every text")
         # A text with no known word in it may fairly get zeros.
-        if has_blank_vector(result.json) and (texts == _PROBED or await self.probe(EMBED)):
-            failure = Failure(Blame.OUTAGE, "the embedder returns vectors of zeros")
-            self.embedder.note_outage(failure, before)
-            return failure
+        if has_blank_vector(reply.json) and (texts == _PROBED or await self.probe(EMBED)):
+            return Failure(Blame.OUTAGE, "the embedder returns vectors of zeros")
         dims = self.spec.embedder.dims
         width = next((width for width in widths if width != dims), dims)
-        self._observer.saw(EMBED, str(request.get("model")), _named(result), width)
-        if width != dims:
-            failure = Failure(
-                Blame.OUTAGE, f"the embedder returns {width} dimensions, and the bank takes {dims}"
-            )
-            self.embedder.note_outage(failure, before)
-            return failure
-        return result
+        self._observer.saw(EMBED, str(request.get("model")), _named(reply), width)
+        reason = f"the embedder returns {width} dimensions, and the bank takes {dims}"
+        return None if width == dims else Failure(Blame.OUTAGE, reason)
 
     async def probe(self, stage: str) -> Failure | None:
         """The smallest call of a stage's kind, to tell a broken gateway from one that dislikes one write."""
         llm, embedder = self.spec.llm, self.spec.embedder
         if stage == EMBED:
-            endpoint = self.embedder
-            result = await self.embed(
-                {"model": embedder.model, "input": _PROBED, "dimensions": embedder.dims}, None
-            )
+            request = {"model": embedder.model, "input": _PROBED, "dimensions": embedder.dims}
+            result = await self.embed(request, None)
         else:
-            endpoint = self.llm
             # With a write's own cap: a gateway may refuse it for the balance, and take a smaller one.
             request = self._own_request([{"role": "user", "content": "Say ok."}])
             result = await self.chat(request | {"max_tokens": llm.min_output_tokens}, "probe", None)
         if isinstance(result, Reply):
             return None
         if result.blame is Blame.REJECTED:
-            endpoint.note_outage(result)
+            self._endpoint(stage).note_outage(result)
         return result
 
     async def takes_similar(self, messages: Messages, trace: Trace) -> bool:
@@ -170,7 +156,7 @@ class Models:
 
     def expect_retry(self, stage: str, at: float) -> None:
         """A write will make this call again. A probe before it would take the one call that a rate limit admits."""
-        endpoint = self.embedder if stage == EMBED else self.llm
+        endpoint = self._endpoint(stage)
         self._retried_by[endpoint] = max(at, time.monotonic() + endpoint.pause) + _RETRY_TAKES
 
     async def recheck(self) -> bool | None:
@@ -181,6 +167,9 @@ class Models:
             if endpoint.outage and time.monotonic() > self._retried_by.get(endpoint, 0.0)
         ]
         return not any([await self.probe(stage) for stage in failing]) if failing else None
+
+    def _endpoint(self, stage: str) -> Endpoint:
+        return self.embedder if stage == EMBED else self.llm
 
     def _own_request(self, messages: Messages) -> dict[str, Any]:
         llm = self.spec.llm

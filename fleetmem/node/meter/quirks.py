@@ -13,6 +13,7 @@ _CAP_WORDS = re.compile(
     r"|request too large"
 )
 _PROMPT_WORDS = re.compile(r"context|request too large|\b(inputs?|prompt)`? (tokens|length)")
+_SYNONYMS = {"dimensions": "dimension|matryoshka"}
 _UNSUPPORTED = re.compile(r"unsupported|not supported|unrecognized|unknown (parameter|field)|instead")
 
 
@@ -36,9 +37,7 @@ def learn(quirks: Quirks, sent: Mapping[str, Any], complaint: str) -> Quirks | N
     """The quirks that answer a 400, or None if it is about something else."""
     complaint = complaint.lower()
     for optional in ("dimensions", "temperature", "encoding_format"):
-        if optional in sent and re.search(
-            optional.removesuffix("s") + _SYNONYMS.get(optional, ""), complaint
-        ):
+        if optional in sent and re.search(_SYNONYMS.get(optional, optional), complaint):
             return replace(quirks, omitted=quirks.omitted | {optional})
     if "max_tokens" in sent and "max_tokens" in complaint and _UNSUPPORTED.search(complaint):
         return replace(quirks, cap_field="max_completion_tokens")
@@ -49,14 +48,9 @@ def learn(quirks: Quirks, sent: Mapping[str, Any], complaint: str) -> Quirks | N
     about_context = bool(_PROMPT_WORDS.search(complaint))
     # Below 1,000, a number in the complaint is more likely its status code than a limit.
     limit = cap // 2 if about_context else max((n for n in named if 1000 <= n < cap), default=cap // 2)
-    return (
-        replace(quirks, cap_limit=limit, limit_is_the_prompts=about_context)
-        if limit >= _SMALLEST_CAP
-        else None
-    )
-
-
-_SYNONYMS = {"dimensions": "|matryoshka"}
+    if limit < _SMALLEST_CAP:
+        return None
+    return replace(quirks, cap_limit=limit, limit_is_the_prompts=about_context)
 
 
 def with_thinking(request: Mapping[str, Any], thinking: bool | None, style: ThinkingStyle) -> dict[str, Any]:
@@ -71,9 +65,8 @@ def with_thinking(request: Mapping[str, Any], thinking: bool | None, style: Thin
             switched["reasoning_effort"] = (
                 "none" if not thinking else "medium" if own in (None, "none") else own
             )
-        case (
-            ThinkingStyle.CHAT_TEMPLATE
-        ):  # Qwen's and Gemma's templates read the first, DeepSeek's the second
+        case ThinkingStyle.CHAT_TEMPLATE:
+            # Qwen's and Gemma's templates read the first, DeepSeek's the second.
             switches = {"enable_thinking": thinking, "thinking": thinking}
             switched["chat_template_kwargs"] = {**(request.get("chat_template_kwargs") or {}), **switches}
         case ThinkingStyle.REASONING:  # an effort or a budget would switch it on again

@@ -103,7 +103,8 @@ _CAUSES = (
 
 def status_within(reply: Mapping[str, Any]) -> int | None:
     """A gateway that has already sent its 200 puts the real status in the body."""
-    code = _code(reply)
+    error = reply.get("error")
+    code = str(error.get("code")) if isinstance(error, dict) else ""
     return int(code) if re.fullmatch(r"[45]\d\d", code) else None
 
 
@@ -142,11 +143,6 @@ def _names(reply: Mapping[str, Any]) -> list[str]:
     holders = (reply.get("error"), reply.get("detail"), reply)
     found = (h.get(key) for h in holders if isinstance(h, dict) for key in ("code", "type", "status"))
     return [n for n in found if isinstance(n, str) and _NAME.fullmatch(n) and not _VAGUE.fullmatch(n)]
-
-
-def _code(reply: Mapping[str, Any]) -> str:
-    error = reply.get("error")
-    return str(error.get("code")) if isinstance(error, dict) else ""
 
 
 def _seconds_to_wait(headers: Mapping[str, str], now: float) -> float | None:

@@ -4,19 +4,19 @@ import asyncio
 import hmac
 import secrets
 import time
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Coroutine, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import aiohttp
 from aiohttp import web
 
-from fleetmem.node.meter.answers import Failure, Tokens, parse_reply, tokens_of
+from fleetmem.node.meter.answers import Failure, parse_reply, tokens_of
+from fleetmem.node.meter.connection import ReadSecret
 from fleetmem.node.meter.context import is_round
 from fleetmem.node.meter.models import EMBED, Models, Observer
 from fleetmem.node.meter.reuse import Reuse
 from fleetmem.node.meter.trace import Purpose, Trace
-from fleetmem.protocol.events import CapHit
 from fleetmem.protocol.spec import SidecarSpec
 
 _LARGEST_PROMPT = 64 * 2**20
@@ -27,20 +27,15 @@ class _CountsOnly:
     """What is seen of models that the host does not use yet is no drift."""
 
     def __init__(self, books: Observer) -> None:
-        self._books = books
-
-    def counted(self, agent: str | None, stage: str, tokens: Tokens, *, cut: bool = False) -> None:
-        self._books.counted(agent, stage, tokens, cut=cut)
-
-    def cap_hit(self, hit: CapHit) -> None:
-        self._books.cap_hit(hit)
+        self.counted = books.counted
+        self.cap_hit = books.cap_hit
 
     def saw(self, stage: str, asked: str, named: str | None, width: int | None = None) -> None:
         pass
 
 
 class Meter:
-    def __init__(self, spec: SidecarSpec, secret: Callable[[str], str | None], observer: Observer) -> None:
+    def __init__(self, spec: SidecarSpec, secret: ReadSecret, observer: Observer) -> None:
         self.token = secrets.token_urlsafe(32)
         self.url = ""
         self._secret = secret
@@ -131,9 +126,22 @@ def _error(status: int, message: str) -> web.Response:
 async def _answer(
     models: Models, stage: str, request: Mapping[str, Any], trace: Trace | None, reuse: Reuse | None
 ) -> bytes | Failure:
-    """A kept answer if one fits, and otherwise the model's."""
-    if reuse and (kept := reuse.find(stage, request)):
-        return kept if stage == EMBED else await _checked(models, stage, request, kept, trace, reuse)
+    """A kept answer if one fits, or else a new one. Either passes only if its prompt was read whole."""
+    kept = reuse.find(stage, request) if reuse else None
+    answer = kept or await _new_answer(models, stage, request, trace, reuse)
+    if isinstance(answer, Failure) or stage == EMBED or trace is None:
+        return answer
+    reply = parse_reply(answer)
+    failure = await models.check_prompt(request["messages"], reply, trace)
+    # With no verdict yet, a likely cut goes too: the context may be raised before the next trial.
+    if failure and reuse and (models.cuts(request["messages"]) or is_round(tokens_of(reply).input)):
+        reuse.discard(stage)
+    return failure or answer
+
+
+async def _new_answer(
+    models: Models, stage: str, request: Mapping[str, Any], trace: Trace | None, reuse: Reuse | None
+) -> bytes | Failure:
     if trace and stage != EMBED and (failure := trace.held_back()):
         return failure
     started, thrown_away = time.monotonic(), trace.retry_seconds if trace else 0.0
@@ -143,21 +151,4 @@ async def _answer(
     seconds = time.monotonic() - started - (trace.retry_seconds - thrown_away if trace else 0.0)
     if reuse:  # before the check, whose trial a rate limit or a crash may interrupt
         reuse.keep(stage, request, reply.raw, seconds)
-    return reply.raw if stage == EMBED else await _checked(models, stage, request, reply.raw, trace, reuse)
-
-
-async def _checked(
-    models: Models,
-    stage: str,
-    request: Mapping[str, Any],
-    answer: bytes,
-    trace: Trace | None,
-    reuse: Reuse | None,
-) -> bytes | Failure:
-    """The answer, if the model had read all of its prompt."""
-    reply = parse_reply(answer)
-    failure = await models.check_prompt(request["messages"], reply, trace) if trace else None
-    # With no verdict yet, a likely cut goes too: the context may be raised before the next trial.
-    if failure and reuse and (models.cuts(request["messages"]) or is_round(tokens_of(reply).input)):
-        reuse.discard(stage)
-    return failure or answer
+    return reply.raw
