@@ -33,7 +33,6 @@ class Courier:
         self.limits = SpendLimits(journal.history, lambda: supervisor.applied.spec)
         self._journal = journal
         self._queue = journal.queue
-        self._imports = journal.imports
         self._supervisor = supervisor
         self._meter = meter
         self._woken = asyncio.Event()
@@ -139,7 +138,7 @@ class Courier:
         starting = self._isolating_suspects(due, now)
         if len(starting) < len(due) and now < self._isolation_ends:
             pauses.append(self._isolation_ends - now)
-        for entry in map(self._imports.promote, starting):
+        for entry in map(self._journal.imports.promote, starting):
             self._in_flight[entry.lane] = entry.id
             if entry.state is WriteState.QUEUED:
                 for write_id in self._in_flight.values():
@@ -235,7 +234,7 @@ class Courier:
             if failed_stage:
                 self._meter.models.expect_retry(failed_stage, setbacks.due)
             return
-        if failed and self._imports.halve(entry):
+        if failed and self._journal.imports.halve(entry):
             logger.warning("import %s is tried again in halves: %s", entry.id, reason)
         elif failed:
             # Its answers may be what it fails on, so they outlast one `writes retry` at most.

@@ -64,12 +64,9 @@ def judge(
     if result.faults:
         return Verdict(Decision.RETRY, "; ".join(result.faults))
     if result.status == 404 and entry.kind in (WriteKind.UPDATE, WriteKind.DELETE):
-        lost_edit = entry.kind is WriteKind.UPDATE and entry.replay
-        return (
-            Verdict(Decision.PARK, "the replay did not make the memory that it edits")
-            if lost_edit
-            else _COMMIT
-        )
+        if entry.kind is WriteKind.UPDATE and entry.replay:
+            return Verdict(Decision.PARK, "the replay did not make the memory that it edits")
+        return Verdict(Decision.COMMIT)
     if error := _reported_error(result):
         return Verdict(Decision.RETRY, error)
     if entry.kind is WriteKind.ADD and mode is not Mode.LITE and "extract" not in trace.stages:
@@ -83,10 +80,7 @@ def judge(
         return Verdict(
             Decision.PARK, "one of its memories was deleted, and the replay words them differently"
         )
-    return _COMMIT
-
-
-_COMMIT = Verdict(Decision.COMMIT)
+    return Verdict(Decision.COMMIT)
 
 
 def _reported_error(result: AttemptResult) -> str | None:

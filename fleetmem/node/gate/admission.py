@@ -14,6 +14,17 @@ from fleetmem.protocol.spec import CANARY_USER, HostSpec
 from fleetmem.protocol.wire import Wire
 from fleetmem.protocol.writes import WriteKind
 
+LARGEST_REQUEST = 8 * 2**20
+LONGEST_ID = 512
+_LONGEST_WAIT = 3600.0
+_WORDS_KEPT = 8000
+_MOST_ERASED_SCOPES = 1000
+_FURTHEST_AHEAD = 366 * 86400
+_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost\.?|\[::1\])(:\d+)?", re.IGNORECASE)
+_TEXT_KEYS = {
+    WriteKind.ADD: ("data", "messages", "text"),
+    WriteKind.ADD_EXTRACTED: ("contents", "content", "text"),
+}
 _MOST_HITS = 10_000  # Chroma makes room for all that are asked for: millions keep the runner busy for minutes
 _Hits = Annotated[int, AfterValidator(lambda count: min(count, _MOST_HITS))]
 
@@ -32,28 +43,6 @@ class SearchOptions(Wire):
     schema_min_score: float | None = None
     profile_min_score: float | None = None
     reader: str | None = None
-
-
-def with_typed_options(body: Mapping[str, Any], options: type[Wire]) -> dict[str, Any]:
-    """Hy-Memory fails on an option of the wrong type, which would look like an outage.
-
-    A null is left out, so that the default holds. Raises pydantic's ValidationError.
-    """
-    given = {key: value for key, value in body.items() if value is not None}
-    return given | options.model_validate(given).model_dump(exclude_unset=True)
-
-
-LARGEST_REQUEST = 8 * 2**20
-LONGEST_ID = 512
-_LONGEST_WAIT = 3600.0
-_WORDS_KEPT = 8000
-_MOST_ERASED_SCOPES = 1000
-_FURTHEST_AHEAD = 366 * 86400
-_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost\.?|\[::1\])(:\d+)?", re.IGNORECASE)
-_TEXT_KEYS = {
-    WriteKind.ADD: ("data", "messages", "text"),
-    WriteKind.ADD_EXTRACTED: ("contents", "content", "text"),
-}
 
 
 class RefusedError(Exception):
@@ -162,13 +151,13 @@ def admit_search(body: Mapping[str, Any]) -> dict[str, Any]:
     for key in ("agent_ids", "session_ids"):
         if rest.pop(key, None):  # if it holds only blanks, it still narrows the search
             scope.setdefault(key, [""])
-    return _typed(rest, SearchOptions) | scope
+    return _with_typed_options(rest, SearchOptions) | scope
 
 
 def admit_listing(body: Mapping[str, Any]) -> dict[str, Any]:
     for key in ("user_id", "agent_id"):
         identifier(body, key)
-    return _typed(body, ListingOptions)
+    return _with_typed_options(body, ListingOptions)
 
 
 def admit_metrics(query: Mapping[str, str]) -> None:
@@ -176,9 +165,14 @@ def admit_metrics(query: Mapping[str, str]) -> None:
         raise RefusedError("minutes must be a whole number of at most 8 digits")
 
 
-def _typed(body: Mapping[str, Any], options: type[Wire]) -> dict[str, Any]:
+def _with_typed_options(body: Mapping[str, Any], options: type[Wire]) -> dict[str, Any]:
+    """Hy-Memory fails on an option of the wrong type, which would look like an outage.
+
+    A null is left out, so that the default holds.
+    """
+    given = {key: value for key, value in body.items() if value is not None}
     try:
-        return with_typed_options(body, options)
+        return given | options.model_validate(given).model_dump(exclude_unset=True)
     except ValidationError as error:
         problem = error.errors()[0]
         raise RefusedError(f"{problem['loc'][0]}: {problem['msg']}") from None
@@ -223,11 +217,9 @@ def _users_words(kind: WriteKind, text: Any) -> str:
 
 
 def _text_of(content: Any) -> str:
-    parts = (
-        [part.get("text") for part in content if isinstance(part, dict)]
-        if isinstance(content, list)
-        else [content]
-    )
+    parts = [content]
+    if isinstance(content, list):
+        parts = [part.get("text") for part in content if isinstance(part, dict)]
     return "\n".join(part for part in parts if isinstance(part, str))
 
 

@@ -64,9 +64,8 @@ class Intake:
             if not self._refused or self._refused[0] != str(error):
                 logger.error("the gate refuses writes: %s", error)
             self._refused = str(error), len(json.dumps(write.body, ensure_ascii=False))
-            self.refusals = Refusals(
-                count=self.refusals.count + 1 if self.refusals else 1, last_at=time.time()
-            )
+            earlier = self.refusals.count if self.refusals else 0
+            self.refusals = Refusals(count=earlier + 1, last_at=time.time())
             raise RefusedError(f"not stored: {error}", 507) from error
         if write.kind.adds:
             self._refused = None

@@ -29,11 +29,8 @@ _UNREADABLE = (HttpProcessingError, web.RequestPayloadError, ConnectionError)
 def _without_the_request(record: logging.LogRecord) -> bool:
     """aiohttp logs a request that it cannot parse with a traceback, which quotes its headers or its text."""
     if record.exc_info and isinstance(error := record.exc_info[1], _UNREADABLE):
-        record.msg, record.args, record.exc_info = (
-            "a request could not be read (%s)",
-            (type(error).__name__,),
-            None,
-        )
+        record.msg, record.args = "a request could not be read (%s)", (type(error).__name__,)
+        record.exc_info = None
     return True
 
 
