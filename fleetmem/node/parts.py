@@ -6,6 +6,7 @@ from fleetmem.node.delivery.courier import Courier
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.meter.server import Meter
 from fleetmem.node.supervisor.supervisor import Supervisor
+from fleetmem.protocol.spec import HostSpec
 from fleetmem.snapshots.folder import SnapshotFolder
 
 
@@ -16,3 +17,7 @@ class NodeParts:
     courier: Courier
     meter: Meter
     snapshots: SnapshotFolder
+
+    @property
+    def spec(self) -> HostSpec:
+        return self.supervisor.applied.spec

@@ -56,7 +56,7 @@ class ImportRequests:
         )
 
     def _agent(self, name: str) -> AgentSpec:
-        spec = self._parts.supervisor.applied.spec
+        spec = self._parts.spec
         agent = next((agent for agent in spec.agents if agent.name == name), None)
         if agent is None:
             raise FleetmemError(f"{spec.name} does not know {name} yet: fleetmem apply --limit {spec.name}")

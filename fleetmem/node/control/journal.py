@@ -11,7 +11,6 @@ from fleetmem.node.journal.entries import Entry
 from fleetmem.node.meter.readings import Readings
 from fleetmem.node.parts import NodeParts
 from fleetmem.protocol import requests
-from fleetmem.protocol.requests import Arrivals, GetArrivals
 from fleetmem.protocol.spec import CANARY_USER
 
 
@@ -27,7 +26,7 @@ class JournalRequests:
             requests.RetryWrite: self._retry,
             requests.DropWrite: self._drop,
             requests.AcknowledgeLosses: self._acknowledge,
-            GetArrivals: self._arrivals,
+            requests.GetArrivals: self._arrivals,
         }
 
     async def _events(self, request: requests.GetEvents) -> requests.Events:
@@ -54,7 +53,7 @@ class JournalRequests:
         return self._summaries(entries, entries[-1].place if len(entries) == request.limit else None)
 
     async def _retry(self, request: requests.RetryWrite) -> requests.Writes:
-        entry, spec = self._find(request.id), self._parts.supervisor.applied.spec
+        entry, spec = self._find(request.id), self._parts.spec
         agent = next((agent for agent in spec.agents if agent.name == request.agent), None)
         if request.agent is not None and (agent is None or not entry.kind.adds):
             raise FleetmemError(f"--agent takes an agent of {spec.name}, and a write that adds memories.")
@@ -69,7 +68,7 @@ class JournalRequests:
         self._parts.courier.wake()
         return self._summaries([self._find(request.id)])
 
-    async def _arrivals(self, request: GetArrivals) -> Arrivals:
+    async def _arrivals(self, request: requests.GetArrivals) -> requests.Arrivals:
         database = self._journal.database
         return await database.in_thread(partial(arrivals, database, request, time.time()))
 
@@ -90,7 +89,7 @@ class JournalRequests:
         return entry
 
     def _summaries(self, entries: Iterable[Entry], next_page: int | None = None) -> requests.Writes:
-        names = {(a.user_id, a.agent_id): a.name for a in self._parts.supervisor.applied.spec.agents}
+        names = {(a.user_id, a.agent_id): a.name for a in self._parts.spec.agents}
         return requests.Writes(
             writes=tuple(
                 entry.summary(names.get((entry.user_id or "", entry.agent_id or "")))

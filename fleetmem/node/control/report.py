@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from dataclasses import dataclass, field
 
 from fleetmem import __version__
 from fleetmem.node.gate.intake import Intake
@@ -18,39 +19,30 @@ from fleetmem.protocol.report import DiskFacts, MeterFacts, NodeReport, NodeStat
 _FACTS_TIMEOUT = 8.0
 
 
+@dataclass
 class Reporter:
-    def __init__(
-        self,
-        parts: NodeParts,
-        windows: WindowController,
-        keyring: Keyring,
-        readings: Readings,
-        intake: Intake,
-        recall: Recall,
-        trials: Trials,
-    ) -> None:
-        self._parts = parts
-        self._windows = windows
-        self._keyring = keyring
-        self._readings = readings
-        self._intake = intake
-        self._recall = recall
-        self._trials = trials
-        self._started_at = time.time()
-        self._last_facts: RunnerFacts | None = None
+    parts: NodeParts
+    windows: WindowController
+    keyring: Keyring
+    readings: Readings
+    intake: Intake
+    recall: Recall
+    trials: Trials
+    started_at: float = field(default_factory=time.time)
+    _last_facts: RunnerFacts | None = None
 
     async def report(self) -> NodeReport:
-        supervisor, history = self._parts.supervisor, self._parts.journal.history
+        supervisor, history = self.parts.supervisor, self.parts.journal.history
         await supervisor.stop_if_bank_lost()
         facts, error = await self._runner_facts()
         bank = await supervisor.bank.facts()
-        applied, window, runner = supervisor.applied, self._windows.window, supervisor.runner
+        applied, window, runner = supervisor.applied, self.windows.window, supervisor.runner
         good_digest = history.last_digest(good=True)
         just_died = runner is None and supervisor.state is NodeState.SERVING
         return NodeReport(
             release=__version__,
             at=time.time(),
-            started_at=self._started_at,
+            started_at=self.started_at,
             node_pid=os.getpid(),
             runner_pid=runner.pid if runner else None,
             state=NodeState.WINDOW if window else NodeState.RESTARTING if just_died else supervisor.state,
@@ -60,32 +52,30 @@ class Reporter:
             installed_at=applied.installed_at,
             left_behind=applied.left_behind,
             data_dir=str(supervisor.bank.files.folder),
-            missing_secrets=self._keyring.missing(applied.spec.sidecar.secret_references),
+            missing_secrets=self.keyring.missing(applied.spec.sidecar.secret_references),
             runner=facts,
             runner_error=error,
             bank=bank,
             meter=self._meter_facts(),
-            journal=self._parts.journal.facts(
-                self._intake.refusing, self._intake.refusals, self._parts.courier.limits.held_lanes()
+            journal=self.parts.journal.facts(
+                self.intake.refusing, self.intake.refusals, self.parts.courier.limits.held_lanes()
             ),
-            searches=self._recall.facts,
+            searches=self.recall.facts,
             disk=self._disk_facts(),
             window=window.record if window else None,
             last_digest=history.last_digest(),
             last_good_digest_at=good_digest.ended if good_digest else None,
-            last_snapshot_at=next(
-                (snapshot.taken_at for snapshot in self._parts.snapshots.snapshots()), None
-            ),
-            last_deep_look_at=self._trials.proofs.deep_look_at,
-            proofs=self._trials.proofs,
-            extractions=self._trials.extractions,
+            last_snapshot_at=next((snapshot.taken_at for snapshot in self.parts.snapshots.snapshots()), None),
+            last_deep_look_at=self.trials.proofs.deep_look_at,
+            proofs=self.trials.proofs,
+            extractions=self.trials.extractions,
         )
 
     async def _runner_facts(self) -> tuple[RunnerFacts | None, str | None]:
         # During a window runners come and go; the one before it stands for them, and the window verifies the last.
-        if self._windows.window and self._last_facts:
+        if self.windows.window and self._last_facts:
             return self._last_facts, None
-        runner, self._last_facts = self._parts.supervisor.runner, None
+        runner, self._last_facts = self.parts.supervisor.runner, None
         try:
             if runner:
                 self._last_facts = await runner.facts(_FACTS_TIMEOUT)
@@ -94,18 +84,18 @@ class Reporter:
         return self._last_facts, None
 
     def _meter_facts(self) -> MeterFacts:
-        models = self._parts.meter.models
+        models = self.parts.meter.models
         return MeterFacts(
-            llm=self._readings.llm,
-            embedder=self._readings.embedder,
+            llm=self.readings.llm,
+            embedder=self.readings.embedder,
             outage=models.outage,
-            limits_reached=self._parts.courier.limits.reached(),
+            limits_reached=self.parts.courier.limits.reached(),
             thinks_anyway=models.thinks_anyway,
-            last_cap_hit=self._parts.journal.history.last_cap_hit(),
+            last_cap_hit=self.parts.journal.history.last_cap_hit(),
         )
 
     def _disk_facts(self) -> DiskFacts:
-        bank = self._parts.supervisor.bank
-        folders = (folder for folder in (self._parts.snapshots.folder, bank.files.folder) if folder.exists())
+        bank = self.parts.supervisor.bank
+        folders = (folder for folder in (self.parts.snapshots.folder, bank.files.folder) if folder.exists())
         fullest = min(map(shutil.disk_usage, folders), key=lambda usage: usage.free)
         return DiskFacts(free=fullest.free, total=fullest.total, bank_size=bank.size())

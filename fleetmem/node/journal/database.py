@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 from fleetmem.errors import FleetmemError
 from fleetmem.migrations import format_of
 from fleetmem.node.journal import recovery, salvage, schema, watermark
+from fleetmem.node.journal.entries import Entry
 from fleetmem.node.journal.recovery import LossRecords
 
 FORMAT = schema.FORMAT
@@ -101,6 +102,10 @@ class Database:
     def value(self, query: str, *parameters: Any) -> Any:
         rows = self.rows(query, *parameters)
         return rows[0][0] if rows else None
+
+    def entries(self, condition: str, *parameters: Any) -> list[Entry]:
+        rows = self.rows(f"SELECT * FROM writes WHERE {condition}", *parameters)
+        return [Entry.from_row(row) for row in rows]
 
     def note(self, key: str) -> str | None:
         value: str | None = self.value("SELECT value FROM notes WHERE key = ?", key)

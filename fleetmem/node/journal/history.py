@@ -3,15 +3,20 @@
 import sqlite3
 import time
 from collections.abc import Iterable
+from itertools import takewhile
 
 from pydantic import TypeAdapter
 
 from fleetmem.node.journal.database import Database
-from fleetmem.protocol.events import CapHit, Event, EventBody, Usage
+from fleetmem.protocol.events import CapHit, Event, EventBody, Usage, Work
+from fleetmem.protocol.report import Extractions
 from fleetmem.protocol.windows import WindowKind, WindowRecord
 
 _EVENTS_KEPT = 90 * 86400
 _TOTALS_KEPT = 400 * 86400
+_EVENTS_READ = 400
+_JUDGED = 20  # writes that made facts
+_ENDED = "json_extract(record, '$.ended') NOT NULL"
 _LAST_CAP_HIT = "last cap hit"
 _BODY: TypeAdapter[EventBody] = TypeAdapter(EventBody)
 
@@ -40,6 +45,24 @@ class History:
         seq = int(self._db.note(_LAST_CAP_HIT) or 0)
         return next((event for event in self.events(seq - 1, 1) if event.seq == seq), None)
 
+    def latest_extractions(self, models_key: str, tried_at: float) -> Extractions:
+        rows = self._db.rows(
+            "SELECT at, json_extract(body, '$.work') AS work, json_extract(body, '$.baseless') AS baseless"
+            " FROM events WHERE seq > (SELECT max(seq) FROM events) - ?"
+            " AND json_extract(body, '$.models_key') = ? AND work != ? ORDER BY seq DESC",
+            _EVENTS_READ,
+            models_key,
+            Work.UNEXTRACTED,
+        )
+        with_facts = [row for row in rows if row["work"] != Work.NOTHING][:_JUDGED]
+        empty = takewhile(lambda row: row["work"] == Work.NOTHING and row["at"] > tried_at, rows)
+        return Extractions(
+            with_facts=len(with_facts),
+            baseless=sum(bool(row["baseless"]) for row in with_facts),
+            last_fact_at=next((row["at"] for row in with_facts if not row["baseless"]), None),
+            empty_since_trial=len(list(empty)),
+        )
+
     def add_usage(self, counts: Iterable[Usage]) -> None:
         with self._db.transaction() as db:
             db.executemany(
@@ -58,23 +81,31 @@ class History:
         return self._windows("1", limit)
 
     def window(self, window_id: str) -> WindowRecord | None:
-        return next(iter(self._windows("id = ?", 1, window_id)), None)
+        return self._last_window("id = ?", window_id)
 
     def unfinished_windows(self) -> list[WindowRecord]:
         return self._windows("json_extract(record, '$.ended') IS NULL", -1)
 
     def last_digest(self, *, good: bool = False) -> WindowRecord | None:
-        condition = "json_extract(record, '$.kind') = ? AND json_extract(record, '$.ended') NOT NULL"
-        found = self._windows(
-            f"{condition} AND json_extract(record, '$.ok') >= ?", 1, WindowKind.DIGEST, good
+        condition = "json_extract(record, '$.kind') = ? AND json_extract(record, '$.ok') >= ?"
+        return self._last_window(f"{condition} AND {_ENDED}", WindowKind.DIGEST, good)
+
+    def last_replacement(self) -> str | None:
+        """The latest window that put another bank in this one's place."""
+        window_id: str | None = self._db.value(
+            "SELECT id FROM windows WHERE json_extract(record, '$.kind') IN ('repair', 'restore')"
+            f" AND json_extract(record, '$.outcome') = 'done' AND {_ENDED} ORDER BY rowid DESC LIMIT 1"
         )
-        return next(iter(found), None)
+        return window_id
 
     def prune(self, now: float) -> None:
         with self._db.transaction() as db:
             db.execute("DELETE FROM events WHERE at < ?", (now - _EVENTS_KEPT,))
             db.execute("DELETE FROM usage WHERE hour < ?", (now - _TOTALS_KEPT,))
             db.execute("DELETE FROM windows WHERE started < ?", (now - _TOTALS_KEPT,))
+
+    def _last_window(self, condition: str, *parameters: object) -> WindowRecord | None:
+        return next(iter(self._windows(condition, 1, *parameters)), None)
 
     def _windows(self, condition: str, limit: int, *parameters: object) -> list[WindowRecord]:
         query = f"SELECT record FROM windows WHERE {condition} ORDER BY rowid DESC LIMIT ?"

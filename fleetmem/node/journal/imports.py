@@ -5,6 +5,7 @@ import sqlite3
 import time
 import uuid
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
@@ -84,7 +85,7 @@ class Imports:
             return entry
         update = "UPDATE writes SET behind = NULL, place = (SELECT max(place) + 1 FROM writes) WHERE id = ?"
         self._db.rows(update, entry.id)
-        return Entry.from_row(self._db.rows("SELECT * FROM writes WHERE id = ?", entry.id)[0])
+        return self._db.entries("id = ?", entry.id)[0]
 
     def halve(self, entry: Entry) -> bool:
         """Instead of parking a batch, try its halves: in the end only the memories at fault are parked.
@@ -105,20 +106,20 @@ class Imports:
         return True
 
 
+@dataclass(frozen=True)
 class Portion:
     """What one attempt did with a batch, by each memory's position in it."""
 
-    def __init__(self, placed: Collection[int], put_off: Collection[int]) -> None:
-        self._placed = placed
-        self._put_off = put_off
+    placed: Collection[int]
+    put_off: Collection[int]
 
     def record(self, db: sqlite3.Connection, entry: Entry) -> None:
         if (body := _body(db, entry)) is None:
             return
-        placed = [(entry.id, body["memories"][position]["key"]) for position in self._placed]
+        placed = [(entry.id, body["memories"][position]["key"]) for position in self.placed]
         db.executemany("UPDATE imports SET placed = 1 WHERE write_id = ? AND key = ?", placed)
-        if self._put_off:
-            _put_off(db, entry, body, self._put_off)
+        if self.put_off:
+            _put_off(db, entry, body, self.put_off)
 
 
 def forget_undone_imports(db: sqlite3.Connection, base: int, *, facts_left_out: bool) -> None:

@@ -28,9 +28,8 @@ def commit_repair(database: Database, record: WindowRecord, moves: Sequence[Move
         query = "SELECT id FROM writes WHERE user_id = ? AND agent_id = ? AND kind != 'delete_all'"
         for move, found in [(move, db.execute(query, move.source).fetchall()) for move in moves]:
             _refile(db, json.dumps([row["id"] for row in found]), move)
-        db.execute(
-            "DELETE FROM notes WHERE key LIKE 'digested %'"
-        )  # every agent has news for the next digest
+        # Every agent has news for the next digest.
+        db.execute("DELETE FROM notes WHERE key LIKE 'digested %'")
         # The memories stay, though the collection may be a new one.
         db.execute("UPDATE import_banks SET bank = NULL WHERE rowid = (SELECT max(rowid) FROM import_banks)")
         db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (SPEC_DUE, applied.model_dump_json()))

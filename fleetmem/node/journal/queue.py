@@ -46,8 +46,8 @@ class Queue:
             key = json.dumps(
                 [write.kind, write.user_id, write.agent_id, write.memory_id, write.idempotency_key]
             )
-            if known := self._db.rows("SELECT * FROM writes WHERE idempotency_key = ?", key):
-                return Entry.from_row(known[0])
+            if known := self._db.entries("idempotency_key = ?", key):
+                return known[0]
         body = json.dumps(write.body, ensure_ascii=False)
         if write.kind not in (WriteKind.DELETE, WriteKind.DELETE_ALL):
             self.require_room(len(body))
@@ -169,11 +169,11 @@ class Queue:
 
     def _first_of_each_lane(self) -> Iterator[Entry]:
         # Hops from lane to lane in the index, so that a long backlog costs nothing.
-        query = f"SELECT * FROM writes WHERE {WAITING} AND lane {{}} ? ORDER BY lane, behind, place LIMIT 1"
-        rows = self._db.rows(query.format(">="), ANY_LANE)
-        while rows:
-            yield Entry.from_row(rows[0])
-            rows = self._db.rows(query.format(">"), rows[0]["lane"])
+        condition = f"{WAITING} AND lane {{}} ? ORDER BY lane, behind, place LIMIT 1"
+        found = self._db.entries(condition.format(">="), ANY_LANE)
+        while found:
+            yield found[0]
+            found = self._db.entries(condition.format(">"), found[0].lane)
 
     def _memory_with_id(self, memory_id: str) -> Memory | None:
         """None once it has been deleted: a second delete must not hit the same fact, told again since."""

@@ -1,4 +1,4 @@
-"""What the operator does with the journal: list it, and retry or drop a write."""
+"""What the operator and the trials do with the journal: list it, and retry or drop writes."""
 
 import json
 import time
@@ -23,20 +23,16 @@ class Review:
     def entries(self, states: Sequence[WriteState] = (), after: int = 0, limit: int = -1) -> list[Entry]:
         # Spelled out, so that the parked ones alone are found by their index.
         wanted = " OR ".join(f"state = '{WriteState(state)}'" for state in states or WriteState)
-        query = f"SELECT * FROM writes WHERE ({wanted}) AND place > ? ORDER BY place LIMIT ?"
-        return [Entry.from_row(row) for row in self._db.rows(query, after, limit)]
+        return self._db.entries(f"({wanted}) AND place > ? ORDER BY place LIMIT ?", after, limit)
 
     def misaddressed(self) -> list[Entry]:
-        query = "SELECT * FROM writes WHERE state = 'parked' AND reason = ? ORDER BY place LIMIT ?"
-        return [Entry.from_row(row) for row in self._db.rows(query, UNDECLARED, _NAMED)]
+        return self._db.entries("state = 'parked' AND reason = ? ORDER BY place LIMIT ?", UNDECLARED, _NAMED)
 
     def find(self, write_id: str) -> Entry | None:
-        rows = self._db.rows("SELECT * FROM writes WHERE id = ?", write_id)
-        return Entry.from_row(rows[0]) if rows else None
+        return next(iter(self._db.entries("id = ?", write_id)), None)
 
     def of_user(self, user_id: str) -> list[Entry]:
-        rows = self._db.rows("SELECT * FROM writes WHERE user_id = ? ORDER BY place", user_id)
-        return [Entry.from_row(row) for row in rows]
+        return self._db.entries("user_id = ? ORDER BY place", user_id)
 
     def counts(self) -> dict[str, Any]:
         """Under the names that JournalFacts has. A replay or an import is no agent's late write, so it has no age."""
@@ -95,17 +91,28 @@ class Review:
                 (entry.id,),
             )
 
+    def requeue_empty(self, since: float) -> int:
+        """Conversations that stored nothing go to the back of the queue, in order. They keep their own time."""
+        with self._db.transaction() as db:
+            (last,) = db.execute("SELECT coalesce(max(place), 0) FROM writes").fetchone()
+            found = db.execute(
+                "SELECT id FROM writes JOIN texts ON write_id = id WHERE state = 'nothing_to_store'"
+                " AND kind = 'add' AND user_id != ? AND ended_at >= ? ORDER BY place",
+                (CANARY_USER, since),
+            ).fetchall()
+            db.executemany(
+                "UPDATE writes SET place = ?, state = 'queued', attempts = 0, ended_at = NULL WHERE id = ?",
+                [(place, row["id"]) for place, row in enumerate(found, last + 1)],
+            )
+        return len(found)
+
     def drop(self, entry: Entry) -> None:
         if entry.state not in (WriteState.PARKED, WriteState.QUEUED):
             raise FleetmemError(
                 f"write {entry.id} is {entry.state}; only a parked or queued one can be dropped."
             )
-        self._db.rows(
-            "UPDATE writes SET state = 'dropped', reason = ?, ended_at = ? WHERE id = ?",
-            BY_OPERATOR,
-            time.time(),
-            entry.id,
-        )
+        update = "UPDATE writes SET state = 'dropped', reason = ?, ended_at = ? WHERE id = ?"
+        self._db.rows(update, BY_OPERATOR, time.time(), entry.id)
 
     def forget_canaries(self) -> None:
         self._db.rows(f"DELETE FROM writes WHERE user_id = ? AND NOT {WAITING}", CANARY_USER)

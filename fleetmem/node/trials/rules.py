@@ -35,11 +35,9 @@ def holding(proof: Proof | None, settings: str) -> Proof | None:
 
 def latest(before: Proof | None, after: Proof) -> Proof:
     """A trial that could not be made does not take back a failure."""
-    return (
-        before.model_copy(update={"at": after.at})
-        if before and before.passed is False and after.passed is None
-        else after
-    )
+    if before and before.passed is False and after.passed is None:
+        return before.model_copy(update={"at": after.at})
+    return after
 
 
 def embedder_is_due(proof: Proof | None, now: float) -> bool:

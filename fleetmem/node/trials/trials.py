@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Any
 
 from fleetmem.node.journal.database import JournalError
-from fleetmem.node.journal.evidence import last_replacement, latest_extractions, requeue_empty
 from fleetmem.node.meter.answers import Blame, Failure
 from fleetmem.node.meter.trace import Purpose
 from fleetmem.node.parts import NodeParts
@@ -18,7 +17,7 @@ from fleetmem.node.trials import rules
 from fleetmem.node.trials.canary import Canary
 from fleetmem.protocol.report import Extractions, Proof, Proofs
 from fleetmem.protocol.requests import CanaryResult
-from fleetmem.protocol.spec import HostSpec, Mode
+from fleetmem.protocol.spec import Mode
 
 _NOTE = "proofs"
 _CHECK_EVERY = 3.0
@@ -31,25 +30,21 @@ class Trials:
     def __init__(self, parts: NodeParts, canary: Canary) -> None:
         self._parts = parts
         self._canary = canary
-        self._database = parts.journal.database
-        self._kept = Proofs.model_validate_json(self._database.note(_NOTE) or "{}")
+        self._journal = parts.journal
+        self._kept = Proofs.model_validate_json(self._journal.database.note(_NOTE) or "{}")
         self._lock = asyncio.Lock()
 
     @property
     def proofs(self) -> Proofs:
         """Those that hold for the present settings."""
-        kept, spec = self._kept, self._spec
-        return kept.model_copy(
-            update={
-                "embedder": rules.holding(kept.embedder, self._embedder_settings),
-                "extraction": rules.holding(kept.extraction, rules.extraction_settings(spec)),
-            }
-        )
+        embedder = rules.holding(self._kept.embedder, self._embedder_settings)
+        extraction = rules.holding(self._kept.extraction, self._extraction_settings)
+        return self._kept.model_copy(update={"embedder": embedder, "extraction": extraction})
 
     @property
     def extractions(self) -> Extractions:
-        tried = self._kept.extraction
-        return latest_extractions(self._database, self._spec.sidecar.models_key, tried.at if tried else 0.0)
+        tried_at = self._kept.extraction.at if self._kept.extraction else 0.0
+        return self._journal.history.latest_extractions(self._parts.spec.sidecar.models_key, tried_at)
 
     async def run_when_due(self, is_free: Callable[[], bool]) -> None:
         while True:
@@ -74,8 +69,8 @@ class Trials:
     async def deep_look(self) -> CanaryResult:
         async with self._lock:
             await self._try_embedder()
-            result = await self._canary.fly(self._spec)
-            if result.passed and self._spec.sidecar.mode is not Mode.LITE:
+            result = await self._canary.fly(self._parts.spec)
+            if result.passed and self._parts.spec.sidecar.mode is not Mode.LITE:
                 self._keep_extraction(True, "the model extracted the canary's fact")
             elif not self._parts.meter.models.outage:
                 await self._try_extraction()
@@ -85,18 +80,18 @@ class Trials:
         return result
 
     @property
-    def _spec(self) -> HostSpec:
-        return self._parts.supervisor.applied.spec
+    def _embedder_settings(self) -> str:
+        return rules.embedder_settings(self._parts.spec, self._journal.history.last_replacement())
 
     @property
-    def _embedder_settings(self) -> str:
-        return rules.embedder_settings(self._spec, last_replacement(self._database))
+    def _extraction_settings(self) -> str:
+        return rules.extraction_settings(self._parts.spec)
 
     async def _run_due(self) -> None:
         async with self._lock:
             if rules.embedder_is_due(self.proofs.embedder, time.time()):
                 await self._try_embedder()
-            if self._spec.sidecar.mode is not Mode.LITE and rules.extraction_is_due(
+            if self._parts.spec.sidecar.mode is not Mode.LITE and rules.extraction_is_due(
                 self.proofs.extraction, self.extractions, time.time()
             ):
                 await self._try_extraction()
@@ -116,13 +111,13 @@ class Trials:
         self._keep(embedder=rules.latest(self.proofs.embedder, proof))
 
     async def _try_extraction(self) -> None:
-        if self._spec.sidecar.mode is Mode.LITE:
+        if self._parts.spec.sidecar.mode is Mode.LITE:
             return
         passed: bool | None
-        settings = rules.extraction_settings(self._spec)
+        settings = self._extraction_settings
         for _ in range(_EXTRACTION_TRIES):
             reply = await self._ask("extraction", {"turn": rules.TRIAL_TURN})
-            if reply is None or settings != rules.extraction_settings(self._spec):
+            if reply is None or settings != self._extraction_settings:
                 return
             if isinstance(reply, Failure):
                 passed, evidence = (False if reply.blame is Blame.ANSWER else None), reply.reason
@@ -138,11 +133,10 @@ class Trials:
             proved_at = before.at if before and before.passed else 0.0
             doubted_since = max(self.extractions.last_fact_at or 0.0, proved_at)
         elif passed and doubted_since is not None:
-            count, doubted_since = requeue_empty(self._database, doubted_since), None
+            count, doubted_since = self._journal.review.requeue_empty(doubted_since), None
             logger.warning("the model extracts again: %d writes that stored nothing are tried again", count)
             self._parts.courier.wake()
-        settings = rules.extraction_settings(self._spec)
-        proof = Proof(passed=passed, at=time.time(), evidence=evidence, settings=settings)
+        proof = Proof(passed=passed, at=time.time(), evidence=evidence, settings=self._extraction_settings)
         self._keep(extraction=rules.latest(self.proofs.extraction, proof), doubted_since=doubted_since)
 
     async def _ask(self, trial: str, request: dict[str, Any]) -> dict[str, Any] | Failure | None:
@@ -162,7 +156,7 @@ class Trials:
         """In memory first: on a full disk, the finding must still be reported, and not paid for again."""
         self._kept = self._kept.model_copy(update=changes)
         try:
-            self._database.set_note(_NOTE, self._kept.model_dump_json())
+            self._journal.database.set_note(_NOTE, self._kept.model_dump_json())
         except JournalError as error:
             logger.error("cannot save the result of a trial: %s", error)
 

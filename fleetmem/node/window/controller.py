@@ -93,7 +93,7 @@ class WindowController:
                         logger.exception("the window could not be ended in order")
                     _fail(window, error)
                     if not window.reached(Step.PREPARE):
-                        window.record = window.record.model_copy(update={"bank_unchanged": True})
+                        window.amend(bank_unchanged=True)
                 # Before any write is delivered: an unfinished record would have the next node roll the bank back.
                 await self._close(window, keep)
         finally:
@@ -143,14 +143,12 @@ class WindowController:
     async def _undo(self, window: Window) -> None:
         try:
             await window.undo()
-            window.record = window.record.model_copy(update={"bank_unchanged": not window.is_final})
+            window.amend(bank_unchanged=not window.is_final)
         except (FleetmemError, OSError) as error:
             # The bank stays as the work left it, which is better than no bank; the snapshot is there to restore.
             await self._parts.supervisor.stop(kill=True)
-            _fail(
-                window,
-                FleetmemError(f"{window.record.reason or 'interrupted'}; undoing it failed too: {error}"),
-            )
+            cause = window.record.reason or "interrupted"
+            _fail(window, FleetmemError(f"{cause}; undoing it failed too: {error}"))
 
     async def _close(self, window: Window, keep: Retention | None) -> None:
         journal, snapshots, now = self._parts.journal, self._parts.snapshots, time.time()
@@ -173,6 +171,4 @@ def _fail(window: Window, error: Exception) -> None:
     """Noted in memory only, because the fault may be the journal's. Closing the window saves it."""
     logger.error("%s window %s: %s", window.record.kind, window.record.id, error)
     outcome = Outcome.SKIPPED if isinstance(error, InTheWayError) else Outcome.FAILED
-    window.record = window.record.model_copy(
-        update={"outcome": outcome, "ok": False, "reason": str(error) or repr(error)}
-    )
+    window.amend(outcome=outcome, ok=False, reason=str(error) or repr(error))

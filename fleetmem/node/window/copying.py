@@ -16,11 +16,10 @@ _SETTLED_NS = 2 * 10**9
 
 
 def require_space(folder: Path, size: int) -> None:
-    free = shutil.disk_usage(folder).free
-    if free < SpaceNeeded(size).to_copy:
-        needed = SpaceNeeded(size).to_copy // 2**20
+    free, needed = shutil.disk_usage(folder).free, SpaceNeeded(size).to_copy
+    if free < needed:
         raise SnapshotError(
-            f"{folder} has {free // 2**20} MiB free, and a copy of the bank needs {needed} MiB"
+            f"{folder} has {free // 2**20} MiB free, and a copy of the bank needs {needed // 2**20} MiB"
         )
 
 

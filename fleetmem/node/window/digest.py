@@ -26,8 +26,7 @@ async def back_up(window: Window) -> None:
 
 
 async def digest(window: Window, timeout: float) -> None:
-    parts = window.parts
-    spec = parts.supervisor.applied.spec
+    parts, spec = window.parts, window.parts.spec
     await _take_snapshot(window)
     if spec.sidecar.mode is not Mode.ULTRA:
         await window.verify()
@@ -87,15 +86,11 @@ async def _take_snapshot(window: Window) -> None:
             f"no runner can start: {supervisor.obstacle.message if supervisor.obstacle else ''}"
         )
     await supervisor.check_start()
-    window.step(Step.PREPARE)
-    await window.prepare()
-    await window.copy_bank()
-    await window.open()
-    await window.seal_snapshot()
+    await window.take_snapshot()
 
 
 async def _agents_with_news(parts: NodeParts) -> list[AgentSpec]:
-    spec, bank = parts.supervisor.applied.spec, await parts.supervisor.bank.facts()
+    spec, bank = parts.spec, await parts.supervisor.bank.facts()
     if bank.error:
         raise FleetmemError(bank.error)
     collection = bank.collection(spec.sidecar.chroma_collection)
@@ -135,7 +130,7 @@ async def _digest_all(window: Window, agents: Sequence[AgentSpec], timeout: floa
 
 async def _digest_one(parts: NodeParts, runner: RunnerProcess, agent: AgentSpec) -> AgentDigest:
     request = {"attempt_id": uuid.uuid4().hex, "user_id": agent.user_id, "agent_id": agent.agent_id}
-    reuse = Reuse(parts.journal.answers, _owner(agent), parts.supervisor.applied.spec.sidecar)
+    reuse = Reuse(parts.journal.answers, _owner(agent), parts.spec.sidecar)
     refusals: list[Failure] = []
 
     def over_limit() -> Failure | None:

@@ -25,20 +25,19 @@ async def repair(window: Window, job: Repair) -> None:
     parts, swap = window.parts, window.swap
     supervisor, before = parts.supervisor, parts.supervisor.applied
     spec = job.spec_after(before.spec)
-    after = (
-        before.model_copy(update={"spec": spec, "applied_at": time.time()}) if spec != before.spec else before
-    )
+    after = before
+    if spec != before.spec:
+        after = before.model_copy(update={"spec": spec, "applied_at": time.time()})
     await window.require_no_intruder()
     require_no_erasure(parts.journal.database, job.moves)
     if supervisor.state is NodeState.WAITING_FOR_SECRETS:
         await supervisor.ensure_runner()
     if supervisor.obstacle and supervisor.obstacle.check == "secrets":
         raise FleetmemError(supervisor.obstacle.message)
-    await _take_snapshot(window)
+    await window.take_snapshot(serving=supervisor.runner is not None)  # also of a bank that none can open
     window.step(Step.WORK)
-    await asyncio.to_thread(
-        swap.stage, parts.snapshots, read_manifest(parts.snapshots.folder / window.record.id)
-    )
+    snapshot = read_manifest(parts.snapshots.folder / window.record.id)
+    await asyncio.to_thread(swap.stage, parts.snapshots, snapshot)
     workshop = BankOnDisk(str(swap.open_workshop()))
     mended = await _mend(window, job, after, workshop)
     workshop.write_label(spec)
@@ -72,18 +71,6 @@ async def repair(window: Window, job: Repair) -> None:
     await window.undo()  # all that is left to take away is the old bank, which the first snapshot holds
     await parts.meter.models.probe(EMBED)  # so that the meter has seen the new embedder, or its outage
     parts.courier.hurry()
-
-
-async def _take_snapshot(window: Window) -> None:
-    """Also of a bank that no runner can open."""
-    serving = window.parts.supervisor.runner is not None
-    window.step(Step.PREPARE)
-    if serving:
-        await window.prepare()
-    await window.copy_bank(stop=serving)
-    if serving:
-        await window.open()
-    await window.seal_snapshot()
 
 
 async def _mend(window: Window, job: Repair, after: Applied, workshop: BankOnDisk) -> RepairCounts:

@@ -23,7 +23,7 @@ def choose(parts: NodeParts, snapshot_id: str | None, until: float | None) -> Sn
 
 
 def fitting(parts: NodeParts, snapshot: Snapshot) -> Snapshot:
-    if misfit := snapshot.misfit(parts.supervisor.applied.spec.sidecar):
+    if misfit := snapshot.misfit(parts.spec.sidecar):
         raise FleetmemError(f"{misfit}. Restore it onto a host that has those.")
     return snapshot
 

@@ -34,8 +34,12 @@ class Window:
     def swap(self) -> Swap:
         return Swap(self.parts.supervisor.bank.files, self.record.id)
 
-    def note(self, **changes: Any) -> None:
+    def amend(self, **changes: Any) -> None:
+        """In memory only, until the next `note`."""
         self.record = self.record.model_copy(update=changes)
+
+    def note(self, **changes: Any) -> None:
+        self.amend(**changes)
         self.parts.journal.history.save_window(self.record)
 
     def step(self, step: Step) -> None:
@@ -60,6 +64,16 @@ class Window:
     async def require_no_intruder(self) -> None:
         if obstacle := await self.parts.supervisor.intruder():
             raise InTheWayError(obstacle.message)
+
+    async def take_snapshot(self, *, serving: bool = True) -> None:
+        """A runner that serves makes way for a fresh one."""
+        self.step(Step.PREPARE)
+        if serving:
+            await self.prepare()
+        await self.copy_bank(stop=serving)
+        if serving:
+            await self.open()
+        await self.seal_snapshot()
 
     async def copy_bank(self, *, stop: bool = True) -> None:
         """Into a snapshot's draft: most of it while the runner serves, and the rest once it has stopped."""
@@ -89,11 +103,7 @@ class Window:
 
         `later_id` names a second snapshot, of the bank as the window's work has left it.
         """
-        journal, snapshots, spec = (
-            self.parts.journal,
-            self.parts.snapshots,
-            self.parts.supervisor.applied.spec,
-        )
+        journal, snapshots, spec = self.parts.journal, self.parts.snapshots, self.parts.spec
         draft = snapshots.draft(later_id or self.record.id)
         if self.record.kind in (WindowKind.DIGEST, WindowKind.BACKUP):
             await self._require_sound_index()
@@ -129,7 +139,7 @@ class Window:
 
     async def verify(self) -> None:
         self.step(Step.VERIFY)
-        facts, sidecar = await self._runner_facts(), self.parts.supervisor.applied.spec.sidecar
+        facts, sidecar = await self._runner_facts(), self.parts.spec.sidecar
         if (facts.mode, facts.collection) != (sidecar.mode, sidecar.chroma_collection):
             raise FleetmemError(f"the new runner is in mode {facts.mode} on {facts.collection}")
         if facts.graph and facts.graph.problem:

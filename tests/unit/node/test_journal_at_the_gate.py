@@ -49,8 +49,7 @@ def test_the_gate_stops_saying_that_it_refuses_once_the_refused_write_would_fit(
 
 async def test_writes_are_listed_a_page_at_a_time(journal):
     ids = [journal.queue.accept(add("a"), number).id for number in range(5)]
-    supervisor = SimpleNamespace(applied=SimpleNamespace(spec=host_spec()))
-    ask = JournalRequests(SimpleNamespace(journal=journal, supervisor=supervisor), None).handlers[ListWrites]
+    ask = JournalRequests(SimpleNamespace(journal=journal, spec=host_spec()), None).handlers[ListWrites]
 
     first = await ask(ListWrites(limit=3))
     last = await ask(ListWrites(limit=3, after=first.next))

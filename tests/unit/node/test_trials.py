@@ -2,7 +2,6 @@ import pytest
 
 from fleetmem.checks.host import check_host
 from fleetmem.node.journal.entries import NewWrite
-from fleetmem.node.journal.evidence import latest_extractions, requeue_empty
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.trials import rules
 from fleetmem.protocol.events import Work, WriteFinished
@@ -34,17 +33,17 @@ def test_only_the_present_models_extractions_are_counted(journal):
     for work in (Work.NOTHING, Work.RECONCILED, Work.NOTHING, Work.UNEXTRACTED, Work.NOTHING):
         finish(journal, work, baseless=work is Work.RECONCILED)
 
-    assert latest_extractions(journal.database, "models", 0) == Extractions(
+    assert journal.history.latest_extractions("models", 0) == Extractions(
         with_facts=1, baseless=1, last_fact_at=None, empty_since_trial=2
     )
-    assert latest_extractions(journal.database, "models", tried_at=4e9).empty_since_trial == 0
+    assert journal.history.latest_extractions("models", tried_at=4e9).empty_since_trial == 0
 
 
 def test_the_writes_that_stored_nothing_are_queued_again_in_their_order(journal):
     first, _, second = (finish(journal, work) for work in (Work.NOTHING, Work.EXTRACTED, Work.NOTHING))
 
-    assert requeue_empty(journal.database, since=4e9) == 0
-    assert requeue_empty(journal.database, since=0) == 2
+    assert journal.review.requeue_empty(since=4e9) == 0
+    assert journal.review.requeue_empty(since=0) == 2
     [head] = journal.queue.heads()
     assert (head.id, head.received_at) == (first, NOW)
     assert journal.review.find(second).place > head.place
