@@ -65,9 +65,8 @@ class HostHistory(Wire):
     left_alone: bool = False  # when last reached, it was stopped by `down` or had never been applied
     troubled: bool = False  # when last observed, no runner served or the gateway was out
     troubled_at: float | None = None  # when writes last had to wait, for that or until a spend limit lifted
-    limited: tuple[
-        str | None, ...
-    ] = ()  # whose spend limits were reached when last observed; None is the host
+    # Whose spend limits were reached when last observed; None is the host.
+    limited: tuple[str | None, ...] = ()
     starting_since: float | None = None
     queue: QueueTrend | None = None
     probed: ProbeRun | None = None
@@ -82,9 +81,8 @@ def with_events(
     limits: Thresholds,
     now: float,
 ) -> HostHistory:
-    history = history.model_copy(
-        update={"journal_id": journal_id, "after": history.after * (journal_id == history.journal_id)}
-    )
+    if journal_id != history.journal_id:
+        history = history.model_copy(update={"journal_id": journal_id, "after": 0})
     for event in events:
         if event.seq > history.after:
             change = _change(history, event, peers, limits, now)
@@ -98,39 +96,30 @@ def with_report(
     if report is None:
         return history.model_copy(update={"troubled": True, "troubled_at": now})
     troubled = report.state is not NodeState.SERVING or report.meter.outage is not None
-    starting = is_starting(report)
     times = history.times.under(report.spec.sidecar.models_key)
     hits, refusals = history.cap_hits, report.journal.refusals
     # Searches that failed around an outage belong to that outage's alert.
     failed = 0 if troubled or history.troubled else _newly_degraded(history, report)
-    recalls = (*history.failed_recalls, *[now] * min(failed, _MOST_REMEMBERED))
+    recalls = (*history.failed_recalls, *[now] * min(failed, _MOST_REMEMBERED))[-_MOST_REMEMBERED:]
     limited = tuple(limit.agent for limit in report.meter.limits_reached)
     limit_has_lifted = not set(history.limited) <= set(limited)
+    cap_window, exit_window = limits.token_cap.quiet.total_seconds(), limits.sidecar.within.total_seconds()
+    recall_window, trend_step = limits.recall.within.total_seconds(), limits.backlog.age.total_seconds() / 3
     return history.model_copy(
         update={
             "times": times,
             "trail": history.trail if times is history.times else (),
-            "cap_hits": hits
-            if hits and abs(now - hits.learned_at) < limits.token_cap.quiet.total_seconds()
-            else None,
-            "exits": tuple(
-                exit for exit in history.exits if report.at - exit[0] < limits.sidecar.within.total_seconds()
-            ),
+            "cap_hits": hits if hits and abs(now - hits.learned_at) < cap_window else None,
+            "exits": tuple(exit for exit in history.exits if report.at - exit[0] < exit_window),
             "searches_degraded": (report.started_at, report.searches.degraded),
-            "failed_recalls": tuple(
-                at
-                for at in recalls[-_MOST_REMEMBERED:]
-                if abs(now - at) < limits.recall.within.total_seconds()
-            ),
+            "failed_recalls": tuple(at for at in recalls if abs(now - at) < recall_window),
             "last_refusal_at": refusals.last_at if refusals else history.last_refusal_at,
             "refused_since_last_look": refusals is not None and refusals.last_at != history.last_refusal_at,
             "troubled": troubled,
             "troubled_at": now if troubled or limit_has_lifted else history.troubled_at,
             "limited": limited,
-            "starting_since": min(history.starting_since or now, now) if starting else None,
-            "queue": _trend(
-                history.queue, report.journal.queued, limits.backlog.age.total_seconds() / 3, now
-            ),
+            "starting_since": min(history.starting_since or now, now) if is_starting(report) else None,
+            "queue": _trend(history.queue, report.journal.queued, trend_step, now),
         }
     )
 
@@ -156,16 +145,11 @@ def _change(
             trail = history.trail if body.models_key == history.times.models_key else ()
             if body.work in write_times.COMPARABLE:
                 trail = (*trail, (body.work, round(body.seconds, 3)))[-_TRAIL:]
-            return {
-                "times": write_times.record(history.times, body, peers, limits.fast_writes),
-                "trail": trail,
-            }
+            times = write_times.record(history.times, body, peers, limits.fast_writes)
+            return {"times": times, "trail": trail}
         case CapHit():
-            return {
-                "cap_hits": _with_hit(
-                    history.cap_hits, body, event.at, limits.token_cap.quiet.total_seconds(), now
-                )
-            }
+            quiet = limits.token_cap.quiet.total_seconds()
+            return {"cap_hits": _with_hit(history.cap_hits, body, event.at, quiet, now)}
         case WriteParked():
             return {"parked_because": body.reason}
         case RunnerExited():

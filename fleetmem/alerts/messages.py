@@ -40,9 +40,8 @@ def compose(notices: Sequence[Notice], remind: float, now: float) -> list[Messag
         footer = [] if kind is NoticeKind.RESOLVED else [f"Reminders follow every {span(remind)}."]
         for batch in _batches(ranked, now):
             body = "\n\n".join([*(_paragraph(notice, now) for notice in batch), *footer])
-            messages.append(
-                Message(title=_title(batch), body=body, priority=_priority(batch), written_at=now)
-            )
+            title, priority = _title(batch), _priority(batch)
+            messages.append(Message(title=title, body=body, priority=priority, written_at=now))
     return messages
 
 

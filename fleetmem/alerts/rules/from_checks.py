@@ -30,9 +30,7 @@ def _definition(check: Check) -> CheckDefinition:
 def own_alerts(given: RuleInput) -> Iterator[RuleResult]:
     if given.profiles_unseen:
         summary, fix = "The Hermes profiles cannot be checked.", f"fleetmem verify --limit {given.host}"
-        yield given.finding(
-            AlertName.DRIFT, Severity.WARNING, summary, given.profiles_unseen, fix, subject="profiles"
-        )
+        yield given.warning(AlertName.DRIFT, summary, given.profiles_unseen, fix, subject="profiles")
         unseen = (definition.raises.name for definition in _of_profiles().values() if definition.raises)
         yield from (BlindSpot(given.host, name) for name in (AlertName.DRIFT, *unseen))
     for check in given.checks:
@@ -54,9 +52,7 @@ def drift(given: RuleInput, found: set[AlertName]) -> Iterator[RuleResult]:
         yield BlindSpot(given.host, AlertName.DRIFT)
     elif report and report.bank.error:
         summary = "The bank cannot be read, so nobody knows whether memories are where they belong."
-        yield given.finding(
-            AlertName.DRIFT, Severity.WARNING, summary, report.bank.error, verify, subject="bank"
-        )
+        yield given.warning(AlertName.DRIFT, summary, report.bank.error, verify, subject="bank")
     for check in given.checks:
         definition = _definition(check)
         fails = check.status is Status.FAIL and not _is_told_otherwise(given, check, found)
@@ -71,7 +67,7 @@ def drift(given: RuleInput, found: set[AlertName]) -> Iterator[RuleResult]:
                 check.fix or verify,
                 agent=check.agent,
                 subject=check.check,
-                excuse="a window" if report and report.window else None,
+                excuse=given.window_excuse,
             )
 
 

@@ -8,13 +8,10 @@ from fleetmem.alerts.rules import from_checks, upkeep, writes
 from fleetmem.alerts.rules.input import RuleInput, RuleResult
 from fleetmem.alerts.rules.unknowns import unknowns
 from fleetmem.checks.alert_names import AlertName as Name
-from fleetmem.checks.alert_names import Severity
 from fleetmem.checks.process import check_sidecar
 from fleetmem.checks.verdict import Check, Status
 from fleetmem.protocol.report import NodeReport, NodeState
 from fleetmem.wording import span
-
-CRITICAL, WARNING = Severity.CRITICAL, Severity.WARNING
 
 
 def judge_host(given: RuleInput) -> list[RuleResult]:
@@ -28,14 +25,8 @@ def _verdicts(given: RuleInput) -> list[RuleResult]:
     seen = given.seen
     if seen.unreachable and seen.applied is None:
         fix = f"Bring {given.host} back, then see `fleetmem status --limit {given.host}`."
-        down = given.finding(
-            Name.HOST_DOWN,
-            CRITICAL,
-            "The host does not answer.",
-            seen.unreachable,
-            fix,
-            began=given.silent_since,
-        )
+        summary = "The host does not answer."
+        down = given.critical(Name.HOST_DOWN, summary, seen.unreachable, fix, began=given.silent_since)
         return [down, BlindSpot(given.host)]
     if not given.managed:
         return [
@@ -62,28 +53,26 @@ def _verdicts(given: RuleInput) -> list[RuleResult]:
 def _node_down(given: RuleInput) -> RuleResult:
     seen = given.seen
     holder = f"Its port is held by {seen.port_holder}." if seen.port_holder else "Nothing holds its port."
-    summary = (
-        "The node does not answer."
-        if seen.unreachable
-        else "No node runs: agents can neither save nor recall."
-    )
+    summary, evidence = "No node runs: agents can neither save nor recall.", holder
     fix = f"fleetmem logs {given.host}; fleetmem apply --limit {given.host}"
-    evidence = seen.unreachable or holder
+    if seen.unreachable:
+        summary, evidence = "The node does not answer.", seen.unreachable
     if seen.applied is None:
         summary = "The host had a node, and its root folder now holds none."
         fix = f"Check its disk, and `root` in the inventory. Then: fleetmem verify --limit {given.host}"
     if seen.lost:
         evidence, fix = seen.lost.evidence, seen.lost.fix
-    return given.finding(Name.SIDECAR_DOWN, CRITICAL, summary, evidence, fix, began=given.silent_since)
+    return given.critical(Name.SIDECAR_DOWN, summary, evidence, fix, began=given.silent_since)
 
 
 def _sidecar(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
-    def down(summary: str, evidence: str, fix: str = "", severity: Severity = CRITICAL) -> RuleResult:
-        return given.finding(
-            Name.SIDECAR_DOWN, severity, summary, evidence, fix or f"fleetmem logs {given.host}"
-        )
+    logs = f"fleetmem logs {given.host}"
+
+    def down(summary: str, evidence: str, fix: str = "") -> RuleResult:
+        return given.critical(Name.SIDECAR_DOWN, summary, evidence, fix or logs)
 
     limits, exits = given.limits.sidecar, given.history.exits
+    start_timeout = limits.start_timeout.total_seconds()
     cause = (
         report.obstacle.message if report.obstacle else exits[-1][1] if exits else f"It is {report.state}."
     )
@@ -96,13 +85,9 @@ def _sidecar(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
         )
     elif report.state is NodeState.RESTARTING:
         yield down("The runner died and is not back. Writes wait; recall is empty.", cause)
-    elif is_starting(report) and starting_for >= limits.start_timeout.total_seconds():
+    elif is_starting(report) and starting_for >= start_timeout:
         yield down(f"The runner has been starting for {span(starting_for)}.", cause)
-    elif (
-        report.window
-        and report.at - report.window.started
-        > 2 * given.window_timeout + limits.start_timeout.total_seconds()
-    ):
+    elif report.window and report.at - report.window.started > 2 * given.window_timeout + start_timeout:
         step = report.window.steps[-1].step if report.window.steps else "its start"
         open_for = span(report.at - report.window.started)
         yield down(
@@ -114,15 +99,13 @@ def _sidecar(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
         yield down("The runner does not answer as it should.", report.runner_error or _evidence(failed))
     elif len(exits) >= limits.exits:
         summary = f"The runner died {len(exits)} times within {span(limits.within.total_seconds())}. It serves for now."
-        yield down(summary, f"Last: {exits[-1][1]}", severity=WARNING)
+        yield given.warning(Name.SIDECAR_DOWN, summary, f"Last: {exits[-1][1]}", logs)
 
 
 def _unmanaged_sidecar(given: RuleInput) -> Iterator[RuleResult]:
     if failed := _failed(given, check_sidecar.name):
         fix = failed.fix or f"Start the sidecar on {given.host}: fleetmem does not manage it."
-        yield given.finding(
-            Name.SIDECAR_DOWN, CRITICAL, "The sidecar does not serve.", _evidence(failed), fix
-        )
+        yield given.critical(Name.SIDECAR_DOWN, "The sidecar does not serve.", _evidence(failed), fix)
         yield BlindSpot(given.host, Name.DRIFT)
 
 
@@ -136,12 +119,12 @@ def _secrets(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
         )
         if given.paused:
             evidence, fix = "The host is paused, so nothing is injected.", f"fleetmem resume {host}"
-        yield given.finding(Name.SECRETS_MISSING, CRITICAL, summary, evidence, fix)
+        yield given.critical(Name.SECRETS_MISSING, summary, evidence, fix)
     elif given.vault_is_down:
         yield BlindSpot(host, Name.SECRETS_MISSING)
     elif given.secret_problem:
         summary = "A secret cannot be supplied. The node goes on with the one that it has, until a reboot."
-        yield given.finding(Name.SECRETS_MISSING, WARNING, summary, given.secret_problem, fix)
+        yield given.warning(Name.SECRETS_MISSING, summary, given.secret_problem, fix)
 
 
 def _failed(given: RuleInput, name: str) -> Check | None:

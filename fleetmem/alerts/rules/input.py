@@ -39,6 +39,10 @@ class RuleInput:
         return self.seen.host
 
     @property
+    def window_excuse(self) -> str | None:
+        return "a window" if self.seen.report and self.seen.report.window else None
+
+    @property
     def silent_since(self) -> float | None:
         """An observation that waited out a time-out is its own recheck. One that failed quickly is not."""
         return self.asked_at if self.seen.unreachable and self.now - self.asked_at >= _TIME_OUT else None
@@ -50,3 +54,9 @@ class RuleInput:
         return Finding.model_validate(
             {"name": name, "severity": severity, "host": self.host, **texts, **more}
         )
+
+    def warning(self, name: AlertName, summary: str, evidence: str, fix: str, **more: object) -> Finding:
+        return self.finding(name, Severity.WARNING, summary, evidence, fix, **more)
+
+    def critical(self, name: AlertName, summary: str, evidence: str, fix: str, **more: object) -> Finding:
+        return self.finding(name, Severity.CRITICAL, summary, evidence, fix, **more)

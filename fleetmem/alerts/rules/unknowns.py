@@ -25,8 +25,7 @@ _EXPLAIN_SOME = {
 
 def unknowns(given: RuleInput, verdicts: Sequence[RuleResult]) -> Iterator[Finding]:
     """All that is unknown at this moment. `lasting` decides what has been so for long enough."""
-    host, report = given.host, given.seen.report
-    window = "a window" if report and report.window else None  # one that is stuck raises sidecar_down
+    host, window = given.host, given.window_excuse  # a window that is stuck raises sidecar_down
     checks = [check for check in given.checks if check.status is Status.UNKNOWN]
     for check in checks:
         found = _unknown(host, check.check, f"The {check.check} check has been unknown", check.evidence)
@@ -70,9 +69,8 @@ def lasting(
         remembered.append(unknown.model_copy(update={"began": since}))
         is_long = not unknown.excuse and now - since >= after(unknown.hosts[0])
         if key in current and (is_long or key in fired):
-            raised.append(
-                unknown.model_copy(update={"summary": f"{unknown.summary} for {span(now - since)}."})
-            )
+            summary = f"{unknown.summary} for {span(now - since)}."
+            raised.append(unknown.model_copy(update={"summary": summary}))
     return remembered, raised
 
 

@@ -37,7 +37,7 @@ def _digest_failed(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
     else:
         return
     fix = f"Mend the cause (`fleetmem logs {given.host}`), then `fleetmem digest --limit {given.host}`."
-    yield given.finding(Name.DIGEST_FAILED, Severity.WARNING, summary, evidence, fix, certain=True)
+    yield given.warning(Name.DIGEST_FAILED, summary, evidence, fix, certain=True)
 
 
 def _overdue(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
@@ -48,13 +48,12 @@ def _overdue(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
     for name, what, command, last in owed:
         late = report.at - given.slot_after(report.installed_at if last is None else last)
         if late >= given.limits.overdue.total_seconds():
-            yield given.finding(
+            yield given.warning(
                 name,
-                Severity.WARNING,
                 f"A {what} was due {span(late)} ago, and there has been none since.",
                 f"The last {what}: {ago(last, report.at)}.",
                 f"fleetmem history --limit {given.host}; fleetmem {command} --limit {given.host}",
-                excuse="a pause" if given.paused else "a window" if report.window else None,
+                excuse="a pause" if given.paused else given.window_excuse,
             )
 
 
@@ -77,12 +76,10 @@ def wikis(given: RuleInput) -> Iterator[Finding]:
         if not (wiki.findings or wiki.unread):
             continue
         counts = ", ".join(f"{count} {kind}" for kind, count in sorted(wiki.findings.items()))
-        yield given.finding(
+        state = f"has findings: {counts}" if counts else "cannot be checked"
+        yield given.warning(
             Name.WIKI_UNHEALTHY,
-            Severity.WARNING,
-            f"The wiki {wiki.path} has findings: {counts}."
-            if counts
-            else f"The wiki {wiki.path} cannot be checked.",
+            f"The wiki {wiki.path} {state}.",
             f"Checked {ago(wiki.at, given.now)}. {wiki.unread or ''}".strip(),
             f"fleetmem wiki check {shlex.quote(wiki.path)} --host {given.host} --stale-days {wiki.stale_days}",
             subject=wiki.path,

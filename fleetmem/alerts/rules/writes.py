@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from functools import partial
 from statistics import median
 
 from fleetmem.alerts.finding import REFUSED, BlindSpot, Finding
@@ -12,7 +13,6 @@ from fleetmem.checks.journal import misaddressed
 from fleetmem.protocol.report import NodeReport
 from fleetmem.wording import ago, counted, money, span
 
-CRITICAL, WARNING = Severity.CRITICAL, Severity.WARNING
 _CAP_OWNERS = {
     "fleetmem": (
         "fleetmem's own cap",
@@ -39,9 +39,8 @@ def _spend_limits(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
     host = given.host
     for reached in report.meter.limits_reached:
         whose, key = ("agent", f"agents.{reached.agent}") if reached.agent else ("host", f"hosts.{host}")
-        yield given.finding(
+        yield given.warning(
             Name.SPEND_LIMIT_REACHED,
-            WARNING,
             f"The {whose} has spent {money(reached.spent)} today; its limit is {money(reached.limit)}. "
             "Its writes and digests wait for the next day, and recall goes on.",
             f"Nothing is lost: the journal holds {counted(report.journal.queued, 'write')}. "
@@ -60,9 +59,8 @@ def _too_fast(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
     lately = median(seconds for _, seconds in times.recent)
     usual = median(given.usual[work] for work, _ in times.recent)
     named = report.meter.llm and report.meter.llm.named
-    yield given.finding(
+    yield given.critical(
         Name.WRITES_TOO_FAST,
-        CRITICAL,
         f"Writes take {span(lately)} in place of the usual {span(usual)}: another model may be answering.",
         f"The last took {', '.join(span(seconds) for _, seconds in times.recent)}. "
         f"The model asked for is {report.spec.sidecar.llm.model}; the gateway names {named or 'none'}.",
@@ -77,23 +75,17 @@ def _token_cap(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
         return
     hit = hits.gravest
     whose, remedy = _CAP_OWNERS[hit.owner]
-    remedy = remedy.format(
-        host=given.host, setting="min_output_tokens" if hit.recovered else "max_output_tokens"
-    )
-    outcome = (
-        "A retry with a higher cap got the whole answer." if hit.recovered else "No retry got a whole answer."
-    )
-    yield given.finding(
-        Name.TOKEN_CAP_HIT,
-        WARNING if hit.recovered else CRITICAL,
-        f"The model ran out of output tokens at {hit.cap}: {whose}. {outcome}",
-        f"Stage {hit.stage}{f' of {hit.agent}' if hit.agent else ''}, {ago(hits.happened_at, report.at)}; "
-        f"{counted(hits.count, 'hit')} in all.",
-        f"{remedy}."
-        if hit.recovered
-        else f"{remedy}. Then see `fleetmem writes list`, and retry what is parked.",
-        certain=True,
-    )
+    if hit.recovered:
+        severity, outcome = Severity.WARNING, "A retry with a higher cap got the whole answer."
+        fix = remedy.format(host=given.host, setting="min_output_tokens") + "."
+    else:
+        severity, outcome = Severity.CRITICAL, "No retry got a whole answer."
+        fix = remedy.format(host=given.host, setting="max_output_tokens")
+        fix += ". Then see `fleetmem writes list`, and retry what is parked."
+    summary = f"The model ran out of output tokens at {hit.cap}: {whose}. {outcome}"
+    stage = f"{hit.stage} of {hit.agent}" if hit.agent else hit.stage
+    evidence = f"Stage {stage}, {ago(hits.happened_at, report.at)}; {counted(hits.count, 'hit')} in all."
+    yield given.finding(Name.TOKEN_CAP_HIT, severity, summary, evidence, fix, certain=True)
 
 
 def _parked(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
@@ -106,14 +98,9 @@ def _parked(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
     known = report.journal.misaddressed
     write = known[0].id if parked == len(known) == 1 else "ID"
     retry = f"fleetmem writes retry {write}" + " --agent AGENT" * bool(strays)
-    yield given.finding(
-        Name.WRITE_PARKED,
-        WARNING,
-        f"{counted(parked, 'write')} parked: kept in the journal, and in no agent's memory.",
-        " ".join(reasons),
-        f"`fleetmem writes list --limit {given.host}`, then `{retry}` or `fleetmem writes drop {write}`.",
-        certain=True,
-    )
+    summary = f"{counted(parked, 'write')} parked: kept in the journal, and in no agent's memory."
+    fix = f"`fleetmem writes list --limit {given.host}`, then `{retry}` or `fleetmem writes drop {write}`."
+    yield given.warning(Name.WRITE_PARKED, summary, " ".join(reasons), fix, certain=True)
 
 
 def _backlog(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
@@ -121,14 +108,12 @@ def _backlog(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
     fix = f"fleetmem writes list --limit {given.host}; fleetmem logs {given.host}"
     if journal.refusing:
         summary = "The gate turns writes away, so they are being lost."
-        yield given.finding(Name.WRITES_BACKLOG, CRITICAL, summary, journal.refusing, fix, subject=REFUSED)
+        yield given.critical(Name.WRITES_BACKLOG, summary, journal.refusing, fix, subject=REFUSED)
     elif journal.refusals and history.refused_since_last_look:
         summary = "The gate turned writes away, so they were lost. It has room again."
         last = ago(journal.refusals.last_at, report.at)
         evidence = f"{journal.refusals.count} since the node started, the last {last}."
-        yield given.finding(
-            Name.WRITES_BACKLOG, CRITICAL, summary, evidence, fix, subject=REFUSED, certain=True
-        )
+        yield given.critical(Name.WRITES_BACKLOG, summary, evidence, fix, subject=REFUSED, certain=True)
     if journal.oldest_queued_at is None or report.at - journal.oldest_queued_at < age:
         return
     oldest, which = journal.oldest_queued_at, "The oldest"
@@ -144,28 +129,22 @@ def _backlog(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
         excuse = "the queue is draining"
     elif history.troubled_at is not None and given.now - history.troubled_at < age:
         excuse = "catching up after an interruption"
-    yield given.finding(
-        Name.WRITES_BACKLOG,
-        WARNING,
-        f"The journal holds {counted(journal.queued, 'write')} that agents cannot recall yet.",
-        f"{which} has waited {span(report.at - oldest)}.",
-        fix,
-        excuse=excuse,
-    )
+    summary = f"The journal holds {counted(journal.queued, 'write')} that agents cannot recall yet."
+    evidence = f"{which} has waited {span(report.at - oldest)}."
+    yield given.warning(Name.WRITES_BACKLOG, summary, evidence, fix, excuse=excuse)
 
 
 def _recall(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
     limits, failed = given.limits.recall, len(given.history.failed_recalls)
     if failed >= limits.failures:
-        yield given.finding(
+        yield given.critical(
             Name.RECALL_FAILING,
-            CRITICAL,
             "Searches fail although the runner serves, so agents go without their memories.",
             f"The gate answered {failed} with nothing within {span(limits.within.total_seconds())}, "
             f"the last {ago(report.searches.last_degraded_at, report.at)}.",
             f"fleetmem logs {given.host}; fleetmem verify --deep --limit {given.host}",
             certain=True,
-            excuse="a window" if report.window else None,
+            excuse=given.window_excuse,
         )
 
 
@@ -173,16 +152,12 @@ def _probes(given: RuleInput) -> Iterator[Finding]:
     probed = given.history.probed
     if probed is None:
         return
+    failing = partial(given.warning, Name.RECALL_FAILING, subject="probes", certain=True)
     fix = f"fleetmem probe {shlex.quote(probed.suite)} --limit {given.host}"
     for agent in dict.fromkeys(agent for agent, _ in probed.failed):
         lines = [str(line) for whose, line in probed.failed if whose == agent]
         summary = f"The daily probe has {counted(len(lines), 'wrong answer')}."
         evidence = f"{probed.suite}, line {', '.join(lines)}, asked {ago(probed.at, given.now)}."
-        yield given.finding(
-            Name.RECALL_FAILING, WARNING, summary, evidence, fix, agent=agent, subject="probes", certain=True
-        )
+        yield failing(summary, evidence, fix, agent=agent)
     if probed.unanswered:
-        summary = "The daily probe could not put its questions."
-        yield given.finding(
-            Name.RECALL_FAILING, WARNING, summary, probed.unanswered, fix, subject="probes", certain=True
-        )
+        yield failing("The daily probe could not put its questions.", probed.unanswered, fix)
