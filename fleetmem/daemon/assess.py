@@ -30,10 +30,7 @@ class Peers:
     """Each host's own usual write times, to compare the others on the same models with."""
 
     def __init__(self, inventory: Inventory, histories: Mapping[str, HostHistory]) -> None:
-        self._rules = {
-            host.name: inventory.policies.alerts.for_host(host.name, host.groups).fast_writes
-            for host in inventory.hosts.values()
-        }
+        self._rules = {name: inventory.thresholds(host).fast_writes for name, host in inventory.hosts.items()}
         self._known = {
             name: (history.times.models_key, write_times.own_usual(history.times, self._rules[name]))
             for name, history in histories.items()
@@ -107,11 +104,7 @@ def host_results(
 
 
 def fleet_results(
-    inventory: Inventory,
-    views: Sequence[HostView],
-    unseen: Sequence[str],
-    alerts: Sequence[Alert],
-    now: float,
+    views: Sequence[HostView], unseen: Sequence[str], alerts: Sequence[Alert]
 ) -> Iterator[RuleResult]:
     watched = [view for view in views if not view.is_out_of_service]
     reports = {view.name: view.report for view in watched if view.report}
@@ -148,7 +141,7 @@ def budget_results(
 ) -> Iterator[RuleResult]:
     policy, today = inventory.policies.alerts, day_of(now, inventory.policies.digest.zone)
     for name in spending.keys() & inventory.hosts.keys():
-        spent, limits = spent_on(today, [spending[name]]), policy.for_host(name, inventory.hosts[name].groups)
+        spent, limits = spent_on(today, [spending[name]]), inventory.thresholds(inventory.hosts[name])
         yield from shared.over_budget(name, spent.priced, spent.unpriced_tokens, limits.host_daily_budget)
     spent = spent_on(today, spending.values())
     yield from shared.over_budget(None, spent.priced, spent.unpriced_tokens, policy.daily_budget, without)

@@ -59,9 +59,8 @@ class Daemon:
             state, lambda: self._fleet, run_windows, self.dispatch.ping_digest, clock, self.log
         )
         self.jobs = Jobs(state, lambda: self._fleet, clock, self.log)
-        self._failure = FailureAlert(
-            state.path.parent, lambda: self.inventory, self._secrets, clock, self.log
-        )
+        self._folder = state.path.parent
+        self._failure = FailureAlert(self._folder, lambda: self.inventory, self._secrets, clock, self.log)
         self.on_late_answer: Callable[[], None] = lambda: None
         self.fleet_view = FleetView(at=None, interval=self.interval, zone=self.inventory.policies.digest.zone)
         self._views: dict[str, HostView] = {}
@@ -160,7 +159,7 @@ class Daemon:
         histories, pauses = self._state.histories.all(), self._state.pauses_at(self._clock())
         for name, reset in self._state.baseline_resets.all().items():
             histories[name] = with_baseline_reset(histories.get(name, HostHistory()), reset.at)
-        folder, peers = self._state.path.parent, Peers(self.inventory, histories)
+        folder, peers = self._folder, Peers(self.inventory, histories)
         grants, loads = Grants(self.inventory, folder), self._state.provider_loads.all()
         observer = HostObserver(self._fleet, self._secrets, self._clock, peers, grants, folder, loads)
         begun = {}
@@ -181,9 +180,8 @@ class Daemon:
     def _notification_policy(self, debounce: bool) -> NotificationPolicy:
         policy = self.inventory.policies.alerts
         wait_for = policy.interval / 3 if policy.debounce is None else policy.debounce
-        return NotificationPolicy(
-            wait_for.total_seconds() if debounce else 0.0, policy.remind.total_seconds()
-        )
+        seconds = wait_for.total_seconds() if debounce else 0.0
+        return NotificationPolicy(debounce=seconds, remind=policy.remind.total_seconds())
 
     def _pass_is_good(self, now: float) -> bool:
         """Every host that is the controller's business answered, and got its secrets."""
@@ -229,9 +227,8 @@ def open_daemon(inventory_file: Path, state_folder: Path, log: Progress = silent
     daemon = None
     try:
         with sole_controller(state_folder), State(state_folder) as state:
-            daemon = Daemon(
-                source, state, log, open_fleet=partial(Fleet, history=StoredHistory(state_folder))
-            )
+            open_fleet = partial(Fleet, history=StoredHistory(state_folder))
+            daemon = Daemon(source, state, log, open_fleet=open_fleet)
             try:
                 yield daemon
             finally:

@@ -54,12 +54,11 @@ class Evaluator:
                 fresh[name], found = self._host_results(fresh[name])
                 results += found
                 state.histories.put(fresh[name].history, name)
-            views = {
-                name: fresh.get(name) or views[name] for name in watched if name in fresh or name in views
-            }
+            latest = {**views, **fresh}
+            views = {name: latest[name] for name in watched if name in latest}
             unseen = [name for name in watched if name not in views]
             before = state.all_alerts()
-            results += assess.fleet_results(self.inventory, list(views.values()), unseen, before, now)
+            results += assess.fleet_results(list(views.values()), unseen, before)
             spending = self._record_spending(fresh)
             without = assess.spending_unknown(self.inventory, views, spending, now)
             results += assess.budget_results(self.inventory, spending, without, now)
@@ -85,16 +84,14 @@ class Evaluator:
         """Of the unknowns, only those that have lasted."""
 
         def after(name: str) -> float:
-            policy, host = self.inventory.policies.alerts, self.inventory.hosts[name]
-            return policy.for_host(name, host.groups).cannot_check.total_seconds()
+            return self.inventory.thresholds(self.inventory.hosts[name]).cannot_check.total_seconds()
 
         earlier = (self.state.unknowns.get() or Unknowns()).findings
         firing = [alert.finding for alert in alerts if alert.firing]
         remembered, raised = unknowns.lasting(earlier, results, firing, after, self.now)
         self.state.unknowns.put(Unknowns(findings=tuple(remembered)))
-        return [
-            v for v in results if isinstance(v, Finding) and v.name is not AlertName.CANNOT_CHECK
-        ] + raised
+        findings = (result for result in results if isinstance(result, Finding))
+        return [finding for finding in findings if finding.name is not AlertName.CANNOT_CHECK] + raised
 
     def _record_spending(self, fresh: Mapping[str, HostView]) -> dict[str, Spending]:
         spending, zone = self.state.spending.all(), self.inventory.policies.digest.zone
@@ -116,8 +113,7 @@ class Evaluator:
         histories, pauses = self.state.histories.all(), self.state.pauses_at(self.now)
         fresh = {}
         for observed in observations:
-            name = observed.host.name
-            limits = self.inventory.policies.alerts.for_host(name, observed.host.groups)
+            name, limits = observed.host.name, self.inventory.thresholds(observed.host)
             until, reason = (pauses[name].until, pauses[name].reason) if name in pauses else (None, "")
             view = views.get(name) or HostView(observed=observed, history=observed.history, limits=limits)
             view = replace(

@@ -40,15 +40,13 @@ class Jobs:
         self._state, self._fleet, self._clock, self._log = state, fleet, clock, log
         self._started: dict[str, Future[None]] = {}
         self._one_deep_look = threading.Lock()
-        self._copies: dict[
-            str, _CopyAttempt
-        ] = {}  # not stored, so each controller begins by asking what is missing
+        # Not stored, so each controller begins by asking what is missing.
+        self._copies: dict[str, _CopyAttempt] = {}
 
     def start_due(self, views: Iterable[HostView], in_round: Collection[str], now: float) -> int:
         """Returns how many it started."""
-        running = {
-            name for name, job in self._started.items() if not job.done()
-        }  # before their records are read
+        # Before their records are read:
+        running = {name for name, job in self._started.items() if not job.done()}
         due = {name: job for view in views for name, job in self._due(view, view.name in in_round, now)}
         for name in due.keys() - running:
             self._started[name] = in_background(name, partial(self._run, name, due[name]))
@@ -122,9 +120,8 @@ class Jobs:
             copy_missing(fleet.link(observed.host), fleet.inventory)
         except Exception as failure:  # noqa: BLE001 - it becomes the evidence of backup_overdue
             error = described(failure)
-        self._copies[observed.host.name] = _CopyAttempt(
-            self._clock(), _copy_wanted(fleet.inventory, observed), error
-        )
+        wanted = _copy_wanted(fleet.inventory, observed)
+        self._copies[observed.host.name] = _CopyAttempt(self._clock(), wanted, error)
 
 
 def _copy_wanted(inventory: Inventory, observed: HostObservation) -> object:

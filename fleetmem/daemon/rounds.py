@@ -87,12 +87,8 @@ class DigestRounds:
         host = fleet.inventory.hosts.get(name)
         history = self._state.histories.get(name)
         # Its window may open long after it joined the round.
-        if (
-            host is None
-            or not host.managed
-            or name in self._state.pauses_at(started)
-            or (history and history.left_alone)
-        ):
+        is_stopped = history is not None and history.left_alone
+        if host is None or not host.managed or name in self._state.pauses_at(started) or is_stopped:
             return
         result: WindowRecord | Exception
         try:
@@ -107,6 +103,5 @@ class DigestRounds:
         self._log(f"{name}: scheduled window " + (f"failed: {problem}" if problem else "ended well"))
         # A host that dropped off keeps its claim, until `catch_up` runs out.
         if not isinstance(result, CouldNotTellError):
-            self._state.digest_turns.put(
-                ScheduledDigest(at=started, ended=self._clock(), error=problem), name
-            )
+            turn = ScheduledDigest(at=started, ended=self._clock(), error=problem)
+            self._state.digest_turns.put(turn, name)

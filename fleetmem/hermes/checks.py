@@ -160,8 +160,7 @@ def _surroundings(seen: ProfileComparison) -> Iterator[ProfileFault]:
     if facts.home == facts.top and facts.active_profile not in ("", "default"):
         what = f"`hermes` without -p runs the profile {facts.active_profile}"
         yield ProfileFault(what, f"{facts.top}/active_profile", "hermes profile use default", warning=True)
-    changed_at = max(seen.applied.changed_at if seen.applied else 0, facts.keys.written_at or 0)
-    if gateway and gateway.started_at and gateway.started_at < changed_at:
+    if gateway and gateway.started_at and gateway.started_at < seen.changed_at:
         evidence = f"pid {gateway.pid} holds gateway.lock, and started before the last change"
         yield ProfileFault("its gateway needs a restart", evidence, seen.restart, warning=True)
 

@@ -67,6 +67,11 @@ class ProfileComparison:
         return self.survey.records.get(self.spec.agent)
 
     @property
+    def changed_at(self) -> float:
+        """When its settings or its keys were last written."""
+        return max(self.applied.changed_at if self.applied else 0.0, self.facts.keys.written_at or 0.0)
+
+    @property
     def effective(self) -> HermesSettings:
         return self.homes[self.facts.home]
 

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from fleetmem.errors import BadInputError
+from fleetmem.inventory.alert_policy import Thresholds
 from fleetmem.inventory.policies import Policies
 from fleetmem.inventory.problems import suggestion
 from fleetmem.inventory.profile import Profile
@@ -61,6 +62,9 @@ class Inventory:
         # `--limit "$UNSET"` must not come to mean the whole fleet.
         picked = {name for term in terms or [""] for name in self._matching(term)}
         return [host for host in self.hosts.values() if host.name in picked]
+
+    def thresholds(self, host: Host) -> Thresholds:
+        return self.policies.alerts.for_host(host.name, host.groups)
 
     def _matching(self, term: str) -> list[str]:
         labels = {host.name: (host.name, *host.groups) for host in self.hosts.values()}

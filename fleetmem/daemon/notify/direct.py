@@ -4,7 +4,6 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 
 from fleetmem.alerts import alertmanager, notifiers
@@ -51,13 +50,13 @@ class FailureAlert:
             if told is not None and abs(now - told) < remind:
                 continue
             kind = NoticeKind.FIRING if told is None else NoticeKind.REMINDER
-            self._attempt(given, partial(self._tell, given, send, Notice(kind, self.alert)))
+            self._tell(given, send, Notice(kind, self.alert))
 
     def resolve(self) -> None:
         for given, send in self._destinations():
             if (told := self._told_at(given)) is not None:
                 alert = self.alert or Alert(finding=controller_failing(""), since=told)
-                self._attempt(given, partial(self._tell, given, send, Notice(NoticeKind.RESOLVED, alert)))
+                self._tell(given, send, Notice(NoticeKind.RESOLVED, alert))
         self.alert = None
 
     def _destinations(self) -> Iterator[tuple[str, _Send]]:
@@ -67,18 +66,16 @@ class FailureAlert:
 
     def _tell(self, given: str, send: _Send, notice: Notice) -> None:
         now, marker = self._clock(), self._marker(given)
-        send(self._secrets.url(given), notice, self._inventory().policies.alerts.remind.total_seconds(), now)
-        if notice.kind is NoticeKind.RESOLVED:
-            self._told.pop(given, None)
-            marker.unlink(missing_ok=True)
-        else:
-            self._told[given] = now
-            marker.touch(mode=0o600)
-            os.utime(marker, (now, now))
-
-    def _attempt(self, given: str, job: Callable[[], None]) -> None:
+        remind = self._inventory().policies.alerts.remind.total_seconds()
         try:
-            job()
+            send(self._secrets.url(given), notice, remind, now)
+            if notice.kind is NoticeKind.RESOLVED:
+                self._told.pop(given, None)
+                marker.unlink(missing_ok=True)
+            else:
+                self._told[given] = now
+                marker.touch(mode=0o600)
+                os.utime(marker, (now, now))
         except Exception as error:  # noqa: BLE001 - it is logged, and tried again after the next pass
             why = self._secrets.hide(described(error))
             if self._unsent.get(given) != why:
@@ -108,19 +105,16 @@ def send_test_message(inventory: Inventory) -> dict[str, str | None]:
     """For each destination as the inventory names it, None or what went wrong."""
     now, secrets = time.time(), SecretCache(SecretResolver(inventory.vault, inventory.path.parent).resolve)
     message = trial(now)
-    senders: dict[str, Callable[[str], None]] = {
-        **dict.fromkeys(inventory.notify, lambda url: notifiers.send(url, message, now)),
-        **dict.fromkeys(
-            inventory.policies.alerts.alertmanager, lambda url: alertmanager.post_trial(url, message)
-        ),
-    }
-    if not senders:
+    alertmanagers = inventory.policies.alerts.alertmanager
+    results: dict[str, str | None] = dict.fromkeys((*inventory.notify, *alertmanagers))
+    if not results:
         raise BadInputError(f"{inventory.path}: there is nowhere to send to. List a URL under `notify`.")
-    results: dict[str, str | None] = {}
-    for given, send in senders.items():
+    for given in results:
         try:
-            send(secrets.url(given))
-            results[given] = None
+            if given in alertmanagers:
+                alertmanager.post_trial(secrets.url(given), message)
+            else:
+                notifiers.send(secrets.url(given), message, now)
         except FleetmemError as error:
             results[given] = str(error)
     return results

@@ -25,16 +25,11 @@ def is_due_again(last_at: float, now: float, *, failing: bool) -> bool:
     return abs(now - last_at) >= (_WHEN_FAILING if failing else _WHEN_WELL)
 
 
-def _probe_is_due(last: ProbeRun | None, edition: str, now: float) -> bool:
-    if last is None or last.edition != edition:
-        return True
-    return is_due_again(last.at, now, failing=bool(last.failed or last.unanswered))
-
-
 def probed(fleet: Fleet, host: Host, suite: Path, last: ProbeRun | None, now: float) -> ProbeRun | None:
     """The last result, unless a new one is due. An edit of the suite makes one due."""
     edition = f"{suite} {suite.stat().st_mtime_ns if suite.exists() else 'missing'}"
-    if not _probe_is_due(last, edition, now):
+    failing = bool(last and (last.failed or last.unanswered))
+    if last and last.edition == edition and not is_due_again(last.at, now, failing=failing):
         return last
     from fleetmem.probe.ask import run_probes
     from fleetmem.probe.suite import load_suite
@@ -45,13 +40,9 @@ def probed(fleet: Fleet, host: Host, suite: Path, last: ProbeRun | None, now: fl
         return ProbeRun(at=now, edition=edition, suite=str(suite), unanswered=str(error))
     unknown = next((o.verdict.reasons for o in outcomes if o.verdict.status is Status.UNKNOWN), None)
     # Only line numbers are kept: a question and its answer are as private as the memory.
-    return ProbeRun(
-        at=now,
-        edition=edition,
-        suite=str(suite),
-        failed=tuple((o.probe.agent, o.probe.line) for o in outcomes if o.verdict.status is Status.FAIL),
-        unanswered=None if unknown is None else "; ".join(unknown),
-    )
+    failed = tuple((o.probe.agent, o.probe.line) for o in outcomes if o.verdict.status is Status.FAIL)
+    unanswered = None if unknown is None else "; ".join(unknown)
+    return ProbeRun(at=now, edition=edition, suite=str(suite), failed=failed, unanswered=unanswered)
 
 
 def checked_wikis(

@@ -25,7 +25,6 @@ from fleetmem.daemon.observe.spending import DAYS_SHOWN, HostSpending, start_of_
 from fleetmem.daemon.state.state import ProviderLoads
 from fleetmem.daemon.view import HostObservation
 from fleetmem.errors import FleetmemError
-from fleetmem.inventory.alert_policy import Thresholds
 from fleetmem.inventory.model import Host, Inventory
 from fleetmem.protocol.observation import Observation
 from fleetmem.protocol.report import NodeReport, NodeState
@@ -74,19 +73,16 @@ class HostObserver:
             return FetchedSecrets(problem=str(error))
         return self.secrets.fetch(references)
 
-    def _limits(self, host: Host) -> Thresholds:
-        return self.fleet.inventory.policies.alerts.for_host(host.name, host.groups)
-
     def _unmanaged(self, observed: HostObservation) -> HostObservation:
         checks = tuple(verify_unmanaged(self.fleet, observed.host))
         if all(check.status is Status.UNKNOWN for check in checks):
             why = f"{checks[0].actual} ({checks[0].evidence})" if checks else "No check could be made."
-            return replace(observed, seen=Observation(host=observed.host.name, unreachable=why))
+            return _unreachable(observed, why)
         return replace(observed, checks=checks)
 
     def _with_probes(self, observed: HostObservation) -> HostObservation:
         host, report, last = observed.host, observed.seen.report, observed.history.probed
-        suite = self._limits(host).recall.probes
+        suite = self.fleet.inventory.thresholds(host).recall.probes
         if suite and not (report and report.state is NodeState.SERVING and not report.meter.outage):
             return observed  # other alerts tell of that
         result = suite and probed(self.fleet, host, suite, last, observed.asked_at)
@@ -99,18 +95,16 @@ class HostObserver:
         link = self.fleet.link(observed.host)
         fetch = partial(self._fetch_secrets, observed.host)
         loads = self.provider_loads.get(observed.host.name, ProviderLoads())
+        limits = self.fleet.inventory.thresholds(observed.host)
         try:
-            seen = check_profiles(
-                link, fetch, paused, self._limits(observed.host), loads.agents, observed.asked_at
-            )
+            seen = check_profiles(link, fetch, paused, limits, loads.agents, observed.asked_at)
         except FleetmemError as error:
             if isinstance(error, HostUnreachableError) and observed.host.spec is None:
-                return replace(observed, seen=Observation(host=observed.host.name, unreachable=str(error)))
+                return _unreachable(observed, str(error))
             return replace(observed, profiles_unseen=str(error))
         wikis = checked_wikis(link, seen.wikis, observed.history.wikis, self.state_folder, observed.asked_at)
-        return replace(
-            _with_history(observed, wikis=wikis), checks=(*observed.checks, *seen.checks), profiles=seen
-        )
+        observed = _with_history(observed, wikis=wikis)
+        return replace(observed, checks=(*observed.checks, *seen.checks), profiles=seen)
 
     def _managed(
         self, observed: HostObservation, previous: HostObservation | None, inject: bool
@@ -118,11 +112,9 @@ class HostObserver:
         link, history = self.fleet.link(observed.host), observed.history
         zone = self.fleet.inventory.policies.digest.zone
         spending = observed.spending or HostSpending(start_of_days(DAYS_SHOWN, observed.asked_at, zone))
-        fetched = (
-            self._fetch_secrets(observed.host, observed.references)
-            if inject and not history.left_alone
-            else FetchedSecrets()
-        )
+        fetched = FetchedSecrets()
+        if inject and not history.left_alone:
+            fetched = self._fetch_secrets(observed.host, observed.references)
         asked: list[Request[Any]] = [self._events_after(history), GetUsage(since=spending.since)]
         if fetched.is_whole:
             asked.append(Inject(secrets=fetched.values))
@@ -131,11 +123,8 @@ class HostObserver:
         references = tuple(seen.applied.sidecar.injected_references) if seen.applied else observed.references
         if report is None or replies is None:
             return self._checked(observed, seen, references, fetched)
-        observed = replace(
-            observed,
-            skew=self.clock() - report.at,
-            spending=spending.updated(replies[1].rows, report.at, zone),
-        )
+        skew = self.clock() - report.at
+        observed = replace(observed, skew=skew, spending=spending.updated(replies[1].rows, report.at, zone))
         try:
             # Only the node knows which spec was applied last, so the first pass takes a second trip.
             if inject and (references != observed.references or history.left_alone):
@@ -177,7 +166,7 @@ class HostObserver:
         self, observed: HostObservation, link: NodeLink, page: Events, report: NodeReport
     ) -> HostObservation:
         host, history, event_counts = observed.host, observed.history, observed.event_counts
-        limits = self._limits(host)
+        limits = self.fleet.inventory.thresholds(host)
         peers = self.peers.of(host.name, report.spec.sidecar.models_key)
         for left in reversed(range(_EVENT_PAGES)):
             history = with_events(history, page.journal_id, page.events, peers, limits, self.clock())
@@ -193,10 +182,11 @@ def watched_hosts(inventory: Inventory) -> list[Host]:
 
 
 def unusable(observed: HostObservation, error: Exception) -> HostObservation:
-    seen = Observation(
-        host=observed.host.name, unreachable=f"Its reply could not be used: {described(error)}"
-    )
-    return replace(observed, seen=seen, checks=())
+    return _unreachable(observed, f"Its reply could not be used: {described(error)}")
+
+
+def _unreachable(observed: HostObservation, why: str) -> HostObservation:
+    return replace(observed, seen=Observation(host=observed.host.name, unreachable=why), checks=())
 
 
 def _with_history(observed: HostObservation, **changes: object) -> HostObservation:

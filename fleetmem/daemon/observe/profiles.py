@@ -41,9 +41,8 @@ def check_profiles(
         fetched = fetch_secrets(list(spec.secrets.values()))
         secrets |= fetched.values
         if fetched.problem:
-            troubles[spec.agent] = (CouldNotTellError if fetched.vault_outage else FleetmemError)(
-                fetched.problem
-            )
+            trouble = CouldNotTellError if fetched.vault_outage else FleetmemError
+            troubles[spec.agent] = trouble(fetched.problem)
     survey = take_survey(link, specs, secrets)
     for spec in () if paused else specs:
         keys = survey.profiles[spec.agent].keys
@@ -57,7 +56,7 @@ def check_profiles(
     for seen in found:
         agent = seen.spec.agent
         last = loads.get(agent) if limits.deep_look else None
-        last = last if last and last.changed_at == _changed_at(seen) else None
+        last = last if last and last.changed_at == seen.changed_at else None
         loaded = Loaded.model_validate(last.model_dump()) if last else None
         checks += judge(
             link, seen, troubles.get(agent), limits, archive_trouble=behind.get(agent), loaded=loaded
@@ -80,7 +79,7 @@ def load_providers(link: NodeLink, due: Sequence["ProfileComparison"], state: St
 
     for seen in due:
         loaded = load_provider(link, seen)
-        load = ProviderLoad(at=now, changed_at=_changed_at(seen), **loaded.model_dump())
+        load = ProviderLoad(at=now, changed_at=seen.changed_at, **loaded.model_dump())
         known = state.provider_loads.get(link.host.name) or ProviderLoads()
         state.provider_loads.put(ProviderLoads(agents=known.agents | {seen.spec.agent: load}), link.host.name)
 
@@ -92,7 +91,3 @@ def _load_is_due(last: ProviderLoad | None, limits: Thresholds, now: float) -> b
         return True
     failing = last.error is not None or (bool(last.provider) and not last.available)
     return failing and is_due_again(last.at, now, failing=True)
-
-
-def _changed_at(seen: "ProfileComparison") -> float:
-    return max(seen.applied.changed_at if seen.applied else 0.0, seen.facts.keys.written_at or 0.0)
