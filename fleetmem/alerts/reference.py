@@ -1,11 +1,8 @@
 """The tables of checks and alerts in docs/checks.md. `python -m fleetmem.alerts.reference PAGE` rewrites them."""
 
-import ast
-import inspect
 import re
 import sys
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +10,7 @@ from fleetmem.checks.alert_names import AlertName
 from fleetmem.checks.definition import CheckDefinition, DefinedCheck, Drift
 from fleetmem.checks.host import HOST_CHECKS
 from fleetmem.hermes.checks import PROFILE_CHECKS
+from fleetmem.inventory.section import attribute_docstrings
 
 _BEGIN, _END = "<!-- The table of {} is generated from the code: `make docs`. -->", "<!-- End of table. -->"
 
@@ -44,15 +42,9 @@ def _alerts(definition: CheckDefinition) -> list[AlertName]:
 
 def _alert_rows() -> Iterator[tuple[str, ...]]:
     yield from (("Alert", "Meaning", "Fix"), ("---",) * 3)
-    # Python keeps no docstring of an enum's member, so they are read from the source.
-    statements = ast.iter_child_nodes(ast.parse(inspect.getsource(AlertName)).body[0])
-    texts = {
-        ast.literal_eval(member.value): ast.literal_eval(text.value)
-        for member, text in pairwise(statements)
-        if isinstance(member, ast.Assign) and isinstance(text, ast.Expr)
-    }
+    texts = dict(attribute_docstrings(AlertName))
     for name in AlertName:
-        yield f"`{name}`", *_described(name, texts.get(name))
+        yield f"`{name}`", *_described(name, texts.get(name.name))
 
 
 def _described(name: str, docstring: str | None) -> tuple[str, str]:

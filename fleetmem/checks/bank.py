@@ -16,7 +16,7 @@ def embedder_fix(subject: Subject) -> str:
     """`apply` refuses to leave stored vectors behind."""
     filled = any(collection.rows for collection in subject.report.bank.collections)
     widened = subject.report.bank.has_graph and subject.unapplied("sidecar.embedder.dims")
-    return f"fleetmem repair embeddings {subject.wanted.name}" if filled or widened else subject.apply
+    return f"fleetmem repair embeddings {subject.host}" if filled or widened else subject.apply
 
 
 @CheckDefinition("collection", lambda subject: subject.wanted.sidecar.chroma_collection, needs=[Need.BANK])
@@ -37,11 +37,10 @@ def check_collection(subject: Subject, verdicts: Verdicts) -> Check:
     if changes := subject.unapplied("data_dir"):
         return verdicts.failed(f"{wanted} in another folder", listed(changes), subject.apply)
     if strays := [c for c in report.bank.collections if c.name != wanted and c.namespaces]:
-        actual = (
-            f"{wanted}, and {', '.join(f'{c.name} ({c.rows} rows)' for c in strays)}, which no search reads"
-        )
+        others = ", ".join(f"{c.name} ({c.rows} rows)" for c in strays)
+        actual = f"{wanted}, and {others}, which no search reads"
         verdict = verdicts.warned if all(c.name in report.left_behind for c in strays) else verdicts.failed
-        return verdict(actual, _CHROMA, f"fleetmem repair embeddings {subject.wanted.name}")
+        return verdict(actual, _CHROMA, f"fleetmem repair embeddings {subject.host}")
     if report.runner is None:
         return verdicts.unknown(subject.no_runner)
     return verdicts.passed(wanted, f"the running Hy-Memory client, and {_CHROMA}")
@@ -54,16 +53,16 @@ def check_graph(subject: Subject, verdicts: Verdicts) -> Check:
     """It fails when the graph is missing in ultra mode, is damaged, or lacks a column.
     Fix: Run `restore` or `repair graph`."""
     runner, ultra = subject.report.runner, subject.wanted.sidecar.mode is Mode.ULTRA
-    rebuild = f"fleetmem repair graph {subject.wanted.name}"
+    rebuild = f"fleetmem repair graph {subject.host}"
     if obstacle := subject.obstacle("graph"):
         return verdicts.failed("cannot be opened", obstacle.message, f"{subject.restore}, or {rebuild}")
     if runner is None:
         return verdicts.unknown(subject.no_runner)
     if runner.graph is None:
         evidence = f"the running client, in mode {runner.mode}"
-        return (
-            verdicts.failed("none", evidence, subject.apply) if ultra else verdicts.passed("none", evidence)
-        )
+        if ultra:
+            return verdicts.failed("none", evidence, subject.apply)
+        return verdicts.passed("none", evidence)
     if runner.graph.problem:
         return verdicts.failed("faulty", runner.graph.problem, rebuild)
     return verdicts.passed(
@@ -93,9 +92,8 @@ def check_namespaces(subject: Subject, verdicts: Verdicts) -> list[Check]:
     elif strays:
         actual = ", ".join(f"{count} in {namespace_name(*ids)}" for ids, count in strays.items())
         fix = move_commands(strays, report.spec, wanted)
-        whole = (verdicts.warned if known else verdicts.failed)(
-            f"{actual}, where no agent looks", _CHROMA, fix
-        )
+        verdict = verdicts.warned if known else verdicts.failed
+        whole = verdict(f"{actual}, where no agent looks", _CHROMA, fix)
     else:
         whole = verdicts.passed("no stray memories", _CHROMA)
     checks = [whole]

@@ -1,12 +1,12 @@
 """How two specs differ, in the inventory's own keys."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 from fleetmem.inventory.duration import format_duration
+from fleetmem.inventory.section import leaves
 from fleetmem.protocol.spec import HostSpec
 
 
@@ -24,7 +24,7 @@ class Change:
 
 def differences(applied: HostSpec | None, wanted: HostSpec) -> list[Change]:
     """A spec holds references and no secrets, so all of it may be shown."""
-    before, after = dict(_leaves(applied)) if applied else {}, dict(_leaves(wanted))
+    before, after = _by_key(applied) if applied else {}, _by_key(wanted)
     return [
         Change(key, before.get(key), after.get(key))
         for key in after | before
@@ -32,7 +32,7 @@ def differences(applied: HostSpec | None, wanted: HostSpec) -> list[Change]:
     ]
 
 
-def _leaves(spec: HostSpec) -> Iterator[tuple[str, Any]]:
+def _by_key(spec: HostSpec) -> dict[str, Any]:
     tree = spec.model_dump(mode="json", exclude={"format"})
     tree["agents"] = {agent.pop("name"): agent for agent in tree["agents"]}
     tree["sidecar"]["recall"] = {"intentions": tree["sidecar"].pop("intentions")}
@@ -40,11 +40,4 @@ def _leaves(spec: HostSpec) -> Iterator[tuple[str, Any]]:
         pem, seconds = model.pop("ca_pem"), model["timeout"]
         model["ca_file"] = pem and f"certificates {hashlib.sha256(pem.encode()).hexdigest()[:12]}"
         model["timeout"] = seconds and format_duration(timedelta(seconds=seconds))
-    return _flattened(tree, "")
-
-
-def _flattened(tree: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        yield from (
-            _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
-        )
+    return {".".join(keys): value for keys, value in leaves(tree)}

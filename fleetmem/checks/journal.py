@@ -36,9 +36,9 @@ def check_journal(subject: Subject, verdicts: Verdicts) -> Check:
     Fix: Read `writes list`. After a loss, run `writes acknowledge`."""
     journal = subject.report.journal
     actual = f"{journal.queued} queued, {journal.parked} parked"
-    writes = f"fleetmem writes list --limit {subject.wanted.name}"
+    writes = f"fleetmem writes list --limit {subject.host}"
     fullness = f"{mebibytes(journal.size)} of {mebibytes(journal.size_limit)}"
-    make_room = f"Free disk space, or let old text be pruned: fleetmem backup --limit {subject.wanted.name}"
+    make_room = f"Free disk space, or let old text be pruned: fleetmem backup --limit {subject.host}"
     if journal.refusing:
         return verdicts.failed("refusing writes", journal.refusing, make_room)
     if journal.losses or journal.set_aside:
@@ -63,7 +63,7 @@ def check_journal(subject: Subject, verdicts: Verdicts) -> Check:
 
 
 def _lost_journal(subject: Subject) -> Check:
-    journal, host = subject.report.journal, subject.wanted.name
+    journal, host = subject.report.journal, subject.host
     verdicts = check_journal.about(host, NEVER_LOST)
     fix = f"fleetmem backup --limit {host}, then fleetmem writes acknowledge {host}"
     if not journal.losses:  # the node that set it aside kept no record
@@ -73,12 +73,8 @@ def _lost_journal(subject: Subject) -> Check:
     if all(count == 0 for count in missing):
         actual = "a damaged or missing journal, and no undelivered write lost"
     else:
-        count = (
-            "undelivered writes"
-            if None in missing
-            else counted(sum(filter(None, missing)), "undelivered write")
-        )
-        actual = f"{count} may be lost"
+        known = counted(sum(filter(None, missing)), "undelivered write")
+        actual = "undelivered writes may be lost" if None in missing else f"{known} may be lost"
         fix = f"fleetmem writes replay AGENT sends lost turns again from Hermes. Then {fix}"
     return verdicts.failed(actual, " ".join(map(loss_in_words, journal.losses)), fix)
 

@@ -57,12 +57,8 @@ def check_embedder(subject: Subject, verdicts: Verdicts) -> Check:
     name is the same.
     Fix: Mend the gateway, put the old embedder back, or run [`repair embeddings`](repair.md)."""
     runner, seen = subject.report.runner, subject.report.meter.embedder
-    by_name = _model(subject, verdicts, runner.embedder_model if runner else None, seen)
-    return _with_trial(subject, verdicts, by_name)
-
-
-def _with_trial(subject: Subject, verdicts: Verdicts, check: Check) -> Check:
-    """A name and a width do not tell one embedder from another. Its vectors do."""
+    check = _model(subject, verdicts, runner.embedder_model if runner else None, seen)
+    # A name and a width do not tell one embedder from another. Its vectors do.
     proofs = subject.report.proofs
     if check.status is not Status.PASS or proofs is None or (proof := proofs.embedder) is None:
         return check
@@ -71,7 +67,7 @@ def _with_trial(subject: Subject, verdicts: Verdicts, check: Check) -> Check:
         return verdicts.unknown(f"its vectors could not be compared: {evidence}", "fleetmem verify --deep")
     if proof.passed:
         return verdicts.passed(check.actual, f"{check.evidence}; {evidence}")
-    fix = f"Put the old embedder back, or take the new one: fleetmem repair embeddings {subject.wanted.name}"
+    fix = f"Put the old embedder back, or take the new one: fleetmem repair embeddings {subject.host}"
     return verdicts.failed(f"{check.actual}, but not the embedder that filled the bank", evidence, fix)
 
 
@@ -82,17 +78,13 @@ def _model(subject: Subject, verdicts: Verdicts, running: str | None, seen: Mode
     if running != verdicts.expected:
         fix = embedder_fix(subject) if check == "embedder" else subject.apply
         return verdicts.failed(running, "the running Hy-Memory client", fix)
-    if changes := [
-        c for c in subject.unapplied(f"sidecar.{check}.") if not c.key.endswith(("api_key", "dims"))
-    ]:
+    unapplied = subject.unapplied(f"sidecar.{check}.")
+    if changes := [change for change in unapplied if not change.key.endswith(("api_key", "dims"))]:
         return verdicts.failed(f"{running}, with other settings", listed(changes), subject.apply)
     if outage and outage.model == check:
         evidence = f"{outage.reason}, first {subject.age(outage.since)}"
-        return verdicts.failed(
-            f"{running}, which gives no usable answer",
-            evidence,
-            outage.fix or f"Check {outage.base_url} and its key.",
-        )
+        fix = outage.fix or f"Check {outage.base_url} and its key."
+        return verdicts.failed(f"{running}, which gives no usable answer", evidence, fix)
     if seen is None or seen.asked != running:
         return verdicts.passed(running, "the running Hy-Memory client; the meter has seen no call yet")
     evidence = f"the meter's last call, {subject.age(seen.at)}"
@@ -129,18 +121,18 @@ def check_dims(subject: Subject, verdicts: Verdicts) -> Check:
     evidence += f"; the meter last saw the embedder's {subject.age(seen.at)}" if seen else ""
     for name, width in widths.items():
         if width not in (None, wanted):
-            fixes = {
-                "embedder": f"Have the gateway return {wanted} dimensions.",
-                "graph": "fleetmem repair graph {}",
-            }
-            if subject.unapplied("sidecar.embedder.dims"):  # the bank is still that of the old width
-                fixes = {}
-            fix = fixes.get(name, "fleetmem repair embeddings {}").format(subject.wanted.name)
-            return verdicts.failed(f"{width} ({name})", evidence, fix)
+            return verdicts.failed(f"{width} ({name})", evidence, _width_fix(subject, name))
     needed = ["runner", "embedder", *(["graph"] if report.spec.sidecar.mode is Mode.ULTRA else [])]
     if unseen := [name for name in needed if widths[name] is None] + ["Chroma"] * bool(report.bank.error):
         return verdicts.unknown(f"no width is known for: {', '.join(unseen)}", "fleetmem verify --deep")
     return verdicts.passed(str(wanted), evidence)
+
+
+def _width_fix(subject: Subject, place: str) -> str:
+    is_applied = not subject.unapplied("sidecar.embedder.dims")  # else the bank is still of the old width
+    if is_applied and place == "embedder":
+        return f"Have the gateway return {subject.wanted.sidecar.embedder.dims} dimensions."
+    return f"fleetmem repair {'graph' if is_applied and place == 'graph' else 'embeddings'} {subject.host}"
 
 
 @CheckDefinition(
@@ -160,9 +152,8 @@ def check_token_cap(subject: Subject, verdicts: Verdicts) -> Check:
     hit = event.body
     assert isinstance(hit, CapHit)
     actual = f"the {hit.stage} answer was cut at {hit.cap} tokens"
-    evidence = f"the meter, {subject.age(event.at)}; the cap was the {hit.owner}'s".replace(
-        "the fleetmem", "fleetmem"
-    )
+    owner = "fleetmem" if hit.owner == "fleetmem" else f"the {hit.owner}"
+    evidence = f"the meter, {subject.age(event.at)}; the cap was {owner}'s"
     # Once nothing is parked or queued, the write that was cut has been dealt with.
     if hit.recovered or not (report.journal.parked or report.journal.queued):
         return verdicts.warned(actual, evidence, _CAP_FIXES[hit.owner])

@@ -17,7 +17,7 @@ def check_sidecar(subject: Subject, verdicts: Verdicts) -> Check:
     The evidence says why.
     Fix: Run `apply`, or read `logs HOST`. For a lost root, run [`restore`](backup.md), or `apply --start-empty`
     with all of the host's agents."""
-    report, logs = subject.report, f"fleetmem logs {subject.wanted.name}"
+    report, logs = subject.report, f"fleetmem logs {subject.host}"
     if report.state not in (NodeState.SERVING, NodeState.WINDOW):
         if report.obstacle is None:
             return verdicts.unknown("the runner is starting", "Look again in a few seconds.")

@@ -20,7 +20,7 @@ def check_index(subject: Subject, verdicts: Verdicts) -> Check:
     if (index := runner.index) is None:
         return verdicts.unknown(_OLD_NODE, subject.apply)
     if index.problem:
-        fix = f"fleetmem repair embeddings {subject.wanted.name}"
+        fix = f"fleetmem repair embeddings {subject.host}"
         return verdicts.failed("damaged, so searches miss memories", index.problem, fix)
     if not index.rows:
         return verdicts.passed("empty", "the bank holds no rows")
@@ -36,7 +36,7 @@ def check_extraction(subject: Subject, verdicts: Verdicts) -> Check:
     Fix: Mend or change the model, then run `verify --deep`."""
     report = subject.report
     proofs, latest = report.proofs, report.extractions
-    deep = f"fleetmem verify --deep --limit {subject.wanted.name}"
+    deep = f"fleetmem verify --deep --limit {subject.host}"
     if report.spec.sidecar.mode is Mode.LITE:
         return verdicts.passed("none needed", "mode lite extracts nothing")
     if proofs is None:
@@ -71,8 +71,7 @@ def check_canary(subject: Subject, verdicts: Verdicts) -> list[Check]:
     proof = subject.report.proofs.canary if subject.report.proofs else None
     if proof is None or proof.passed is not False:
         return []
-    name = subject.wanted.name
-    fix = f"fleetmem logs {name}, then fleetmem verify --deep --limit {name}"
+    fix = f"fleetmem logs {subject.host}, then fleetmem verify --deep --limit {subject.host}"
     evidence = f"{proof.evidence}, {subject.age(proof.at)}"
     return [verdicts.failed("lost", evidence, fix)]
 

@@ -34,14 +34,11 @@ def against_source(check: Check, trouble: FleetmemError | None, *, stale: bool) 
         return check
     if isinstance(trouble, CouldNotTellError):
         return replace(check, status=Status.UNKNOWN, actual="held, but not compared", evidence=str(trouble))
+    verdicts = check_secrets.about(check.host, check.expected, check.agent)
     if trouble:
         fix = "Put the secret back: the node could not be given it again after a reboot."
-        return replace(
-            check, status=Status.FAIL, actual="held, but gone from its source", evidence=str(trouble), fix=fix
-        )
+        return verdicts.failed("held, but gone from its source", str(trouble), fix)
     if stale:
         fix = f"fleetmem apply --limit {check.host}"
-        return replace(
-            check, status=Status.FAIL, actual="an older value", evidence="compared with its source", fix=fix
-        )
+        return verdicts.failed("an older value", "compared with its source", fix)
     return check

@@ -41,24 +41,27 @@ class Subject:
     report: NodeReport
 
     @property
+    def host(self) -> str:
+        return self.wanted.name
+
+    @property
     def apply(self) -> str:
-        return f"fleetmem apply --limit {self.wanted.name}"
+        return f"fleetmem apply --limit {self.host}"
 
     @property
     def restore(self) -> str:
-        return f"fleetmem restore {self.wanted.name}"
+        return f"fleetmem restore {self.host}"
 
     @property
     def no_runner(self) -> str:
         return self.report.runner_error or "no runner serves"
 
     def verdicts(self, check: str, expected: object, agent: str | None = None) -> Verdicts:
-        return Verdicts(self.wanted.name, check, str(expected), agent)
+        return Verdicts(self.host, check, str(expected), agent)
 
     def unapplied(self, *prefixes: str) -> list[Change]:
-        return [
-            change for change in differences(self.report.spec, self.wanted) if change.key.startswith(prefixes)
-        ]
+        changes = differences(self.report.spec, self.wanted)
+        return [change for change in changes if change.key.startswith(prefixes)]
 
     def obstacle(self, check: str) -> Obstacle | None:
         obstacle = self.report.obstacle

@@ -24,7 +24,7 @@ def check_digest(subject: Subject, verdicts: Verdicts) -> Check:
     in it.
     Fix: Run `digest`."""
     report, last = subject.report, subject.report.last_digest
-    fix = f"fleetmem digest --limit {subject.wanted.name}"
+    fix = f"fleetmem digest --limit {subject.host}"
     if last and not last.ok:
         return verdicts.failed(f"{last.outcome}, {subject.age(last.started)}", last.reason or "", fix)
     if report.spec.sidecar.mode is not Mode.ULTRA:

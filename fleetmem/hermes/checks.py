@@ -4,7 +4,6 @@ import ipaddress
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 from urllib.parse import urlsplit
 
 from fleetmem.checks.definition import CheckDefinition, DefinedCheck
@@ -111,7 +110,7 @@ def _wiring(seen: ProfileComparison) -> Iterator[ProfileFault]:
         yield ProfileFault(
             "a file that Hermes cannot use, so it runs on defaults", why, "Mend the file by hand."
         )
-    for mismatch, folder, fix in () if seen.unusable else _mismatches(seen):
+    for mismatch, folder, fix in _mismatches(seen):
         if not mismatch.is_secret:
             yield ProfileFault(str(mismatch), f"the files in {folder}", fix)
     for name in seen.changed_files:
@@ -131,14 +130,14 @@ def _wiring(seen: ProfileComparison) -> Iterator[ProfileFault]:
 
 def _mismatches(seen: ProfileComparison) -> Iterator[tuple[Mismatch, str, str]]:
     """Those that take effect, each with its folder and its fix."""
+    if seen.unusable:
+        return
     managed = seen.effective.home.managed_folder
     for mismatch in seen.overridden():
         yield mismatch, managed, f"Remove it from {managed}/{mismatch.setting.file}, which Hermes lets win."
     for mismatch in seen.own_mismatches():
-        if (
-            mismatch.is_secret
-            or seen.effective.overlaid(mismatch.setting.file, mismatch.setting.keys) is ABSENT
-        ):
+        overlaid = seen.effective.overlaid(mismatch.setting.file, mismatch.setting.keys)
+        if mismatch.is_secret or overlaid is ABSENT:
             yield mismatch, seen.facts.home, seen.apply
 
 
@@ -203,10 +202,8 @@ def _wiki(seen: ProfileComparison) -> Iterator[ProfileFault]:
 
 
 def _loading(seen: ProfileComparison, loaded: Loaded | None) -> Iterator[ProfileFault]:
-    wanted, fix = (
-        NAME_IN_HERMES[seen.spec.provider],
-        f"fleetmem exec {seen.spec.agent} -- hermes memory status",
-    )
+    wanted = NAME_IN_HERMES[seen.spec.provider]
+    fix = f"fleetmem exec {seen.spec.agent} -- hermes memory status"
     if loaded and (loaded.error or loaded.provider != wanted or (wanted and not loaded.available)):
         evidence = loaded.error or f"Hermes chose {loaded.provider or 'no provider'}, and it is not available"
         yield ProfileFault("the provider does not load in Hermes", evidence, fix)
@@ -238,7 +235,7 @@ def _sharing(seen: ProfileComparison) -> Iterator[ProfileFault]:
 
 
 def _keys_on_disk(seen: ProfileComparison) -> Iterator[ProfileFault]:
-    for mismatch, folder, fix in () if seen.unusable else _mismatches(seen):
+    for mismatch, folder, fix in _mismatches(seen):
         if not mismatch.is_secret:
             continue
         if mismatch.wanted is ABSENT:
@@ -248,14 +245,9 @@ def _keys_on_disk(seen: ProfileComparison) -> Iterator[ProfileFault]:
         else:
             what = "holds a literal key"
         yield ProfileFault(f"{mismatch.setting.name} {what}", f"the files in {folder}", fix)
-    given = {
-        *seen.spec.secrets,
-        *seen.effective.own[ENV],
-        *seen.effective.managed.get(ENV, {}),
-        "HOME",
-        "USER",
-    }
-    for name in sorted(_variables_in([setting.value for setting in seen.spec.settings]) - given):
+    in_env_files = {*seen.effective.own[ENV], *seen.effective.managed.get(ENV, {})}
+    used = set(re.findall(r"\$\{(\w+)\}", str([setting.value for setting in seen.spec.settings])))
+    for name in sorted(used - {*seen.spec.secrets, *in_env_files, "HOME", "USER"}):
         fix = "Name it under the profile's secrets."
         yield ProfileFault(
             f"nothing supplies ${{{name}}}", "Hermes would send that text as it is", fix, warning=True
@@ -281,10 +273,6 @@ def _keys_in_memory(seen: ProfileComparison) -> Iterator[ProfileFault]:
     if unit and seen.facts.drop_in.text != seen.drop_in:
         state = "is missing" if seen.facts.drop_in.text is None else "is not as fleetmem writes it"
         yield ProfileFault(f"the gateway's drop-in {state}", unit.drop_in, seen.apply)
-
-
-def _variables_in(values: list[Any]) -> set[str]:
-    return set(re.findall(r"\$\{(\w+)\}", str(values)))
 
 
 def _is_private(url: str) -> bool:

@@ -42,9 +42,8 @@ class Mismatch:
         """What is found in a file may be a key, or hold one in a URL or among a command's arguments."""
         if value is ABSENT or value == "":
             return "unset"
-        if (
-            value is self.wanted
-        ):  # the inventory's, with no key; never ask this of a list shared with the user
+        # The inventory's, with no key. Never ask this of a list that is shared with the user.
+        if value is self.wanted:
             return str(value)
         if self.is_secret or isinstance(value, list | dict) or looks_like_secret(str(value)):
             return "another value"
@@ -106,18 +105,14 @@ class ProfileComparison:
 
     @property
     def missing_packages(self) -> list[Package]:
-        return [
-            package
-            for package in self.spec.packages
-            if package.module not in self.facts.installation.packages
-        ]
+        present = self.facts.installation.packages
+        return [package for package in self.spec.packages if package.module not in present]
 
     @property
     def wrong_links(self) -> dict[str, str | None]:
         """Where each should lead; None while its package is missing."""
-        targets = {
-            name: self.facts.installation.packages.get(module) for name, module in self.spec.links.items()
-        }
+        packages = self.facts.installation.packages
+        targets = {name: packages.get(module) for name, module in self.spec.links.items()}
         return {name: to for name, to in targets.items() if to is None or self.facts.links[name].target != to}
 
     @property
@@ -142,22 +137,27 @@ class ProfileComparison:
 
     @property
     def drop_in(self) -> str | None:
-        return _drop_in_text(self.spec, self.facts, self.survey.user_home) if self.facts.unit else None
+        """The systemd drop-in that gives a Hermes gateway its keys."""
+        spec, facts = self.spec, self.facts
+        if not facts.unit or not spec.secrets or facts.keys.file is None:
+            return None
+        words = [f"{facts.home}/{AWAIT_KEYS}", facts.keys.file]
+        if set(spec.host_files) == set(spec.secrets):
+            for name, path in spec.host_files.items():
+                words += [name, on_host(path, self.survey.user_home)]
+        blanks = {"KEYS": facts.keys.file, "ARGUMENTS": " ".join(map(systemd.word, words))}
+        template = (packaged_folder("units") / "hermes-gateway.conf").read_text()
+        return systemd.render(template, blanks, system=False)
 
     @property
     def home_sharers(self) -> list[str]:
-        agents = self.survey.profiles.items()
-        return [
-            agent for agent, facts in agents if facts.home == self.facts.home and agent != self.spec.agent
-        ]
+        at_home = (agent for agent, facts in self.survey.profiles.items() if facts.home == self.facts.home)
+        return [agent for agent in at_home if agent != self.spec.agent]
 
     def namespace_sharers(self) -> list[str]:
         own = self.effective.namespace
-        return [
-            path
-            for path, home in self.homes.items()
-            if own and home.namespace == own and path != self.facts.home
-        ]
+        alike = (path for path, home in self.homes.items() if own and home.namespace == own)
+        return [path for path in alike if path != self.facts.home]
 
     @property
     def restart(self) -> str:
@@ -167,9 +167,8 @@ class ProfileComparison:
         return f"stop it, then: fleetmem exec {self.spec.agent} -- hermes gateway run"
 
     def install_command(self, package: Package) -> str:
-        return shlex.join(
-            ["uv", "pip", "install", "--python", self.facts.installation.python, *package.requirement]
-        )
+        python = self.facts.installation.python
+        return shlex.join(["uv", "pip", "install", "--python", python, *package.requirement])
 
     def _mismatches(self, layer: dict[str, dict[str, Any]], *, overlay: bool) -> Iterator[Mismatch]:
         for setting in self.spec.settings:
@@ -186,16 +185,3 @@ def compare_profiles(
 ) -> list[ProfileComparison]:
     homes = {path: HermesSettings.of(path, home, survey.user_home) for path, home in survey.homes.items()}
     return [ProfileComparison(host, spec, survey, homes) for spec in specs]
-
-
-def _drop_in_text(spec: ProfileSpec, facts: ProfileFacts, user_home: str) -> str | None:
-    """The systemd drop-in that gives a Hermes gateway its keys."""
-    if not spec.secrets or facts.keys.file is None:
-        return None
-    words = [f"{facts.home}/{AWAIT_KEYS}", facts.keys.file]
-    if set(spec.host_files) == set(spec.secrets):
-        words += [word for name, path in spec.host_files.items() for word in (name, on_host(path, user_home))]
-    blanks = {"KEYS": facts.keys.file, "ARGUMENTS": " ".join(map(systemd.word, words))}
-    return systemd.render(
-        (packaged_folder("units") / "hermes-gateway.conf").read_text(), blanks, system=False
-    )

@@ -138,13 +138,10 @@ def _edited_yaml(text: str, edits: Edits) -> str:
     editor.indent(mapping=len(step[1]) if step else 2, sequence=offset + 2, offset=offset)
     try:
         data = editor.load(text)
-    except (YAMLError, *_BAD_SCALAR) as error:
-        why = (
-            "a key is given twice"
-            if isinstance(error, DuplicateKeyError)
-            else "its YAML is too unusual to edit"
-        )
-        raise UnusableFileError(why) from None
+    except DuplicateKeyError:
+        raise UnusableFileError("a key is given twice") from None
+    except (YAMLError, *_BAD_SCALAR):
+        raise UnusableFileError("its YAML is too unusual to edit") from None
     was_empty, data, written = data is None, {} if data is None else data, io.StringIO()
     _apply(data, {keys: _quoted_where_needed(value) for keys, value in edits.items()})
     editor.dump(data, written)

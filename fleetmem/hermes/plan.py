@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from fleetmem.hermes.comparison import ProfileComparison
@@ -65,9 +66,8 @@ def plan_profile(seen: ProfileComparison, *, start_empty: bool = False) -> Profi
 
 def _record(seen: ProfileComparison) -> AppliedProfile:
     last, spec = seen.applied, seen.spec
-    if last and all(
-        getattr(last.spec, k) == getattr(spec, k) for k in ("home", "provider", "user_id", "agent_id")
-    ):
+    wiring = attrgetter("home", "provider", "user_id", "agent_id")
+    if last and wiring(last.spec) == wiring(spec):
         return last.model_copy(update={"format": 2, "spec": spec})
     return AppliedProfile(spec=spec, wired_at=seen.survey.at, last_message=seen.facts.talk.last_message)
 
@@ -123,12 +123,8 @@ def _settings(plan: ProfilePlan, seen: ProfileComparison) -> None:
         found, wanted = mismatch.found, mismatch.wanted
         edits.setdefault(mismatch.setting.file, {})[mismatch.setting.keys] = wanted
         plan.changes.append(mismatch.change)
-        if (
-            mismatch.is_secret
-            and isinstance(found, str)
-            and len(found) >= _SHORTEST_KEY
-            and found[:2] != "${"
-        ):
+        is_literal = isinstance(found, str) and not found.startswith("${")
+        if mismatch.is_secret and is_literal and len(found) >= _SHORTEST_KEY:
             plan.scrub.append(found)
     for name, changed in edits.items():
         path, before = f"{seen.facts.home}/{name}", seen.effective.home.files[name].text

@@ -29,10 +29,11 @@ def never_arrived(turns: Sequence[Turn], journal: Arrivals, window: int = 1) -> 
 
     def claim(arrival: Arrival, candidates: Sequence[Turn]) -> bool:
         """The latest that had been asked by then."""
-        found = next(
-            (t for t in candidates if t.key in unmatched and t.asked_at <= arrival.received_at), None
-        )
-        return found is not None and bool(unmatched.pop(found.key))
+        for turn in candidates:
+            if turn.key in unmatched and turn.asked_at <= arrival.received_at:
+                del unmatched[turn.key]
+                return True
+        return False
 
     written = [arrival for arrival in journal.arrivals if not unmatched.pop(arrival.key or "", None)]
     vague: list[Arrival] = []  # its text is pruned, or Hermes reworded it: a skill's call, an image
@@ -44,9 +45,8 @@ def never_arrived(turns: Sequence[Turn], journal: Arrivals, window: int = 1) -> 
         for words in arrival.fingerprints or ():
             alike = by_words[words]
             # Compression gives a session a new id in mid-turn.
-            if not claim(arrival, [t for t in alike if t.session == arrival.session]) and not claim(
-                arrival, alike
-            ):
+            in_session = [turn for turn in alike if turn.session == arrival.session]
+            if not claim(arrival, [*in_session, *alike]):
                 vague.append(arrival)
     for arrival in vague:
         claim(arrival, by_session[arrival.session])
@@ -116,9 +116,7 @@ def _in_journal(
     replay = f"fleetmem writes replay {seen.spec.agent}"
     last_saved = max((turn.ended_at for turn in turns if turn.key not in lost), default=0.0)
     latest = [turn for turn in missing if turn.ended_at > last_saved]
-    if len(latest) >= limits.turns or (
-        latest and seen.survey.at - min(turn.ended_at for turn in latest) >= limits.after.total_seconds()
-    ):
+    if len(latest) >= limits.turns or _is_overdue(seen, latest, limits):
         fix = f"Mend what `fleetmem verify --limit {seen.host}` finds, restart its gateway, then: {replay}"
         return verdicts.failed(f"nothing saved from its last {len(latest)} turns", evidence, fix)
     return verdicts.warned(f"{len(missing)} turns never arrived", evidence, replay)
@@ -136,6 +134,9 @@ def _in_store(seen: ProfileComparison, turns: list[Turn], verdicts: Verdicts, li
         return verdicts.passed("its store keeps up", evidence)
     extracts = seen.spec.value_of(ENV, "RUNTIME_MEMORY_EXTRACT_ON_END") == "true"
     fix = "Check the model and key of runtime_memory.extract." if extracts else "Set runtime_memory.extract."
-    is_overdue = seen.survey.at - min(turn.ended_at for turn in latest) >= limits.after.total_seconds()
-    verdict = verdicts.failed if is_overdue else verdicts.warned
+    verdict = verdicts.failed if _is_overdue(seen, latest, limits) else verdicts.warned
     return verdict(f"nothing saved from its last {len(latest)} turns", evidence, fix)
+
+
+def _is_overdue(seen: ProfileComparison, unsaved: list[Turn], limits: NothingSaved) -> bool:
+    return any(seen.survey.at - turn.ended_at >= limits.after.total_seconds() for turn in unsaved)

@@ -3,7 +3,7 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from fleetmem.hermes.spec import (
 from fleetmem.host.hermes import memory_hook
 from fleetmem.inventory.model import Agent, Host, Inventory
 from fleetmem.inventory.profile import ArchivePolicy, McpServer, Profile, Provider
+from fleetmem.inventory.section import leaves
 from fleetmem.packaged import packaged_folder
 from fleetmem.protocol.spec import NO_KEY
 
@@ -140,7 +141,7 @@ def add_mcp_server(draft: ProfileDraft, name: str, server: McpServer) -> None:
 
 
 def _free_config(draft: ProfileDraft) -> None:
-    for keys, value in _leaves(draft.profile.config, ()):
+    for keys, value in leaves(draft.profile.config):
         draft.add(Setting(file=CONFIG, keys=keys, value=value))
     for variable, reference in draft.profile.secrets.items():
         draft.secret(variable, reference)
@@ -263,14 +264,8 @@ def _honcho(draft: ProfileDraft) -> None:
         )
     draft.server = honcho.base_url
     draft.own(HONCHO, baseUrl=honcho.base_url)
-    draft.own(
-        HONCHO,
-        *block,
-        enabled=True,
-        workspace=honcho.workspace,
-        peerName=agent.user_id,
-        aiPeer=agent.agent_id,
-    )
+    draft.own(HONCHO, *block, enabled=True, workspace=honcho.workspace)
+    draft.own(HONCHO, *block, peerName=agent.user_id, aiPeer=agent.agent_id)
     if honcho.api_key != NO_KEY:
         draft.secret("HONCHO_API_KEY", honcho.api_key)
         for section in ((), block):
@@ -281,11 +276,6 @@ def _honcho(draft: ProfileDraft) -> None:
 def _waiting_for_keys(draft: ProfileDraft) -> None:
     if draft.secrets:
         draft.files[AWAIT_KEYS] = (packaged_folder("units") / "hermes-await-keys.sh").read_text()
-
-
-def _leaves(mapping: dict[str, Any], above: Keys) -> Iterator[tuple[Keys, Any]]:
-    for key, value in mapping.items():
-        yield from _leaves(value, (*above, key)) if isinstance(value, dict) else [((*above, key), value)]
 
 
 # The last one needs to know every secret.

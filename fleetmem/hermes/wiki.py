@@ -65,12 +65,7 @@ def skeleton(wiki: Wiki) -> dict[str, str | None]:
 
 def upkeep(wiki: Wiki, model: str | None) -> list[CronJob]:
     return [
-        CronJob(
-            name=f"{JOB_PREFIX}{name}",
-            schedule=schedule,
-            prompt=_OPENING + task,
-            model=model,
-        )
+        CronJob(name=f"{JOB_PREFIX}{name}", schedule=schedule, prompt=_OPENING + task, model=model)
         for name, task in _TASKS.items()
         if (schedule := getattr(wiki, name)) != "off"
     ]

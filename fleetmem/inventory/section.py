@@ -4,7 +4,7 @@ import ast
 import inspect
 import textwrap
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
@@ -72,17 +72,29 @@ def overlay(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
+def leaves(tree: Mapping[str, Any], above: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each value that is no mapping, with the keys that lead to it."""
+    for key, value in tree.items():
+        yield from leaves(value, (*above, key)) if isinstance(value, dict) else [((*above, key), value)]
+
+
+def attribute_docstrings(owner: type) -> Iterator[tuple[str, str]]:
+    """Python keeps no docstring of a field or of an enum's member, so they are read from the source."""
+    (definition,) = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
+    for statement, below in pairwise(ast.iter_child_nodes(definition)):
+        match statement, below:
+            case ast.AnnAssign(ast.Name(name)) | ast.Assign([ast.Name(name)]), ast.Expr(
+                ast.Constant(str(text))
+            ):
+                yield name, inspect.cleandoc(text)
+
+
 def descriptions(model: type[BaseModel]) -> dict[str, str]:
     """By field name. pydantic can read them too, but only at import, which every command would pay for."""
-    found = {}
+    found: dict[str, str] = {}
     for owner in reversed(model.__mro__):
         if issubclass(owner, BaseModel) and owner is not BaseModel:
-            (definition,) = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
-            assert isinstance(definition, ast.ClassDef)
-            for pair in pairwise(definition.body):
-                match pair:
-                    case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(text))):
-                        found[name] = inspect.cleandoc(text)
+            found.update(attribute_docstrings(owner))
     return found | {
         name: field.description for name, field in model.model_fields.items() if field.description
     }
