@@ -3,7 +3,6 @@
 import io
 import re
 import textwrap
-from collections import Counter
 from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,6 +24,7 @@ _PREFACE = (
     "Written by `fleetmem adopt`, which copies no key. Point each api_key at yours (env:, file:, vault: or "
     "host-file:), then run `fleetmem validate` and `fleetmem plan`."
 )
+_WRAPPER = textwrap.TextWrapper(108, break_long_words=False, break_on_hyphens=False)
 
 
 @dataclass
@@ -45,11 +45,7 @@ class Adoption:
         for note in (_PREFACE, *self.notes):
             # Notes quote ids and paths from the host, and a line break in one must not end the comment.
             printable = "".join(c if c.isprintable() else "?" for c in note)
-            lines = (
-                [printable]
-                if note.startswith("  ")
-                else textwrap.wrap(printable, 108, break_long_words=False, break_on_hyphens=False)
-            )
+            lines = [printable] if note.startswith("  ") else _WRAPPER.wrap(printable)
             text.writelines(f"# {line}\n" for line in lines)
         yaml = YAML()
         yaml.width = 1 << 16
@@ -60,9 +56,8 @@ class Adoption:
 def adopt(survey: Survey, target: str | None, whole_host: bool) -> Adoption:
     """With `whole_host`, profiles that use none of the sidecars are adopted too."""
     adoption = Adoption(user=survey.login)
-    machine = _as_name(
-        target.removeprefix("ssh://").rpartition("@")[2].partition(":")[0] if target else survey.machine
-    )
+    address = target.removeprefix("ssh://").rpartition("@")[2].partition(":")[0] if target else survey.machine
+    machine = _as_name(address)
     sidecars = [sidecar for sidecar in survey.sidecars if sidecar.address]
     for sidecar in sidecars:
         name = _unused(f"{machine}-{sidecar.port}" if len(sidecars) > 1 else machine, adoption.hosts)
@@ -143,7 +138,7 @@ def _adopt_agents(adoption: Adoption, case: AuditedSidecar) -> None:
         is_stray = agent_id == DEFAULT_AGENT and any(user_id == other for other, _ in taken)
         if namespace.ids not in taken and not is_stray:
             add(user_id if agent_id == DEFAULT_AGENT else agent_id, user_id, agent_id)
-    if any(count > 1 for count in Counter(user_id for user_id, _ in taken).values()):
+    if len({user_id for user_id, _ in taken}) < len(taken):
         adoption.hosts[case.host]["shared_user"] = True
 
 

@@ -2,8 +2,7 @@
 
 import ipaddress
 
-from fleetmem.audit.effective import ModelSettings, Origin
-from fleetmem.audit.sidecar import TAKE_OVER, AuditedSidecar
+from fleetmem.audit.sidecar import TAKE_OVER, AuditedSidecar, ModelSettings, Origin
 from fleetmem.audit.survey import OwnerKind
 from fleetmem.checks.verdict import Check
 from fleetmem.protocol.spec import EmbedderSpec, LlmSpec
@@ -79,9 +78,8 @@ def check_llm(case: AuditedSidecar) -> Check:
 
 
 def check_embedder(case: AuditedSidecar) -> Check:
-    return _check_endpoint(
-        case, "embedder", case.settings.embedder, case.wanted.embedder if case.wanted else None
-    )
+    wanted = case.wanted.embedder if case.wanted else None
+    return _check_endpoint(case, "embedder", case.settings.embedder, wanted)
 
 
 def _check_endpoint(

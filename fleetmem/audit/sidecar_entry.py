@@ -6,8 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from fleetmem.audit import effective
-from fleetmem.audit.sidecar import AuditedSidecar
+from fleetmem.audit.sidecar import EMBEDDER_KEYS, EMBEDDER_URLS, LLM_KEYS, LLM_URLS, AuditedSidecar
 from fleetmem.audit.survey import Variables
 from fleetmem.inventory.gateway_values import header_problem
 from fleetmem.inventory.sidecar_env import EnvName, EnvValue, env_problem
@@ -16,10 +15,10 @@ from fleetmem.protocol.spec import DEFAULT_TIMEOUTS, METERS_HEADERS, NO_KEY
 
 FILL_IN = None  # A key without a value: `validate` points at its line.
 _HAVE_KEYS = {
-    *effective.LLM_KEYS,
-    *effective.LLM_URLS,
-    *effective.EMBEDDER_KEYS,
-    *effective.EMBEDDER_URLS,
+    *LLM_KEYS,
+    *LLM_URLS,
+    *EMBEDDER_KEYS,
+    *EMBEDDER_URLS,
     *("MEMORY_MODE", "HY_MEMORY_MODE", "MEMORY_LLM_MODEL", "MEMORY_EMBEDDER_MODEL", "MEMORY_EMBEDDING_DIMS"),
     *("MEMORY_COLLECTION_NAME", "MEMORY_DATA_DIR", "HY_MEMORY_SERVER_PORT", "HY_MEMORY_THINKING_MODE"),
     *("MEMORY_AGENT_MAX_TOKENS", "MEMORY_LLM_MAX_TOKENS"),

@@ -59,11 +59,8 @@ def check_dims(case: AuditedSidecar) -> Check:
             return it.failed(
                 actual, evidence, f"Go back to the graph's width, or {TAKE_OVER} and `fleetmem repair graph`."
             )
-        return it.failed(
-            actual,
-            evidence,
-            f"Go back to the bank's first embedder, or {TAKE_OVER} and `fleetmem repair embeddings`.",
-        )
+        fix = f"Go back to the bank's first embedder, or {TAKE_OVER} and `fleetmem repair embeddings`."
+        return it.failed(actual, evidence, fix)
     if case.blindness:
         return it.unknown(case.blindness)
     if case.settings.mode.value == "ultra" and sidecar.graph_dims is None:
@@ -113,25 +110,22 @@ def check_namespace(case: AuditedSidecar) -> Check:
 def check_isolation(case: AuditedSidecar) -> Check:
     it = case.about("isolation", "each agent has a user id of its own")
     claims = Counter((profile.user_id, profile.agent_id) for profile in case.profiles if profile.user_id)
-    if twins := [
-        profile.name for profile in case.profiles if claims[profile.user_id or "", profile.agent_id] > 1
-    ]:
+    twins = [each.name for each in case.profiles if claims[each.user_id or "", each.agent_id] > 1]
+    if twins:
         actual = f"the profiles {', '.join(twins)} have the same ids, and so one memory"
         return it.failed(
             actual, "their .env files", "Give each its own HY_MEMORY_USER_ID and HY_MEMORY_AGENT_ID."
         )
-    if len(case.profiles) > 1 and (
-        shared := [profile.home for profile in case.profiles if profile.multiplexes]
-    ):
+    shared = [profile.home for profile in case.profiles if profile.multiplexes]
+    if len(case.profiles) > 1 and shared:
         actual = "one gateway serves several profiles, and all use the ids of the first to speak"
         return it.failed(actual, f"{shared[0]}/config.yaml", "Set gateway.multiplex_profiles to false.")
     agents = defaultdict(list)
     for user_id, agent_id in sorted(case.readers | {each.ids for each in case.namespaces}):
         if agent_id != DEFAULT_AGENT:
             agents[user_id].append(agent_id)
-    if sharing := [
-        f"{', '.join(ids)} share the user id {user}" for user, ids in agents.items() if len(ids) > 1
-    ]:
+    sharing = [f"{', '.join(ids)} share the user id {user}" for user, ids in agents.items() if len(ids) > 1]
+    if sharing:
         is_old = is_version_1(case.sidecar.version)
         harm = "they see each other's schemas" + ("" if is_old else ", and overwrite each other's facts")
         return it.warned(f"{'; '.join(sharing)}: {harm}", _CENSUS, "Give each agent its own user id.")

@@ -54,11 +54,9 @@ def check_survey(
 
     checks = []
     for sidecar in survey.sidecars:
-        checks += check_case(
-            AuditedSidecar(
-                name(sidecar.port), survey.now, sidecar, survey.profiles_of(sidecar), wanted, agents
-            )
-        )
+        profiles = survey.profiles_of(sidecar)
+        case = AuditedSidecar(name(sidecar.port), survey.now, sidecar, profiles, wanted, agents)
+        checks += check_case(case)
     for unseen in survey.unseen:
         it = Verdicts(name(unseen.port), "sidecar", f"answering on port {unseen.port}")
         checks.append(it.unknown(f"{unseen}: {unseen.obstacle}", "Look as its own user, from where it runs."))

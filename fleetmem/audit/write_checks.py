@@ -54,25 +54,16 @@ def check_digest(case: AuditedSidecar) -> Check:
     sidecar, mode = case.sidecar, case.settings.mode
     it = case.about("digest", "facts are digested at least every other day")
     fix = f"Hy-Memory never digests by itself: {TAKE_OVER}, and `fleetmem run` does so each night."
+    if not mode.value:
+        return it.unknown(mode.evidence)
     if mode.value != "ultra":
-        return (
-            it.passed(f"none in {mode.value} mode", mode.evidence)
-            if mode.value
-            else it.unknown(mode.evidence)
-        )
+        return it.passed(f"none in {mode.value} mode", mode.evidence)
     last = max((digest.at for digest in sidecar.pipeline.digests), default=None)
-    locked_out_at = sidecar.log.locked_out_at
-    if (
-        locked_out_at
-        and case.is_recent(locked_out_at)
-        and locked_out_at > max(last or 0, sidecar.started_at - 1)
-    ):
-        actual = (
-            f"another process was refused the graph {case.ago(locked_out_at)}: Kuzu admits only the sidecar"
-        )
-        return it.failed(
-            actual, "the log: Could not set lock on file", f"Stop the sidecar for a digest, or {TAKE_OVER}."
-        )
+    refused_at = sidecar.log.locked_out_at
+    if refused_at and case.is_recent(refused_at) and refused_at > max(last or 0, sidecar.started_at - 1):
+        actual = f"another process was refused the graph {case.ago(refused_at)}: Kuzu admits only the sidecar"
+        fix = f"Stop the sidecar for a digest, or {TAKE_OVER}."
+        return it.failed(actual, "the log: Could not set lock on file", fix)
     if case.blindness:
         return it.unknown(case.blindness)
     waiting = [each for each in case.namespaces if each.undigested >= _SMALLEST_CLUSTER]
@@ -101,6 +92,7 @@ def _overdue(case: AuditedSidecar, namespace: Namespace) -> str | None:
 
 
 def check_profiles(case: AuditedSidecar) -> Iterator[Check]:
+    version = case.sidecar.version or ""
     for profile in case.profiles:
         it, home = case.about("profile", "saves every turn, and recalls", profile.name), profile.home
         if not profile.has_plugin:
@@ -113,10 +105,8 @@ def check_profiles(case: AuditedSidecar) -> Iterator[Check]:
         elif not profile.writes_each_turn:
             fix = "Set HY_MEMORY_WRITE_TURN_WINDOW=1 there."
             yield it.warned("holds turns back, and loses them in a crash", f"{home}/.env", fix)
-        elif case.settings.mode.value == "ultra" and (case.sidecar.version or "").startswith("2."):
-            evidence = (
-                f"Hy-Memory {case.sidecar.version} returns them under a key that the plugin does not read"
-            )
+        elif case.settings.mode.value == "ultra" and version.startswith("2."):
+            evidence = f"Hy-Memory {version} returns them under a key that the plugin does not read"
             yield it.warned(
                 "never sees the digest's schemas", evidence, f"To have them passed on, {TAKE_OVER}."
             )

@@ -89,11 +89,7 @@ def _check_namespaces(agents: list[Agent], keys: InventoryKeys, document: Docume
                 f"{_cite(twin, document)} has the same user_id and agent_id on {agent.host}, "
                 "so the two would have one memory. Give each its own ids.",
             )
-        elif (
-            sharer is not agent
-            and not may_share
-            and not document.doubts(("hosts", agent.host, "shared_user"))
-        ):
+        elif sharer is not agent and not (may_share or document.doubts(("hosts", agent.host, "shared_user"))):
             document.report(
                 (*here, "user_id"),
                 f"{_cite(sharer, document)} has the same user_id, so one's writes could replace the other's "

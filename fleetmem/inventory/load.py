@@ -2,20 +2,20 @@
 
 import os
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from fleetmem.inventory.agents import resolve_agents
 from fleetmem.inventory.document import Document, read_document
 from fleetmem.inventory.keys import FORMAT, InventoryKeys, VaultKeys
 from fleetmem.inventory.machines import check_machines, data_dir_of
 from fleetmem.inventory.model import Agent, Host, Inventory
-from fleetmem.inventory.policies import Policies
+from fleetmem.inventory.policies import DigestPolicy, Policies
 from fleetmem.inventory.policy_files import load_policies
-from fleetmem.inventory.problems import InvalidFilesError, Problem
+from fleetmem.inventory.problems import InvalidFilesError, KeyPath, Problem
 from fleetmem.inventory.sidecar import sidecar_spec
 from fleetmem.inventory.sidecar_env import env_advice
-from fleetmem.inventory.spend_limits import check_limits, limit_timezone
 from fleetmem.inventory.validation import NO_VALUE, read_as
-from fleetmem.protocol.spec import AgentSpec, HostSpec
+from fleetmem.protocol.spec import AgentSpec, HostSpec, Mode, SidecarSpec
 from fleetmem.secrets.vault_access import AppRole, VaultAccess
 
 _STAND_INS = {"version": FORMAT, "user": "USER", "hosts": {}}
@@ -89,7 +89,7 @@ def _host(
 ) -> Host:
     host = keys.hosts[name]
     sidecar = sidecar_spec(keys, name, document)
-    check_limits(name, keys, sidecar, document)
+    _check_limits(name, keys, sidecar, document)
     spec = None
     if sidecar is not None:
         spec = HostSpec(
@@ -101,7 +101,7 @@ def _host(
             sidecar=sidecar,
             agents=tuple(_agent_spec(agent, keys) for agent in agents.values() if agent.host == name),
             spend_limit=host.spend_limit,
-            timezone=limit_timezone(name, keys, policies.digest, document),
+            timezone=_limit_timezone(name, keys, policies.digest, document),
         )
     return Host(name, host.ssh, host.groups, host.supervisor, host.root, host.port, host.managed, spec)
 
@@ -114,6 +114,41 @@ def _agent_spec(agent: Agent, keys: InventoryKeys) -> AgentSpec:
         wait_for_store=agent.wait_for_store,
         spend_limit=keys.agents[agent.name].spend_limit,
     )
+
+
+def _limits_on(host: str, keys: InventoryKeys) -> list[KeyPath]:
+    """The keys that limit this host, or an agent on it."""
+    own: list[KeyPath] = [("hosts", host, "spend_limit")] if keys.hosts[host].spend_limit else []
+    agents = (name for name, agent in keys.agents.items() if agent.host == host and agent.spend_limit)
+    return own + [("agents", name, "spend_limit") for name in agents]
+
+
+def _check_limits(host: str, keys: InventoryKeys, sidecar: SidecarSpec | None, document: Document) -> None:
+    """Each `spend_limit` must be one that can be enforced."""
+    problem = None
+    if keys.hosts[host].sidecar is None or not keys.hosts[host].managed:
+        problem = f"fleetmem runs no sidecar on {host}, so nothing there could enforce a limit. Remove it."
+    elif sidecar:
+        lite = sidecar.mode is Mode.LITE  # it calls no llm
+        model, price = ("embedder", sidecar.embedder.price) if lite else ("llm", sidecar.llm.price)
+        key = ("sidecar", model, "price")
+        if price is None and not document.doubts(key, ("hosts", host, *key)):
+            problem = f"there is no price to count by on {host}. Add {'.'.join(key)}."
+    if problem:
+        for path in _limits_on(host, keys):
+            document.report(path, problem)
+
+
+def _limit_timezone(host: str, keys: InventoryKeys, digest: DigestPolicy, document: Document) -> str | None:
+    """The zone of the host's digest schedule, by a name that the host can look up. None without a limit."""
+    if not (limits := _limits_on(host, keys)):
+        return None
+    try:
+        return ZoneInfo(str(digest.for_host(host, keys.hosts[host].groups).zone)).key
+    except (LookupError, ValueError):
+        message = "this machine's time zone has no name. Set timezone in policies/digest.yaml."
+        document.report(limits[0], message)
+        return None
 
 
 def warnings_for(inventory: Inventory) -> list[str]:

@@ -41,13 +41,12 @@ def data_dir_of(host: HostKeys) -> str:
 def check_machines(keys: InventoryKeys, document: Document) -> None:
     machines: dict[str, list[str]] = defaultdict(list)
     for name, host in keys.hosts.items():
+        here = ("hosts", name)
         builds_environment = host.managed and host.sidecar is not None and (host.ssh or not host.python)
-        if builds_environment and ":" in host.root and not document.doubts(("hosts", name, "python")):
+        if builds_environment and ":" in host.root and not document.doubts((*here, "python")):
             message = "Python makes no environment in a path with a colon. Choose another root."
-            document.reject(("hosts", name, "root"), message)
-        if host.sidecar is not None and not document.doubts(
-            ("hosts", name, "ssh"), ("hosts", name, "sidecar")
-        ):
+            document.reject((*here, "root"), message)
+        if host.sidecar is not None and not document.doubts((*here, "ssh"), (*here, "sidecar")):
             machines[Login.of(host).machine].append(name)
     for names in machines.values():
         folders = {name: _folders(name, keys.hosts[name], document) for name in names}
@@ -71,9 +70,8 @@ def _folders(name: str, host: HostKeys, document: Document) -> tuple[str | None,
     login = Login.of(host)
     has_root = host.managed and not document.doubts(("hosts", name, "root"), ("hosts", name, "managed"))
     has_bank = (has_root or host.data_dir) and not document.doubts(("hosts", name, "data_dir"))
-    return login.folder(host.root) if has_root else None, login.folder(
-        data_dir_of(host)
-    ) if has_bank else None
+    root = login.folder(host.root) if has_root else None
+    return root, login.folder(data_dir_of(host)) if has_bank else None
 
 
 def _check_bank_holds_no_root(

@@ -16,10 +16,8 @@ class _AsTyped(GenerateJsonSchema):
         return {"type": ["string", "number", "boolean"]}
 
     def int_schema(self, schema: Any) -> JsonSchemaValue:
-        return super().int_schema(schema) | {
-            "type": ["integer", "string"],
-            "pattern": r"^\s*[-+]?[0-9_.]+\s*$",
-        }
+        pattern = r"^\s*[-+]?[0-9_.]+\s*$"
+        return super().int_schema(schema) | {"type": ["integer", "string"], "pattern": pattern}
 
     def float_schema(self, schema: Any) -> JsonSchemaValue:
         pattern = r"^\s*[-+0-9_.eE]+\s*$"

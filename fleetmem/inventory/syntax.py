@@ -34,11 +34,8 @@ def compose_file(path: Path) -> Node | None:
     yaml.composer.warn_double_anchors = False
     try:
         spaced = _without_idle_tabs(text)
-        if (
-            "&" in text
-            and "*" in text
-            and (line := line_of_excess(YAML(typ="safe", pure=True).parse(spaced)))
-        ):
+        may_have_aliases = "&" in text and "*" in text
+        if may_have_aliases and (line := line_of_excess(YAML(typ="safe", pure=True).parse(spaced))):
             raise _invalid(path, line, f"this {UNBOUNDED}.")
         documents = [node for node in yaml.compose_all(spaced) if not _is_blank(node)]
     except MarkedYAMLError as error:
