@@ -14,12 +14,10 @@ def check_sidecar(case: AuditedSidecar) -> Check:
     sidecar = case.sidecar
     it = case.about("sidecar", f"answering on port {sidecar.port}")
     if sidecar.silence:
-        return it.failed(
-            sidecar.silence, str(sidecar), "Wait if it is starting; else read its log, and restart it."
-        )
-    return it.passed(
-        f"pid {sidecar.pid} answers on port {sidecar.port}", f"/health; its bank is {sidecar.data_dir}"
-    )
+        fix = "Wait if it is starting; else read its log, and restart it."
+        return it.failed(sidecar.silence, str(sidecar), fix)
+    actual = f"pid {sidecar.pid} answers on port {sidecar.port}"
+    return it.passed(actual, f"/health; its bank is {sidecar.data_dir}")
 
 
 def check_version(case: AuditedSidecar) -> Check:
@@ -62,9 +60,8 @@ def check_mode(case: AuditedSidecar) -> Check:
     for where, wish in wishes.items():
         if wish != mode.value:
             evidence = f"{mode.evidence}; {where} says {wish}, but the server reads only MEMORY_MODE"
-            return case.about("mode", wish).failed(
-                mode.value, evidence, f"Restart it with MEMORY_MODE={wish}."
-            )
+            fix = f"Restart it with MEMORY_MODE={wish}."
+            return case.about("mode", wish).failed(mode.value, evidence, fix)
     if not wishes and mode.origin is Origin.DEFAULT and case.sidecar.has_graph_file:
         evidence = f"{mode.evidence}; yet the bank has a graph, so it once ran in ultra"
         return case.about("mode", "ultra").warned(mode.value, evidence, "Restart it with MEMORY_MODE set.")

@@ -56,9 +56,8 @@ def check_dims(case: AuditedSidecar) -> Check:
             return it.warned(actual, evidence, "It works, but a graph made now would have the wrong width.")
         if sidecar.graph_dims and len({dims for place, dims in widths.items() if place != "the graph"}) == 1:
             actual += "; digests cost tokens and store nothing"
-            return it.failed(
-                actual, evidence, f"Go back to the graph's width, or {TAKE_OVER} and `fleetmem repair graph`."
-            )
+            fix = f"Go back to the graph's width, or {TAKE_OVER} and `fleetmem repair graph`."
+            return it.failed(actual, evidence, fix)
         fix = f"Go back to the bank's first embedder, or {TAKE_OVER} and `fleetmem repair embeddings`."
         return it.failed(actual, evidence, fix)
     if case.blindness:
@@ -78,14 +77,12 @@ def check_graph(case: AuditedSidecar) -> Check:
     if settings.graph_store != "kuzu":
         return it.unknown(f"the graph is in {settings.graph_store}, which fleetmem cannot see into")
     if not sidecar.graph_open:
-        return it.failed(
-            "the sidecar does not have kuzu_db open", "its open files", "Read its log, and restart it."
-        )
+        actual = "the sidecar does not have kuzu_db open"
+        return it.failed(actual, "its open files", "Read its log, and restart it.")
     if (sidecar.log.old_graph_at or 0) >= sidecar.started_at - 1:
         actual = "made by 1.x and never migrated, so searches find no schema"
-        return it.failed(
-            actual, "the log: Cannot find property source", f"Go back to 1.2.21, or {TAKE_OVER}."
-        )
+        evidence = "the log: Cannot find property source"
+        return it.failed(actual, evidence, f"Go back to 1.2.21, or {TAKE_OVER}.")
     return it.passed("open in the sidecar", "its open files and its log")
 
 
@@ -100,9 +97,8 @@ def check_namespace(case: AuditedSidecar) -> Check:
         return it.failed(f"written without an agent id: {actual}", _CENSUS, fix)
     if unread and case.agents is not None:
         actual = "no agent of the inventory has " + ", ".join(each.label for each in unread)
-        return it.warned(
-            actual, _CENSUS, "Add an agent with those ids, or correct the client that writes them."
-        )
+        fix = "Add an agent with those ids, or correct the client that writes them."
+        return it.warned(actual, _CENSUS, fix)
     sizes = ", ".join(f"{each.memories or each.raw} in {each.label}" for each in case.namespaces)
     return it.passed(sizes or "no memories yet", _CENSUS)
 
@@ -113,9 +109,8 @@ def check_isolation(case: AuditedSidecar) -> Check:
     twins = [each.name for each in case.profiles if claims[each.user_id or "", each.agent_id] > 1]
     if twins:
         actual = f"the profiles {', '.join(twins)} have the same ids, and so one memory"
-        return it.failed(
-            actual, "their .env files", "Give each its own HY_MEMORY_USER_ID and HY_MEMORY_AGENT_ID."
-        )
+        fix = "Give each its own HY_MEMORY_USER_ID and HY_MEMORY_AGENT_ID."
+        return it.failed(actual, "their .env files", fix)
     shared = [profile.home for profile in case.profiles if profile.multiplexes]
     if len(case.profiles) > 1 and shared:
         actual = "one gateway serves several profiles, and all use the ids of the first to speak"

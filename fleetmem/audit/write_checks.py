@@ -99,17 +99,15 @@ def check_profiles(case: AuditedSidecar) -> Iterator[Check]:
             fix = "Link that to the hy_memory_hermes package."
             yield it.failed("has no memory: the plugin is missing", f"{home}/plugins/hy-memory", fix)
         elif not profile.user_id:
-            yield it.failed(
-                "has no memory: it has no user id", f"{home}/.env", "Set HY_MEMORY_USER_ID there."
-            )
+            actual = "has no memory: it has no user id"
+            yield it.failed(actual, f"{home}/.env", "Set HY_MEMORY_USER_ID there.")
         elif not profile.writes_each_turn:
             fix = "Set HY_MEMORY_WRITE_TURN_WINDOW=1 there."
             yield it.warned("holds turns back, and loses them in a crash", f"{home}/.env", fix)
         elif case.settings.mode.value == "ultra" and version.startswith("2."):
             evidence = f"Hy-Memory {version} returns them under a key that the plugin does not read"
-            yield it.warned(
-                "never sees the digest's schemas", evidence, f"To have them passed on, {TAKE_OVER}."
-            )
+            fix = f"To have them passed on, {TAKE_OVER}."
+            yield it.warned("never sees the digest's schemas", evidence, fix)
         else:
             yield it.passed(f"writes as {profile.user_id}/{profile.agent_id}", f"{home}/.env")
 

@@ -31,9 +31,8 @@ def check_collection(subject: Subject, verdicts: Verdicts) -> Check:
     if report.bank.error:
         return verdicts.unknown(report.bank.error)
     if report.runner and report.runner.collection != wanted:
-        return verdicts.failed(
-            report.runner.collection, "the running Hy-Memory client", embedder_fix(subject)
-        )
+        evidence = "the running Hy-Memory client"
+        return verdicts.failed(report.runner.collection, evidence, embedder_fix(subject))
     if changes := subject.unapplied("data_dir"):
         return verdicts.failed(f"{wanted} in another folder", listed(changes), subject.apply)
     if strays := [c for c in report.bank.collections if c.name != wanted and c.namespaces]:
@@ -65,9 +64,8 @@ def check_graph(subject: Subject, verdicts: Verdicts) -> Check:
         return verdicts.passed("none", evidence)
     if runner.graph.problem:
         return verdicts.failed("faulty", runner.graph.problem, rebuild)
-    return verdicts.passed(
-        f"open, with {sum(c.schemas for c in runner.graph.schemas)} schemas", "a query in the runner"
-    )
+    actual = f"open, with {sum(c.schemas for c in runner.graph.schemas)} schemas"
+    return verdicts.passed(actual, "a query in the runner")
 
 
 @CheckDefinition(

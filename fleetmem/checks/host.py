@@ -78,8 +78,7 @@ def _without_node(wanted: HostSpec, seen: Observation, why: str) -> Iterator[Che
         evidence = "the socket unit holds the port, and connections wait for a node"
         yield listener.failed("systemd alone", evidence, f"fleetmem logs {host}")
     elif holder := seen.port_holder:
-        yield listener.failed(
-            str(holder), "it listens on the agents' port", f"Stop that process, then {apply}"
-        )
+        fix = f"Stop that process, then {apply}"
+        yield listener.failed(str(holder), "it listens on the agents' port", fix)
     else:
         yield listener.failed("nobody", "nothing listens on the agents' port", apply)

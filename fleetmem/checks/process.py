@@ -60,13 +60,11 @@ def check_listener(subject: Subject, verdicts: Verdicts) -> Check:
     """It fails when another process, or none, holds the agents' port. Fix: Stop that process, then run `apply`."""
     port, holder = subject.report.spec.port, subject.seen.port_holder
     if holder is None:
-        return verdicts.failed(
-            "nobody", f"nothing listens on port {port}", f"fleetmem down, then {subject.apply}"
-        )
+        fix = f"fleetmem down, then {subject.apply}"
+        return verdicts.failed("nobody", f"nothing listens on port {port}", fix)
     if holder.pid != subject.report.node_pid:
-        return verdicts.failed(
-            str(holder), f"it listens on port {port}", f"Stop that process, then {subject.apply}"
-        )
+        fix = f"Stop that process, then {subject.apply}"
+        return verdicts.failed(str(holder), f"it listens on port {port}", fix)
     actual, evidence = f"the node, on port {port}", f"pid {holder.pid} holds the listening socket"
     if port != subject.wanted.port:
         return verdicts.failed(actual, evidence, subject.apply)

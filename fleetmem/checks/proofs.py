@@ -24,9 +24,8 @@ def check_index(subject: Subject, verdicts: Verdicts) -> Check:
         return verdicts.failed("damaged, so searches miss memories", index.problem, fix)
     if not index.rows:
         return verdicts.passed("empty", "the bank holds no rows")
-    return verdicts.passed(
-        "sound", f"{index.sampled} of {index.rows} rows, searched for by their own vectors"
-    )
+    evidence = f"{index.sampled} of {index.rows} rows, searched for by their own vectors"
+    return verdicts.passed("sound", evidence)
 
 
 @CheckDefinition("extraction", "the facts that were said", drift=Drift.ON_WARNING, needs=[Need.DEEP_LOOK])
@@ -52,9 +51,8 @@ def check_extraction(subject: Subject, verdicts: Verdicts) -> Check:
         return verdicts.passed("extracts", f"a write made facts {subject.age(latest.last_fact_at)}")
     if proof and proof.passed:
         return verdicts.passed("extracts", f"{proof.evidence}, {subject.age(proof.at)}")
-    return verdicts.unknown(
-        f"the model has not been tried: {proof.evidence if proof else subject.no_runner}", deep
-    )
+    evidence = f"the model has not been tried: {proof.evidence if proof else subject.no_runner}"
+    return verdicts.unknown(evidence, deep)
 
 
 @CheckDefinition(

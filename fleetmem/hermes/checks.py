@@ -99,17 +99,15 @@ def _verdict(verdicts: Verdicts, found: Iterable[ProfileFault], actual: str, evi
 def _wiring(seen: ProfileComparison) -> Iterator[ProfileFault]:
     facts = seen.facts
     if problem := facts.installation.problem:
-        yield ProfileFault(
-            "no Hermes", problem, "Install Hermes on the host, or give its path as the profile's `hermes`."
-        )
+        fix = "Install Hermes on the host, or give its path as the profile's `hermes`."
+        yield ProfileFault("no Hermes", problem, fix)
         return
     if seen.effective.home.files[CONFIG].text is None and not seen.unusable:
         yield ProfileFault("no profile", f"{facts.home} has no {CONFIG}", seen.apply)
         return
     for why in seen.unusable:
-        yield ProfileFault(
-            "a file that Hermes cannot use, so it runs on defaults", why, "Mend the file by hand."
-        )
+        what = "a file that Hermes cannot use, so it runs on defaults"
+        yield ProfileFault(what, why, "Mend the file by hand.")
     for mismatch, folder, fix in _mismatches(seen):
         if not mismatch.is_secret:
             yield ProfileFault(str(mismatch), f"the files in {folder}", fix)
@@ -191,14 +189,12 @@ def _wiki(seen: ProfileComparison) -> Iterator[ProfileFault]:
         yield ProfileFault(what, "Hermes goes on without its tools", fix, warning="/" not in wiki.server)
     for idle in (job for job in found.jobs if job.paused or job.failed):
         what = f"the cron job {idle.name} {'is paused' if idle.paused else 'failed when it last ran'}"
-        yield ProfileFault(
-            what, jobs, f"fleetmem exec {seen.spec.agent} -- hermes cron list --all", warning=True
-        )
+        fix = f"fleetmem exec {seen.spec.agent} -- hermes cron list --all"
+        yield ProfileFault(what, jobs, fix, warning=True)
     if wiki.jobs and seen.effective.home.gateway is None:
         fix = f"fleetmem exec {seen.spec.agent} -- hermes gateway install"
-        yield ProfileFault(
-            "the wiki's cron jobs do not run", "no gateway holds gateway.lock", fix, warning=True
-        )
+        what = "the wiki's cron jobs do not run"
+        yield ProfileFault(what, "no gateway holds gateway.lock", fix, warning=True)
 
 
 def _loading(seen: ProfileComparison, loaded: Loaded | None) -> Iterator[ProfileFault]:
@@ -212,15 +208,13 @@ def _loading(seen: ProfileComparison, loaded: Loaded | None) -> Iterator[Profile
 def _sharing(seen: ProfileComparison) -> Iterator[ProfileFault]:
     facts, namespace = seen.facts, seen.effective.namespace
     for other in seen.home_sharers:
-        yield ProfileFault(
-            f"{other} has the same home", f"both lead to {facts.home}", "Give each agent its own home."
-        )
+        fix = "Give each agent its own home."
+        yield ProfileFault(f"{other} has the same home", f"both lead to {facts.home}", fix)
     homes_of_agents = {profile.home for profile in seen.survey.profiles.values()}
     for path in seen.namespace_sharers():
         fix = seen.apply if path in homes_of_agents else f"Give {path} ids of its own, or make it an agent."
-        yield ProfileFault(
-            f"{path} has the same memory", f"both use {namespace}, as a clone and its original do", fix
-        )
+        evidence = f"both use {namespace}, as a clone and its original do"
+        yield ProfileFault(f"{path} has the same memory", evidence, fix)
     if seen.spec.provider is Provider.NONE:
         return
     for home in (seen.homes[path] for path in dict.fromkeys((facts.top, facts.home)) if path in seen.homes):
@@ -249,9 +243,8 @@ def _keys_on_disk(seen: ProfileComparison) -> Iterator[ProfileFault]:
     used = set(re.findall(r"\$\{(\w+)\}", str([setting.value for setting in seen.spec.settings])))
     for name in sorted(used - {*seen.spec.secrets, *in_env_files, "HOME", "USER"}):
         fix = "Name it under the profile's secrets."
-        yield ProfileFault(
-            f"nothing supplies ${{{name}}}", "Hermes would send that text as it is", fix, warning=True
-        )
+        evidence = "Hermes would send that text as it is"
+        yield ProfileFault(f"nothing supplies ${{{name}}}", evidence, fix, warning=True)
     if "HONCHO_API_KEY" in seen.spec.secrets and _is_private(seen.spec.server or ""):
         evidence = "to a loopback or private address, Hermes sends only a key that is written in honcho.json"
         fix = "Give Honcho's base_url as a host name, or use `api_key: none`."
@@ -263,13 +256,11 @@ def _keys_in_memory(seen: ProfileComparison) -> Iterator[ProfileFault]:
     if missing := sorted({*seen.spec.secrets} - {*keys.held}):
         yield ProfileFault(f"it waits for {', '.join(missing)}", "the runtime folder lacks it", seen.apply)
     if keys.stale:
-        yield ProfileFault(
-            f"{', '.join(keys.stale)} has changed at its source", "the runtime folder differs", seen.apply
-        )
+        what = f"{', '.join(keys.stale)} has changed at its source"
+        yield ProfileFault(what, "the runtime folder differs", seen.apply)
     for path in keys.unreadable:
-        yield ProfileFault(
-            f"host-file:{path} cannot be read", "it is missing, empty or not this user's", "Restore it."
-        )
+        evidence = "it is missing, empty or not this user's"
+        yield ProfileFault(f"host-file:{path} cannot be read", evidence, "Restore it.")
     if unit and seen.facts.drop_in.text != seen.drop_in:
         state = "is missing" if seen.facts.drop_in.text is None else "is not as fleetmem writes it"
         yield ProfileFault(f"the gateway's drop-in {state}", unit.drop_in, seen.apply)

@@ -92,9 +92,8 @@ def check_saved(
         return verdicts.passed("no recent talk", "state.db, without cron runs, which have no memory")
     if spec.provider is Provider.HONCHO:
         evidence = f"state.db has {len(turns)} recent turns, and fleetmem does not read Honcho's store"
-        return verdicts.warned(
-            "not compared", evidence, f"fleetmem exec {spec.agent} -- hermes honcho status"
-        )
+        fix = f"fleetmem exec {spec.agent} -- hermes honcho status"
+        return verdicts.warned("not compared", evidence, fix)
     if spec.provider is Provider.RUNTIME_MEMORY:
         return _in_store(seen, turns, verdicts, limits)
     if not isinstance(journal, Arrivals):

@@ -7,7 +7,6 @@ from fleetmem.protocol.spec import HOST_FILE_PREFIX
 from fleetmem.protocol.wire import Wire
 
 CONFIG, ENV, HONCHO = "config.yaml", ".env", "honcho.json"
-APPROVED_HOOKS = "shell-hooks-allowlist.json"
 Keys = tuple[str, ...]
 
 

@@ -10,17 +10,7 @@ from typing import Any
 
 from fleetmem.errors import BadInputError
 from fleetmem.hermes import wiki
-from fleetmem.hermes.spec import (
-    APPROVED_HOOKS,
-    CONFIG,
-    ENV,
-    HONCHO,
-    Keys,
-    Package,
-    ProfileSpec,
-    Setting,
-    WikiSpec,
-)
+from fleetmem.hermes.spec import CONFIG, ENV, HONCHO, Keys, Package, ProfileSpec, Setting, WikiSpec
 from fleetmem.host.hermes import memory_hook
 from fleetmem.inventory.model import Agent, Host, Inventory
 from fleetmem.inventory.profile import ArchivePolicy, McpServer, Profile, Provider
@@ -28,6 +18,7 @@ from fleetmem.inventory.section import leaves
 from fleetmem.packaged import packaged_folder
 from fleetmem.protocol.spec import NO_KEY
 
+APPROVED_HOOKS = "shell-hooks-allowlist.json"
 AWAIT_KEYS = "fleetmem/await-keys.sh"
 MEMORY_HOOK = "fleetmem/memory_hook.py"
 NAME_IN_HERMES = {

@@ -48,9 +48,8 @@ def _check_overrides(document: Document, labels: list[str]) -> None:
     overrides = document.data.get("overrides")
     for name in overrides if isinstance(overrides, dict) else ():
         if name not in labels:
-            document.reject(
-                ("overrides", name), f"no host or group has this name. {suggestion(name, labels)}"
-            )
+            message = f"no host or group has this name. {suggestion(name, labels)}"
+            document.reject(("overrides", name), message)
 
 
 def _stray_files(folder: Path) -> list[Problem]:

@@ -45,9 +45,8 @@ def settle_profiles(profiles: dict[str, Profile], document: Document) -> None:
         if profile.archive is ArchivePolicy.AUTO and not profile.provider.takes_graduates:
             document.report((*here, "archive"), "entries graduate only to hy-memory or honcho. Use review.")
         if profile.wiki and "wiki" in profile.mcp_servers:
-            document.report(
-                (*here, "mcp_servers", "wiki"), "the profile's wiki has this name. Choose another."
-            )
+            message = "the profile's wiki has this name. Choose another."
+            document.report((*here, "mcp_servers", "wiki"), message)
 
 
 def _typed(value: Any, path: KeyPath, profile: Profile, quoted: set[_Spot], document: Document) -> Any:
@@ -67,9 +66,8 @@ def _typed(value: Any, path: KeyPath, profile: Profile, quoted: set[_Spot], docu
     typed = value if (document.line_of(path), path[-1], value) in quoted else _read_plain(value)
     is_secret = names_a_secret(str(path[-1])) or (value.startswith("sk-") and looks_like_secret(value))
     if is_reference(value) or (is_secret and typed and isinstance(typed, str) and "${" not in value):
-        document.reject(
-            path, "a key would reach the disk. Name it under the profile's secrets, and write ${NAME}."
-        )
+        message = "a key would reach the disk. Name it under the profile's secrets, and write ${NAME}."
+        document.reject(path, message)
     return typed
 
 

@@ -80,9 +80,8 @@ def _sidecar(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
     failed = _failed(given, check_sidecar.name)
     if report.state is NodeState.BLOCKED:
         blocking = _failed(given, report.obstacle.check) if report.obstacle else failed
-        yield down(
-            "The runner may not start. Writes wait; recall is empty.", cause, blocking.fix if blocking else ""
-        )
+        summary = "The runner may not start. Writes wait; recall is empty."
+        yield down(summary, cause, blocking.fix if blocking else "")
     elif report.state is NodeState.RESTARTING:
         yield down("The runner died and is not back. Writes wait; recall is empty.", cause)
     elif is_starting(report) and starting_for >= start_timeout:
@@ -90,9 +89,8 @@ def _sidecar(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
     elif report.window and report.at - report.window.started > 2 * given.window_timeout + start_timeout:
         step = report.window.steps[-1].step if report.window.steps else "its start"
         open_for = span(report.at - report.window.started)
-        yield down(
-            f"A window has been open for {open_for}, and writes wait for it.", f"It is at step {step}."
-        )
+        summary = f"A window has been open for {open_for}, and writes wait for it."
+        yield down(summary, f"It is at step {step}.")
     elif report.state is not NodeState.SERVING:
         yield BlindSpot(given.host, Name.SIDECAR_DOWN)
     elif failed or report.runner_error:
