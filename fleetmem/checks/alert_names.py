@@ -83,7 +83,7 @@ class AlertName(StrEnum):
     """`MEMORY.md` or `USER.md` is `memory_files.percent` full, so the agent will soon evict entries.
     Fix: Have the agent tidy up, or raise the limit."""
     WIKI_UNHEALTHY = "wiki_unhealthy"
-    """The daily [wiki check](wiki.md#check-it) has findings, or could not read the vault.
+    """The daily [wiki check](wiki.md#check-it) has findings, or could not read the wiki's folder.
     Fix: Run `wiki check --host`, which lists them."""
     COST_OVER_BUDGET = "cost_over_budget"
     """Today's cost is above `daily_budget` or `host_daily_budget`, or tokens under a budget have no price.

@@ -41,7 +41,7 @@ def check_profile(seen: ProfileComparison, verdicts: Verdicts, loaded: Loaded | 
     """It judges what Hermes will load, after `.env` and the managed overlay; `--deep` also loads the provider
     in Hermes's interpreter. It fails when a setting, the hook, the plugin's link or a [wiki](wiki.md)'s job
     differs, a package or folder is missing, a memory file is unreadable, or Honcho does not answer. It warns of
-    a gateway that needs a restart, and of jobs that do not run.
+    Hermes's gateway when it needs a restart, and of jobs that do not run.
     Fix: Run `apply`, or do what it prints."""
     evidence = f"the files in {seen.facts.home}" + (", loaded by Hermes's own interpreter" if loaded else "")
     faults = [*_wiring(seen), *_surroundings(seen), *_wiki(seen), *_loading(seen, loaded)]
@@ -51,7 +51,7 @@ def check_profile(seen: ProfileComparison, verdicts: Verdicts, loaded: Loaded | 
 @CheckDefinition("isolation", "a memory of its own")
 def check_isolation(seen: ProfileComparison, verdicts: Verdicts) -> Check:
     """For a profile, it fails when two homes have one memory, as a clone and its original do, when two agents
-    have one home, or when a gateway multiplexes profiles.
+    have one home, or when Hermes's gateway multiplexes profiles.
     Fix: For a profile, run `apply`, or do what it prints."""
     if seen.unusable:
         return verdicts.unknown(seen.unusable[0])

@@ -51,8 +51,11 @@ def test_every_command_that_is_shown_exists_with_its_options(page):
 
 def test_every_source_file_that_the_architecture_names_exists():
     named = re.findall(r"`(\w+/[\w/]*(?:\.py|\.sql|/))`", (ROOT / "docs/architecture.md").read_text())
+    folders = (ROOT, ROOT / "fleetmem", ROOT / "fleetmem/runner")
     assert len(named) > 40
-    assert [path for path in named if "NAME" not in path and not (ROOT / "fleetmem" / path).exists()] == []
+    assert [
+        path for path in named if "NAME" not in path and not any((f / path).exists() for f in folders)
+    ] == []
 
 
 def _code(text):
