@@ -91,6 +91,7 @@ def test_an_edit_of_a_memory_that_the_journal_never_saw_makes_only_its_own_user_
 
 
 def test_a_long_list_of_writes_comes_whole_and_in_order(fleet):
+    earlier = [write.id for write in fleet.link().call(ListWrites(states=["dropped"])).writes]
     ids = [f"old-{number}" for number in range(4100)]
     with contextlib.closing(sqlite3.connect(fleet.root() / "journal.db")) as db, db:
         insert = (
@@ -98,7 +99,8 @@ def test_a_long_list_of_writes_comes_whole_and_in_order(fleet):
         )
         db.executemany(insert, [(write_id,) for write_id in ids])
     listed = fleet.run("writes", "list", "--state", "dropped", "--json").json
-    assert [write["id"] for write in listed["writes"]] == ids and not fleet.report().journal.losses
+    assert [write["id"] for write in listed["writes"]] == earlier + ids
+    assert not fleet.report().journal.losses
     assert len(fleet.link().call(ListWrites(limit=100)).writes) == 100
 
 
