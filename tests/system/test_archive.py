@@ -118,6 +118,7 @@ def test_under_auto_an_evicted_entry_is_recalled_from_long_term_memory_and_a_cor
 def test_an_entry_becomes_one_honcho_conclusion_even_when_the_reply_is_lost(desk):
     desk.profile |= {"provider": "honcho", "honcho": {"base_url": desk.model.origin}}
     desk.profile |= {"archive": "auto", "archive_delay": "0s"}
+    desk.policies["alerts"] = {"deep_look": "off"}  # after one, `--once` looks again, and so sends again
     write_memory(desk, "Likes quince jam", "Rows on Sundays", "Speaks Welsh", file="USER.md")
     desk.run("apply")
     write_memory(desk, "Speaks Welsh", file="USER.md")
