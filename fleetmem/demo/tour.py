@@ -1,6 +1,7 @@
 """The guided tour. Every claim that it prints is checked, and it fails if one does not hold."""
 
 import json
+import timeit
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -34,8 +35,11 @@ def tour(stage: DemoFleet) -> None:
 
 
 def _store_and_recall(stage: DemoFleet) -> None:
-    _heading(f"Store five facts for each agent, with a model that takes {_SECONDS_A_CALL} s a call")
-    stage.gateway.latency.update(extract=_SECONDS_A_CALL, reconcile=_SECONDS_A_CALL)
+    # The model must be most of a write's time, or on a slow machine no write would later be too fast.
+    idle_write = min(timeit.repeat(lambda: stage.agents["ops"].say("Hello.", wait=True), number=1, repeat=3))
+    seconds = max(_SECONDS_A_CALL, round(10 * idle_write, 1))
+    _heading(f"Store five facts for each agent, with a model that takes {seconds} s a call")
+    stage.gateway.latency.update(extract=seconds, reconcile=seconds)
 
     def learn(agent: DemoAgent) -> None:
         for fact in topic_facts(_TOPICS[agent.name], 5):

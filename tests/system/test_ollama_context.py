@@ -15,7 +15,7 @@ from tests.support.waiting import free_port
 
 pytestmark = pytest.mark.long
 SETTING = "OLLAMA_CONTEXT_LENGTH"
-SMALL_TALK = " ".join(f"We talked about the weather on day {day} of the trip." for day in range(130))
+DAYS = {"1.2.21": 260, "2.0.6": 130}  # of small talk that takes each version's prompt past 4,096 tokens
 
 
 @pytest.fixture
@@ -62,7 +62,8 @@ def test_a_prompt_cut_at_4096_is_reported_and_its_write_is_stored_once_the_conte
     ops.store(short)
     assert ollama.cut_prompts() == cuts
 
-    write = ops.say(f"{long} {SMALL_TALK}")
+    talk = " ".join(f"We talked about the weather on day {day} of the trip." for day in range(DAYS[version]))
+    write = ops.say(f"{long} {talk}")
     fleet.wait_for(lambda report: report.meter.outage, "the cut to be noticed")
     assert ollama.cut_prompts() > cuts
     check = fleet.checks(expect=1)["llm"]

@@ -165,7 +165,7 @@ class Context(faults.ChatFault):
 
 
 def test_a_cut_prompt_waits_and_is_stored_once_the_context_is_raised(fleet, agent):
-    fleet.gateway.inject(Context(2048))
+    fleet.gateway.inject(Context(1024))
     acknowledged = agent.say(NEW)
     fleet.wait_for(lambda report: report.meter.outage, "the cut to be noticed")
     check = fleet.checks()["llm"]
