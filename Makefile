@@ -29,11 +29,11 @@ lint: .venv/.installed-dev ## style, types and the direction of imports
 	$(BIN)/lint-imports
 
 unit: .venv/.installed-dev ## the tests that start no process
-	$(BIN)/pytest tests/unit -q
+	$(BIN)/pytest tests/unit -q -n 2
 
 unit-newest: $(NEWEST)/.installed ## the same, on the newest Python that the dependencies allow
 	$(NEWEST)/bin/python -V
-	$(NEWEST)/bin/pytest tests/unit -q
+	$(NEWEST)/bin/pytest tests/unit -q -n 2
 
 bench: .venv/.installed-dev ## speed and memory, each beside its baseline
 	$(BIN)/python -m benchmarks
