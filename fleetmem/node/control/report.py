@@ -37,7 +37,7 @@ class Reporter:
         facts, error = await self._runner_facts()
         bank = await supervisor.bank.facts()
         applied, window, runner = supervisor.applied, self.windows.window, supervisor.runner
-        good_digest = history.last_digest(good=True)
+        good_digest, proofs = history.last_digest(good=True), self.trials.proofs
         just_died = runner is None and supervisor.state is NodeState.SERVING
         return NodeReport(
             release=__version__,
@@ -66,8 +66,8 @@ class Reporter:
             last_digest=history.last_digest(),
             last_good_digest_at=good_digest.ended if good_digest else None,
             last_snapshot_at=next((snapshot.taken_at for snapshot in self.parts.snapshots.snapshots()), None),
-            last_deep_look_at=self.trials.proofs.deep_look_at,
-            proofs=self.trials.proofs,
+            last_deep_look_at=proofs.deep_look_at,
+            proofs=proofs,
             extractions=self.trials.extractions,
         )
 
