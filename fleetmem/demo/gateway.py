@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from email.message import Message
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from fleetmem.demo import model, replies
@@ -36,28 +35,22 @@ class _Injection:
 
 
 class ScriptedGateway:
-    """Serves the scripted model on a free loopback port, and on `unix_socket` if one is given.
+    """Serves the scripted model on a free loopback port.
 
     These may be changed while it runs: `keys` (those accepted; None accepts any) and `latency` (seconds by stage).
     """
 
     def __init__(
-        self,
-        *,
-        keys: Iterable[str] | None = None,
-        port: int = 0,
-        unix_socket: Path | None = None,
-        tls: ssl.SSLContext | None = None,
+        self, *, keys: Iterable[str] | None = None, port: int = 0, tls: ssl.SSLContext | None = None
     ) -> None:
         self._tls = tls
         self.keys = None if keys is None else set(keys)
         self.port = port
-        self.unix_socket = unix_socket
         self.latency: dict[str, float] = {}
         self._lock = threading.Lock()
         self._calls: list[Call] = []
         self._injections: list[_Injection] = []
-        self._listeners: list[Listener] = []
+        self._listener: Listener | None = None
 
     def __enter__(self) -> Self:
         self.start()
@@ -73,17 +66,14 @@ class ScriptedGateway:
 
     def start(self) -> None:
         """Listen, on the same port as before if it has been stopped."""
-        if self._listeners:
-            return
-        self._listeners.append(Listener(self.port, self._respond, self._tls))
-        self.port = self._listeners[0].server_address[1]
-        if self.unix_socket:
-            self._listeners.append(Listener(self.unix_socket, self._respond))
+        self._listener = self._listener or Listener(self.port, self._respond, self._tls)
+        self.port = self._listener.server_address[1]
 
     def stop(self) -> None:
         """Refuse new connections and cut the open ones, as a gateway that has died."""
-        while self._listeners:
-            self._listeners.pop().close()
+        if self._listener:
+            self._listener.close()
+        self._listener = None
 
     @property
     def calls(self) -> list[Call]:

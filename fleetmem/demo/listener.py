@@ -10,7 +10,6 @@ import threading
 from collections.abc import Callable
 from email.message import Message
 from http.server import BaseHTTPRequestHandler
-from pathlib import Path
 from typing import Any
 
 from fleetmem.demo.replies import Refusal
@@ -19,24 +18,18 @@ Respond = Callable[[str, Message, bytes], dict[str, Any] | Refusal]
 
 
 class Listener(socketserver.ThreadingTCPServer):
-    """Serves `respond(path, headers, body)` on a loopback port or a Unix socket, from its creation on."""
+    """Serves `respond(path, headers, body)` on a loopback port, from its creation on."""
 
     allow_reuse_address = True
     daemon_threads = True
     request_queue_size = 256
 
-    def __init__(self, where: int | Path, respond: Respond, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(self, port: int, respond: Respond, tls: ssl.SSLContext | None = None) -> None:
         self.respond = respond
         self.connections: set[socket.socket] = set()
-        self._path = where if isinstance(where, Path) else None
-        address: Any = ("127.0.0.1", where)
-        if self._path:
-            self.address_family, address = socket.AF_UNIX, str(self._path)
-        super().__init__(address, _Handler)
+        super().__init__(("127.0.0.1", port), _Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
-        if self._path:
-            self._path.chmod(0o666)  # Its folder decides who may call.
         threading.Thread(target=self.serve_forever, args=(0.5,), name="gateway", daemon=True).start()
 
     def close(self) -> None:
@@ -46,8 +39,6 @@ class Listener(socketserver.ThreadingTCPServer):
         for connection in list(self.connections):
             with contextlib.suppress(OSError):  # The caller has closed it already.
                 connection.shutdown(socket.SHUT_RDWR)
-        if self._path:
-            self._path.unlink(missing_ok=True)
 
     def process_request(self, request: Any, client_address: Any) -> None:
         self.connections.add(request)

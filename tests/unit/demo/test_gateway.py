@@ -1,7 +1,6 @@
 import base64
 import http.client
 import json
-import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,9 +12,8 @@ from fleetmem.demo.gateway import ScriptedGateway
 PROMPT = "You are a Memory Extractor\n## New Messages\n\nThe cat is grey.\n\n---\n\n## Memory Date\n"
 
 
-def post(gateway, route, body, key="key", over=None):
+def post(gateway, route, body, key="key"):
     connection = http.client.HTTPConnection("127.0.0.1", gateway.port, timeout=30)
-    connection.sock = over
     try:
         payload = json.dumps({"model": "small", **body})
         connection.request("POST", f"/v1/{route}", payload, {"Authorization": f"Bearer {key}"})
@@ -131,9 +129,3 @@ def test_a_call_hangs_until_released_or_until_the_gateway_stops(gateway):
         chat(gateway)
     gateway.start()
     assert chat(gateway)[0].status == 200
-
-
-def test_it_also_serves_on_a_unix_socket(tmp_path):
-    with ScriptedGateway(unix_socket=tmp_path / "s") as gateway, socket.socket(socket.AF_UNIX) as client:
-        client.connect(str(gateway.unix_socket))
-        assert post(gateway, "embeddings", {"input": "cat"}, over=client)[0].status == 200
