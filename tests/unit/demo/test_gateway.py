@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fleetmem.demo import faults
-from fleetmem.demo.gateway import ScriptedGateway
 
 PROMPT = "You are a Memory Extractor\n## New Messages\n\nThe cat is grey.\n\n---\n\n## Memory Date\n"
 
