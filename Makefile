@@ -5,7 +5,7 @@ NEWEST := .tools/newest-python
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode \
 	--constraints constraints.txt --build-constraints constraints.txt
 SEED ?= 1
-SYSTEM_TESTS := $(BIN)/pytest tests/system -n 2 --dist loadfile --durations 15 --randomly-seed=$(SEED)
+SYSTEM_TESTS := $(BIN)/pytest tests/system -n 2 --dist loadfile --no-loadscope-reorder --durations 15 --randomly-seed=$(SEED)
 
 .PHONY: help demo test test-full lint unit unit-newest bench docs pins
 .NOTPARALLEL:
