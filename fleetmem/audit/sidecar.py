@@ -5,7 +5,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from fleetmem.audit.survey import FoundCollection, HermesProfile, Namespace, Sidecar
-from fleetmem.checks.subject import Verdicts
+from fleetmem.checks.verdict import Verdicts
 from fleetmem.protocol.spec import SidecarSpec
 
 _HOUR = 3600

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from fleetmem.audit import process_checks, store_checks, write_checks
 from fleetmem.audit.sidecar import TAKE_OVER, AuditedSidecar
 from fleetmem.audit.survey import Survey, take_survey
-from fleetmem.checks.subject import Verdicts
-from fleetmem.checks.verdict import Check
+from fleetmem.checks.verdict import Check, Verdicts
 from fleetmem.controller.transport.base import Transport
 from fleetmem.inventory.model import Agent, Host
 from fleetmem.protocol.spec import SidecarSpec

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from fleetmem.audit.sidecar import TAKE_OVER, AuditedSidecar
 from fleetmem.audit.survey import DEFAULT_AGENT, LossKind, Namespace
-from fleetmem.checks.subject import Verdicts
-from fleetmem.checks.verdict import Check
+from fleetmem.checks.verdict import Check, Verdicts
 from fleetmem.protocol.spec import is_version_1
 from fleetmem.wording import counted
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from fleetmem.inventory.duration import format_duration
 from fleetmem.inventory.section import leaves
+from fleetmem.inventory.times import format_duration
 from fleetmem.protocol.spec import HostSpec
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from fleetmem.checks import bank, journal, models, process, proofs, secrets, upkeep
-from fleetmem.checks.definition import DefinedCheck, Need
-from fleetmem.checks.subject import Subject
+from fleetmem.checks.definition import DefinedCheck, Need, Subject
 from fleetmem.checks.verdict import Check
 from fleetmem.protocol.observation import Observation
 from fleetmem.protocol.report import NodeReport

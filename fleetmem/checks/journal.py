@@ -3,9 +3,8 @@
 from datetime import UTC, datetime
 
 from fleetmem.checks.alert_names import AlertName
-from fleetmem.checks.definition import CheckDefinition
-from fleetmem.checks.subject import Subject, Verdicts, mebibytes
-from fleetmem.checks.verdict import Check
+from fleetmem.checks.definition import CheckDefinition, Subject, mebibytes
+from fleetmem.checks.verdict import Check, Verdicts
 from fleetmem.protocol.report import JournalFacts, NodeReport
 from fleetmem.protocol.spec import namespace_name
 from fleetmem.protocol.writes import JournalLoss

@@ -2,10 +2,9 @@
 
 from fleetmem.checks.alert_names import AlertName
 from fleetmem.checks.bank import embedder_fix
-from fleetmem.checks.definition import CheckDefinition, Drift, Need
+from fleetmem.checks.definition import CheckDefinition, Drift, Need, Subject, listed
 from fleetmem.checks.journal import writes_are_held_up
-from fleetmem.checks.subject import Subject, Verdicts, listed
-from fleetmem.checks.verdict import Check, Status
+from fleetmem.checks.verdict import Check, Status, Verdicts
 from fleetmem.protocol.events import CapHit
 from fleetmem.protocol.report import ModelSeen, NodeReport
 from fleetmem.protocol.spec import Mode

@@ -1,9 +1,8 @@
 """Is the sidecar up, on its port, as the inventory describes it, and will it be started again?"""
 
 from fleetmem.checks.alert_names import AlertName
-from fleetmem.checks.definition import CheckDefinition, Drift
-from fleetmem.checks.subject import Subject, Verdicts, listed
-from fleetmem.checks.verdict import Check
+from fleetmem.checks.definition import CheckDefinition, Drift, Subject, listed
+from fleetmem.checks.verdict import Check, Verdicts
 from fleetmem.protocol.observation import Observation
 from fleetmem.protocol.report import NodeState
 

@@ -1,8 +1,7 @@
 """Can the stores find what they hold, does the model extract, and does a fact get all the way through?"""
 
-from fleetmem.checks.definition import CheckDefinition, Drift, Need
-from fleetmem.checks.subject import Subject, Verdicts
-from fleetmem.checks.verdict import Check
+from fleetmem.checks.definition import CheckDefinition, Drift, Need, Subject
+from fleetmem.checks.verdict import Check, Verdicts
 from fleetmem.protocol.requests import CanaryResult
 from fleetmem.protocol.spec import Mode
 

@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from fleetmem.checks.alert_names import AlertName
-from fleetmem.checks.definition import CheckDefinition, Need
-from fleetmem.checks.subject import Subject, Verdicts, listed
-from fleetmem.checks.verdict import Check, Status
+from fleetmem.checks.definition import CheckDefinition, Need, Subject, listed
+from fleetmem.checks.verdict import Check, Status, Verdicts
 from fleetmem.errors import CouldNotTellError, FleetmemError
 from fleetmem.secrets.reference import is_reference
 

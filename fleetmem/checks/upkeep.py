@@ -5,14 +5,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from fleetmem.checks.alert_names import AlertName
-from fleetmem.checks.definition import CheckDefinition, Drift
-from fleetmem.checks.subject import Subject, Verdicts, mebibytes
-from fleetmem.checks.verdict import Check, Status
+from fleetmem.checks.definition import CheckDefinition, Drift, Subject, mebibytes
+from fleetmem.checks.verdict import Check, Status, Verdicts
 from fleetmem.inventory.digest_schedule import leeway_of, schedule_of
 from fleetmem.inventory.model import Host, Inventory
-from fleetmem.protocol.disk_space import SpaceNeeded
 from fleetmem.protocol.report import NodeReport
 from fleetmem.protocol.spec import Mode
+from fleetmem.protocol.windows import SpaceNeeded
 from fleetmem.wording import ago
 
 _STALE_DIGEST = 8 * 86400.0  # longer than even a weekly schedule; `run` judges by the real one

@@ -62,7 +62,7 @@ class _Commands(click.Group):
             report_error(ctx, error)
             ctx.exit(error.exit_code)
         except KeyboardInterrupt as interrupt:
-            from fleetmem.cli.long_work import end_interrupted
+            from fleetmem.cli.output import end_interrupted
 
             end_interrupted(ctx, interrupt)
 
@@ -77,12 +77,14 @@ def _summary(name: str) -> str:
     "-i",
     "--inventory",
     metavar="FILE",
+    envvar=("FLEETMEM_INVENTORY", "fleetmem_inventory"),
     type=click.Path(readable=False),
     help="The inventory. [env: FLEETMEM_INVENTORY; default: ./inventory.yaml]",
 )
 @click.option(
     "--state-dir",
     metavar="DIR",
+    envvar=("FLEETMEM_STATE_DIR", "fleetmem_state_dir"),
     type=click.Path(readable=False),
     help="Where the controller keeps its state. [env: FLEETMEM_STATE_DIR]",
 )

@@ -1,17 +1,62 @@
-"""Options and arguments that several commands share, and how a shell completes them."""
+"""Options and arguments that several commands share, what they name, and how a shell completes them."""
 
+import hashlib
+import os
+from dataclasses import dataclass
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from fleetmem.cli.settings import current_inventory
 from fleetmem.errors import FleetmemError
 
 if TYPE_CHECKING:
     from fleetmem.inventory.model import Inventory
+    from fleetmem.operations.fleet import OpenFleet
 
 WANTS_JSON = "fleetmem.json"
+_STATE_BESIDE = "fleetmem-state"  # the state folder, if it exists beside the inventory
+
+
+@dataclass(frozen=True)
+class Settings:
+    inventory: Path = Path("inventory.yaml")
+    state_dir: Path | None = None
+
+    @property
+    def inventory_file(self) -> Path:
+        return self.inventory.expanduser()
+
+    @property
+    def state_folder(self) -> Path:
+        """By default each inventory has its own, so that two fleets never share alerts or schedules."""
+        if self.state_dir is not None:
+            return self.state_dir.expanduser()
+        if os.path.isdir(beside := self.inventory_file.resolve().parent / _STATE_BESIDE):
+            return beside
+        import platformdirs
+
+        fleet = hashlib.sha256(bytes(self.inventory_file.resolve())).hexdigest()[:12]
+        return platformdirs.user_state_path("fleetmem") / fleet
+
+
+def current_settings() -> Settings:
+    options = click.get_current_context().find_root().params
+    return Settings(**{name: Path(given) for name, given in options.items() if given is not None})
+
+
+def current_inventory() -> "Inventory":
+    from fleetmem.inventory.load import load_inventory
+
+    return load_inventory(current_settings().inventory_file)
+
+
+def load_fleet() -> "OpenFleet":
+    from fleetmem.operations.fleet import open_fleet
+
+    settings = current_settings()
+    return open_fleet(settings.inventory_file, settings.state_folder)
 
 
 def _note_json(ctx: click.Context, _: click.Parameter, value: bool) -> bool:
@@ -28,7 +73,7 @@ def moment(text: str) -> float:
 
 
 def _duration(_: click.Context, __: click.Parameter, text: str) -> timedelta:
-    from fleetmem.inventory.duration import parse_duration
+    from fleetmem.inventory.times import parse_duration
 
     try:
         duration = parse_duration(text)

@@ -7,9 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import click
 
-from fleetmem.demo.agents import DemoAgent, traffic
 from fleetmem.demo.faults import Thinks
-from fleetmem.demo.fleet import VERSION, DemoFleet
+from fleetmem.demo.fleet import VERSION, DemoAgent, DemoFleet, traffic
 from fleetmem.demo.sentences import topic_facts
 from fleetmem.errors import FleetmemError
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from fleetmem.checks.definition import CheckDefinition, DefinedCheck
-from fleetmem.checks.subject import Verdicts
-from fleetmem.checks.verdict import Check
+from fleetmem.checks.verdict import Check, Verdicts
 from fleetmem.errors import CouldNotTellError, FleetmemError
 from fleetmem.hermes.comparison import Mismatch, ProfileComparison
 from fleetmem.hermes.formats import ABSENT

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from fleetmem.checks.subject import Verdicts
+from fleetmem.checks.verdict import Verdicts
 from fleetmem.hermes.effective import HermesSettings, wanted_namespace
 from fleetmem.hermes.formats import ABSENT, same, value_at
 from fleetmem.hermes.spec import AppliedProfile, CronJob, Package, ProfileSpec, Setting, on_host

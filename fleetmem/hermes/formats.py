@@ -11,7 +11,7 @@ import yaml
 from dotenv.parser import parse_stream
 
 from fleetmem.hermes.spec import CONFIG, ENV, Keys
-from fleetmem.inventory.expansion import UNBOUNDED, line_of_excess
+from fleetmem.inventory.syntax import UNBOUNDED, line_of_excess
 
 ABSENT: Any = type("Absent", (), {"__repr__": lambda _: "unset"})()
 Edits = Mapping[Keys, Any]  # ABSENT removes a key

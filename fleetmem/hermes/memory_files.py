@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from fleetmem.checks.alert_names import AlertName, Severity
 from fleetmem.checks.definition import CheckDefinition, OwnAlert
-from fleetmem.checks.subject import Verdicts
-from fleetmem.checks.verdict import Check, Status
+from fleetmem.checks.verdict import Check, Status, Verdicts
 from fleetmem.hermes.comparison import ProfileComparison
 from fleetmem.hermes.formats import ABSENT
 from fleetmem.hermes.spec import CONFIG

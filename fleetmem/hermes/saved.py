@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from fleetmem.checks.alert_names import AlertName, Severity
 from fleetmem.checks.definition import CheckDefinition, OwnAlert
-from fleetmem.checks.subject import Verdicts
-from fleetmem.checks.verdict import Check, Status
+from fleetmem.checks.verdict import Check, Status, Verdicts
 from fleetmem.hermes.comparison import ProfileComparison
 from fleetmem.hermes.plan import BUILT_IN_ONLY
 from fleetmem.hermes.spec import ENV, AppliedProfile

@@ -2,7 +2,7 @@
 
 from fleetmem.hermes.spec import CronJob
 from fleetmem.inventory.profile import Wiki
-from fleetmem.wiki.layout import INDEX, LOGS
+from fleetmem.wiki.vault import INDEX, LOGS
 
 SERVER = "wiki"
 FILESYSTEM_SERVER = ("npx", "-y", "@modelcontextprotocol/server-filesystem@2026.8.31")

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from fleetmem.inventory.duration import Duration, PositiveDuration
 from fleetmem.inventory.section import Section, overridden
+from fleetmem.inventory.times import Duration, PositiveDuration
 from fleetmem.inventory.values import ControllerPath, is_http_url
 from fleetmem.secrets.reference import Source, is_reference, parse_reference
 

@@ -10,9 +10,8 @@ from typing import Any
 
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from fleetmem.inventory.expansion import DEEPEST
 from fleetmem.inventory.problems import InvalidFilesError, KeyPath, Problem, dotted
-from fleetmem.inventory.syntax import compose_file
+from fleetmem.inventory.syntax import DEEPEST, compose_file
 
 _STANDARD = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {

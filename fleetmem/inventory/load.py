@@ -9,8 +9,7 @@ from fleetmem.inventory.document import Document, read_document
 from fleetmem.inventory.keys import FORMAT, InventoryKeys, VaultKeys
 from fleetmem.inventory.machines import check_machines, data_dir_of
 from fleetmem.inventory.model import Agent, Host, Inventory
-from fleetmem.inventory.policies import DigestPolicy, Policies
-from fleetmem.inventory.policy_files import load_policies
+from fleetmem.inventory.policies import DigestPolicy, Policies, load_policies
 from fleetmem.inventory.problems import InvalidFilesError, KeyPath, Problem
 from fleetmem.inventory.sidecar import sidecar_spec
 from fleetmem.inventory.sidecar_env import env_advice

@@ -7,9 +7,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from fleetmem.inventory.duration import Duration
-from fleetmem.inventory.schedule import parse_schedule
 from fleetmem.inventory.section import Section
+from fleetmem.inventory.times import Duration, parse_schedule
 from fleetmem.inventory.values import (
     ApiKey,
     ControllerPath,

@@ -11,10 +11,10 @@ from typing import get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from fleetmem.inventory.duration import format_duration
 from fleetmem.inventory.keys import InventoryKeys
 from fleetmem.inventory.policies import policy_models
 from fleetmem.inventory.section import bare_type, descriptions, is_section
+from fleetmem.inventory.times import format_duration
 
 MARKER = "<!-- All below is generated from the code: `make docs`. -->"
 

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from fleetmem.inventory.duration import PositiveDuration
 from fleetmem.inventory.gateway_values import CaFile, Headers, Proxy
 from fleetmem.inventory.section import Section
 from fleetmem.inventory.sidecar_env import EnvName, EnvValue
+from fleetmem.inventory.times import PositiveDuration
 from fleetmem.inventory.values import ApiKey, GatewayUrl, ModelName, Version
 from fleetmem.protocol.spec import Mode, ThinkingStyle
 

@@ -7,7 +7,7 @@ from itertools import islice
 from fleetmem.controller.transport.base import Progress
 from fleetmem.errors import FleetmemError
 from fleetmem.migrate.agent_bank import AgentBank
-from fleetmem.migrate.estimate import Estimate, estimate
+from fleetmem.migrate.report import Estimate, estimate
 from fleetmem.migrate.spool import Spool
 from fleetmem.protocol.events import Work, WriteFinished
 from fleetmem.protocol.imports import FACT, GetImports, Import

@@ -2,8 +2,7 @@
 
 from fleetmem.audit.survey import take_survey, transport_to
 from fleetmem.audit.verdicts import check_survey
-from fleetmem.checks.subject import Verdicts
-from fleetmem.checks.verdict import Check
+from fleetmem.checks.verdict import Check, Verdicts
 from fleetmem.controller.transport.base import HostUnreachableError
 
 

@@ -10,8 +10,8 @@ from fleetmem.controller.transport.link import NoNodeError
 from fleetmem.errors import BadInputError, FleetmemError
 from fleetmem.host import durable
 from fleetmem.migrate.agent_bank import AgentBank
-from fleetmem.migrate.estimate import Estimate as Estimate
 from fleetmem.migrate.migration import Migration, follow
+from fleetmem.migrate.report import Estimate as Estimate
 from fleetmem.migrate.report import MigrationReport as MigrationReport
 from fleetmem.migrate.report import RowCounts as RowCounts
 from fleetmem.migrate.selection import UNTAGGED, Filter, TagCounts

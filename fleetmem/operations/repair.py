@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fleetmem.checks.strays import changed_ids, memory_counts, move_commands, strays_among
+from fleetmem.checks.bank import changed_ids, memory_counts, move_commands, strays_among
 from fleetmem.controller.state.grants import Grants
 from fleetmem.controller.transport.link import NodeLink
 from fleetmem.controller.windows.run import copy_or_warn, run_window
@@ -13,11 +13,10 @@ from fleetmem.errors import BadInputError, FleetmemError
 from fleetmem.inventory.model import Host
 from fleetmem.operations.events import Event, Listener, ProgressLine, progress_to, stage
 from fleetmem.operations.fleet import OpenFleet
-from fleetmem.protocol.repairs import Ids, Move, Repair, RepairKind
 from fleetmem.protocol.report import NodeReport
 from fleetmem.protocol.requests import GetReport, GetWindows, Inject, OpenWindow
 from fleetmem.protocol.spec import HostSpec, namespace_name
-from fleetmem.protocol.windows import WindowKind, WindowRecord, new_window_id
+from fleetmem.protocol.windows import Ids, Move, Repair, RepairKind, WindowKind, WindowRecord, new_window_id
 
 _SHOWN_EVERY = 3.0
 

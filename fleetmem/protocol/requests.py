@@ -5,10 +5,9 @@ from typing import Any, ClassVar, Generic, TypeVar
 from pydantic import Field
 
 from fleetmem.protocol.events import Event, Usage
-from fleetmem.protocol.repairs import Repair
 from fleetmem.protocol.report import ModelSeen, NodeReport
 from fleetmem.protocol.spec import Applied, HostSpec
-from fleetmem.protocol.windows import WINDOW_ID, Retention, Snapshot, WindowKind, WindowRecord
+from fleetmem.protocol.windows import WINDOW_ID, Repair, Retention, Snapshot, WindowKind, WindowRecord
 from fleetmem.protocol.wire import Wire
 from fleetmem.protocol.writes import JournalLoss, WriteState, WriteSummary
 

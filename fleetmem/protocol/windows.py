@@ -1,18 +1,63 @@
-"""Windows, and the snapshots that they leave."""
+"""Windows: what a repair is to do in one, the space that one needs, and the snapshot that it leaves."""
 
 import secrets
 import time
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import Field, field_validator
 
-from fleetmem.protocol.repairs import RepairCounts
-from fleetmem.protocol.spec import EmbedderSpec, SidecarSpec
+from fleetmem.protocol.spec import EmbedderSpec, HostSpec, SidecarSpec
 from fleetmem.protocol.wire import Wire
 
 WINDOW_ID = r"^[0-9A-Za-z][0-9A-Za-z-]{0,63}$"  # it names the snapshot's folder
 BANK_IN_DOUBT = "the bank may have changed"
+Ids = tuple[str, str]  # a namespace: its user id and its agent id
+
+
+class RepairKind(StrEnum):
+    GRAPH = "graph"
+    EMBEDDINGS = "embeddings"
+    NAMESPACE = "namespace"
+
+
+class Move(Wire):
+    source: Ids
+    target: Ids
+
+
+class Repair(Wire):
+    kind: RepairKind
+    embedder: EmbedderSpec | None = None  # the one that the host takes
+    collection: str | None = None
+    embed_all: bool = False  # not only the rows of stray collections
+    moves: tuple[Move, ...] = ()
+    renamed: dict[str, Ids] = {}  # the agents that take other ids
+
+    def spec_after(self, spec: HostSpec) -> HostSpec:
+        """Only what the repair has made true of the bank. Every other edit waits for `apply`."""
+        sidecar = {
+            "embedder": self.embedder or spec.sidecar.embedder,
+            "collection": self.collection or spec.sidecar.collection,
+        }
+        agents = tuple(
+            agent.model_copy(update=dict(zip(("user_id", "agent_id"), self.renamed[agent.name], strict=True)))
+            if agent.name in self.renamed
+            else agent
+            for agent in spec.agents
+        )
+        return spec.model_copy(update={"sidecar": spec.sidecar.model_copy(update=sidecar), "agents": agents})
+
+
+class RepairCounts(Wire):
+    """What a repair did, as the runner counted it."""
+
+    embedded: int = 0
+    moved: int = 0
+    duplicates: int = 0  # arrivals that their namespace had already, word for word
+    marks_cleared: int = 0
+    graph_rebuilt: bool = False  # its schemas are gone until the next digest
+    schemas: int = 0  # in the graph afterwards
 
 
 def new_window_id() -> str:
@@ -121,3 +166,25 @@ class Snapshot(Wire):
         if any(name.startswith("/") or ".." in name.split("/") for name in checksums):
             raise ValueError("a file lies outside the snapshot")
         return checksums
+
+
+class SpaceNeeded(NamedTuple):
+    """In bytes. Twice the bank is room for a snapshot, and for the copy that a roll-back would make."""
+
+    bank_size: int
+
+    @property
+    def to_copy(self) -> int:
+        """With less, a window refuses to copy the bank, and the check fails."""
+        return self.bank_size + 64 * 2**20
+
+    @property
+    def to_pass_check(self) -> int:
+        return 2 * self.bank_size + 512 * 2**20
+
+    def to_avoid_alert(self, free_mb: float) -> float:
+        """`free_mb` is the alert policy's, which neither a node nor a check knows."""
+        return 2 * self.bank_size + free_mb * 1e6
+
+    def to_avoid_critical_alert(self, free_mb: float) -> float:
+        return self.bank_size + free_mb * 1e6 / 4

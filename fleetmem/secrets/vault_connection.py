@@ -12,7 +12,7 @@ import requests
 from hvac import exceptions
 from requests.adapters import HTTPAdapter, Retry
 
-from fleetmem.secrets import variables
+from fleetmem.secrets import vault_access
 from fleetmem.secrets.reference import UnreadableError, VaultUnavailableError
 from fleetmem.secrets.trust import trust_system_authorities
 from fleetmem.secrets.vault_access import VaultAccess
@@ -51,10 +51,10 @@ class VaultConnection:
     def __init__(self, access: VaultAccess) -> None:
         self.address = _address(access)
         self._timeout = _timeout()
-        certificate, key = variables.value("CLIENT_CERT"), variables.value("CLIENT_KEY")
+        certificate, key = vault_access.value("CLIENT_CERT"), vault_access.value("CLIENT_KEY")
         self._adapter = hvac.adapters.JSONAdapter(
             base_uri=self.address,
-            namespace=access.namespace or variables.value("NAMESPACE") or None,
+            namespace=access.namespace or vault_access.value("NAMESPACE") or None,
             verify=(trust := _trust(access)),
             cert=(certificate, key) if certificate and key else None,
             timeout=self._timeout,
@@ -128,20 +128,20 @@ def _speaks_tls(error: Exception) -> bool:
 
 
 def _address(access: VaultAccess) -> str:
-    address = access.address or variables.value("ADDR")
+    address = access.address or vault_access.value("ADDR")
     if not address:
         raise UnreadableError("Vault has no address. Set vault.address in the inventory, or VAULT_ADDR.")
     if not re.fullmatch(r"https?://[^@?#\s]+", address):
         raise UnreadableError(
-            f"{variables.name_in_use('ADDR')} is not a plain URL. Write it like https://vault.example:8200."
+            f"{vault_access.name_in_use('ADDR')} is not a plain URL. Write it like https://vault.example:8200."
         )
     return address.rstrip("/")
 
 
 def _trust(access: VaultAccess) -> str | bool:
-    if access.ca_file is None and variables.value("SKIP_VERIFY").lower() in ("1", "t", "true"):
+    if access.ca_file is None and vault_access.value("SKIP_VERIFY").lower() in ("1", "t", "true"):
         return False
-    authority = access.ca_file or variables.value("CACERT") or variables.value("CAPATH")
+    authority = access.ca_file or vault_access.value("CACERT") or vault_access.value("CAPATH")
     if not authority:
         return True
     if not os.access(authority, os.R_OK):
@@ -150,12 +150,12 @@ def _trust(access: VaultAccess) -> str | bool:
 
 
 def _timeout() -> float:
-    given = variables.value("CLIENT_TIMEOUT")
+    given = vault_access.value("CLIENT_TIMEOUT")
     if not given:
         return _DEFAULT_TIMEOUT_SECONDS
     match = re.fullmatch(r"([1-9][0-9]{0,5})(ms|s|m|)", given)
     if not match:
         raise UnreadableError(
-            f"{variables.name_in_use('CLIENT_TIMEOUT')} is not a length of time. Write it like 10s."
+            f"{vault_access.name_in_use('CLIENT_TIMEOUT')} is not a length of time. Write it like 10s."
         )
     return int(match[1]) * {"ms": 0.001, "m": 60.0}.get(match[2], 1.0)

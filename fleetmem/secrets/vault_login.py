@@ -9,7 +9,7 @@ from typing import Any
 
 import platformdirs
 
-from fleetmem.secrets import variables
+from fleetmem.secrets import vault_access
 from fleetmem.secrets.local import read_file, read_local
 from fleetmem.secrets.reference import Source, UnreadableError, parse_reference
 from fleetmem.secrets.vault_access import AppRole, VaultAccess
@@ -106,8 +106,8 @@ class VaultLogin:
         token_file = Path.home() / ".vault-token"
         if self._access.token is not None:
             token = self._credential("token", self._access.token)
-        elif variables.value("TOKEN"):
-            token = variables.value("TOKEN")
+        elif vault_access.value("TOKEN"):
+            token = vault_access.value("TOKEN")
         elif os.path.exists(token_file):
             token = read_file(token_file).strip()
         else:

@@ -9,8 +9,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from fleetmem.inventory.expansion import UNBOUNDED, line_of_excess
-from fleetmem.wiki.layout import FLEETMEM
+from fleetmem.inventory.syntax import UNBOUNDED, line_of_excess
+from fleetmem.wiki.vault import FLEETMEM
 
 _LISTS = ("tags", "sources")  # which may be empty, as Obsidian saves a list with no items
 _BLOCK = re.compile(r"\A---[ \t]*\n((?:.*\n)*?)---[ \t]*(?:\n|\Z)")

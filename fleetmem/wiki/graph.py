@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from fleetmem.wiki.front_matter import FrontMatter, split_note
-from fleetmem.wiki.layout import RAW
 from fleetmem.wiki.links import WIKILINK, Link, Resolver, wikilink
 from fleetmem.wiki.markdown import Body, read_body
-from fleetmem.wiki.vault import Vault, composed
+from fleetmem.wiki.vault import RAW, Vault, composed
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,8 @@ from fleetmem.inventory.load import load_inventory
 from fleetmem.inventory.model import Host, SupervisorKind
 from fleetmem.migrate.selection import import_key
 from fleetmem.migrate.sources import rows, source
-from fleetmem.node.journal.arrivals import arrivals
 from fleetmem.node.journal.journal import Journal
+from fleetmem.node.journal.review import arrivals
 from fleetmem.node.keyring import Keyring
 from fleetmem.node.meter.readings import Readings
 from fleetmem.probe.suite import load_suite

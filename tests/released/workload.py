@@ -10,7 +10,7 @@ from fleetmem.demo.listener import Listener
 from fleetmem.demo.sentences import topic_facts
 from fleetmem.host.hermes import memory_hook
 from fleetmem.host.layout import Layout
-from fleetmem.host.node import rollout
+from fleetmem.host.node import records
 from fleetmem.node.keyring import Keyring
 from tests.released import files
 from tests.support.fleet import Agent, request
@@ -44,7 +44,7 @@ def run(folder, release):
         _crash(fleet, release)
     # A real one would hold a key, and a real lease this machine's name.
     Keyring(release / "runtime.json").inject({"env:EXAMPLE": "not a secret"})
-    rollout.lease(str(fleet.root()), "0123456789ab", "sam at desk", 120)
+    records.lease(str(fleet.root()), "0123456789ab", "sam at desk", 120)
     files.keep(Layout(fleet.root()).lease, Layout(release / "host").lease)
 
 

@@ -7,10 +7,9 @@ from fleetmem.alerts.finding import Finding
 from fleetmem.alerts.rules.input import RuleInput
 from fleetmem.checks.alert_names import AlertName as Name
 from fleetmem.checks.alert_names import Severity
-from fleetmem.protocol.disk_space import SpaceNeeded
 from fleetmem.protocol.report import NodeReport
 from fleetmem.protocol.spec import Mode
-from fleetmem.protocol.windows import Outcome, WindowRecord
+from fleetmem.protocol.windows import Outcome, SpaceNeeded, WindowRecord
 from fleetmem.wording import ago, size, span
 
 

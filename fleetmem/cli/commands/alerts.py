@@ -5,9 +5,14 @@ import time
 import click
 
 from fleetmem.cli.alert_list import alert_json, print_alerts
-from fleetmem.cli.options import hosts_argument, json_option, limit_option
+from fleetmem.cli.options import (
+    current_inventory,
+    current_settings,
+    hosts_argument,
+    json_option,
+    limit_option,
+)
 from fleetmem.cli.output import finish, iso_time, print_json, progress, say
-from fleetmem.cli.settings import current_inventory, current_settings
 from fleetmem.operations import alerts
 
 

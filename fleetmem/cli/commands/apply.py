@@ -2,11 +2,9 @@
 
 import click
 
-from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import complete_agents, json_option, limit_option
-from fleetmem.cli.output import finish, say
+from fleetmem.cli.options import complete_agents, json_option, limit_option, load_fleet
+from fleetmem.cli.output import finish, say, show_event
 from fleetmem.cli.plans import print_plan_json, print_profiles
-from fleetmem.cli.settings import load_fleet
 from fleetmem.operations import apply
 
 

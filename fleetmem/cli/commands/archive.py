@@ -6,10 +6,15 @@ from typing import Any
 
 import click
 
-from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import complete_agents, dry_run_option, json_option, limit_option, yes_option
-from fleetmem.cli.output import confirm, errors_json, finish, iso_time, print_json, progress, say
-from fleetmem.cli.settings import load_fleet
+from fleetmem.cli.options import (
+    complete_agents,
+    dry_run_option,
+    json_option,
+    limit_option,
+    load_fleet,
+    yes_option,
+)
+from fleetmem.cli.output import confirm, errors_json, finish, iso_time, print_json, progress, say, show_event
 from fleetmem.errors import FleetmemError
 from fleetmem.operations import archive
 from fleetmem.operations.archive import EntryOnHost, EntryState

@@ -6,11 +6,9 @@ from pathlib import Path
 
 import click
 
-from fleetmem.checks.subject import mebibytes
-from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import json_option, limit_option
-from fleetmem.cli.output import errors_json, finish, iso_time, print_json, print_table, say
-from fleetmem.cli.settings import load_fleet
+from fleetmem.checks.definition import mebibytes
+from fleetmem.cli.options import json_option, limit_option, load_fleet
+from fleetmem.cli.output import errors_json, finish, iso_time, print_json, print_table, say, show_event
 from fleetmem.cli.windows import conclude
 from fleetmem.operations import backup
 from fleetmem.protocol.requests import Snapshots

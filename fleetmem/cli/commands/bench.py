@@ -6,10 +6,8 @@ from pathlib import Path
 
 import click
 
-from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import complete_hosts, dry_run_option, json_option, yes_option
-from fleetmem.cli.output import confirm, finish, print_json, print_table, progress, say
-from fleetmem.cli.settings import load_fleet
+from fleetmem.cli.options import complete_hosts, dry_run_option, json_option, load_fleet, yes_option
+from fleetmem.cli.output import confirm, finish, print_json, print_table, progress, say, show_event
 from fleetmem.errors import FleetmemError
 from fleetmem.operations import bench
 from fleetmem.operations.bench import MEASURES, PlannedBench, Score

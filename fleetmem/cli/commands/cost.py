@@ -5,9 +5,8 @@ from typing import Any
 
 import click
 
-from fleetmem.cli.options import json_option, limit_option
+from fleetmem.cli.options import json_option, limit_option, load_fleet
 from fleetmem.cli.output import iso_time, print_json, print_table, progress, say
-from fleetmem.cli.settings import load_fleet
 from fleetmem.daemon.observe.spending import Spent
 from fleetmem.errors import BadInputError, ExitCode
 from fleetmem.operations import cost

@@ -6,7 +6,7 @@ import time
 
 import click
 
-from fleetmem.cli.long_work import show_event
+from fleetmem.cli.output import show_event
 from fleetmem.demo.fleet import hy_memory_python, set_stage
 from fleetmem.demo.tour import tour
 from fleetmem.operations.events import stage

@@ -2,9 +2,8 @@
 
 import click
 
-from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import json_option, limit_option
-from fleetmem.cli.settings import load_fleet
+from fleetmem.cli.options import json_option, limit_option, load_fleet
+from fleetmem.cli.output import show_event
 from fleetmem.cli.windows import conclude
 from fleetmem.operations import digest
 

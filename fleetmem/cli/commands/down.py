@@ -2,10 +2,8 @@
 
 import click
 
-from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import json_option, limit_option
-from fleetmem.cli.output import errors_json, finish, print_json, say
-from fleetmem.cli.settings import load_fleet
+from fleetmem.cli.options import json_option, limit_option, load_fleet
+from fleetmem.cli.output import errors_json, finish, print_json, say, show_event
 from fleetmem.operations import down
 
 

@@ -4,9 +4,8 @@ import sys
 
 import click
 
-from fleetmem.cli.options import agent_argument
+from fleetmem.cli.options import agent_argument, load_fleet
 from fleetmem.cli.output import progress
-from fleetmem.cli.settings import load_fleet
 from fleetmem.operations import exec as exec_operation
 
 

@@ -5,10 +5,8 @@ from pathlib import Path
 
 import click
 
-from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import agent_argument, json_option
-from fleetmem.cli.output import print_json, progress
-from fleetmem.cli.settings import load_fleet
+from fleetmem.cli.options import agent_argument, json_option, load_fleet
+from fleetmem.cli.output import print_json, progress, show_event
 from fleetmem.errors import BadInputError
 from fleetmem.operations import export
 

@@ -5,9 +5,8 @@ from typing import Any
 
 import click
 
-from fleetmem.cli.options import json_option, limit_option
+from fleetmem.cli.options import json_option, limit_option, load_fleet
 from fleetmem.cli.output import iso_time, print_json, progress, say
-from fleetmem.cli.settings import load_fleet
 from fleetmem.errors import ExitCode
 from fleetmem.operations import history
 from fleetmem.operations.history import Rollout

@@ -2,9 +2,8 @@
 
 import click
 
-from fleetmem.cli.options import json_option
+from fleetmem.cli.options import current_settings, json_option
 from fleetmem.cli.output import print_json, say
-from fleetmem.cli.settings import current_settings
 from fleetmem.operations import init
 
 

@@ -2,9 +2,8 @@
 
 import click
 
-from fleetmem.cli.options import host_argument, json_option
+from fleetmem.cli.options import host_argument, json_option, load_fleet
 from fleetmem.cli.output import print_json, progress, say
-from fleetmem.cli.settings import load_fleet
 from fleetmem.operations import logs
 
 

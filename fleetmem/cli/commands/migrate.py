@@ -8,10 +8,8 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import complete_agents, dry_run_option, json_option, moment
-from fleetmem.cli.output import finish, say
-from fleetmem.cli.settings import load_fleet
+from fleetmem.cli.options import complete_agents, dry_run_option, json_option, load_fleet, moment
+from fleetmem.cli.output import finish, say, show_event
 from fleetmem.operations import migrate
 from fleetmem.operations.migrate import (
     Estimate,

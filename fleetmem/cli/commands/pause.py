@@ -4,9 +4,8 @@ from datetime import timedelta
 
 import click
 
-from fleetmem.cli.options import for_option, hosts_argument
+from fleetmem.cli.options import current_inventory, current_settings, for_option, hosts_argument
 from fleetmem.cli.output import iso_time, say
-from fleetmem.cli.settings import current_inventory, current_settings
 from fleetmem.operations import pause
 
 

@@ -2,10 +2,9 @@
 
 import click
 
-from fleetmem.cli.options import json_option, limit_option
+from fleetmem.cli.options import json_option, limit_option, load_fleet
 from fleetmem.cli.output import finish, say
 from fleetmem.cli.plans import print_changes, print_plan_json, print_profiles
-from fleetmem.cli.settings import load_fleet
 from fleetmem.operations import apply
 
 

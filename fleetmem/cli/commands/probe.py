@@ -7,9 +7,8 @@ from typing import Any
 import click
 
 from fleetmem.checks.verdict import Status
-from fleetmem.cli.options import json_option, limit_option
+from fleetmem.cli.options import json_option, limit_option, load_fleet
 from fleetmem.cli.output import print_json, print_table, say
-from fleetmem.cli.settings import load_fleet
 from fleetmem.errors import ExitCode, worst
 from fleetmem.operations import probe
 from fleetmem.operations.probe import ProbeResult

@@ -5,15 +5,12 @@ from typing import Any
 
 import click
 
-from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import dry_run_option, host_argument, json_option, yes_option
-from fleetmem.cli.output import confirm, finish, print_json, say_midway
-from fleetmem.cli.settings import load_fleet
+from fleetmem.cli.options import dry_run_option, host_argument, json_option, load_fleet, yes_option
+from fleetmem.cli.output import confirm, finish, print_json, say_midway, show_event
 from fleetmem.cli.windows import print_windows, window_json
 from fleetmem.operations import repair
 from fleetmem.operations.events import Event
-from fleetmem.protocol.repairs import RepairKind
-from fleetmem.protocol.windows import WindowKind, WindowRecord
+from fleetmem.protocol.windows import RepairKind, WindowKind, WindowRecord
 
 
 @click.group("repair")

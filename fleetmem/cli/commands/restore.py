@@ -4,10 +4,8 @@ from pathlib import Path
 
 import click
 
-from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import dry_run_option, host_argument, json_option, moment, yes_option
-from fleetmem.cli.output import confirm, finish, iso_time, print_json, progress, say
-from fleetmem.cli.settings import load_fleet
+from fleetmem.cli.options import dry_run_option, host_argument, json_option, load_fleet, moment, yes_option
+from fleetmem.cli.output import confirm, finish, iso_time, print_json, progress, say, show_event
 from fleetmem.operations import restore
 from fleetmem.protocol.requests import RestorePlan
 

@@ -2,9 +2,8 @@
 
 import click
 
-from fleetmem.cli.options import hosts_argument
+from fleetmem.cli.options import current_inventory, current_settings, hosts_argument
 from fleetmem.cli.output import say
-from fleetmem.cli.settings import current_inventory, current_settings
 from fleetmem.operations import pause
 
 

@@ -6,10 +6,8 @@ from contextlib import ExitStack
 import click
 
 from fleetmem.cli.alert_list import alert_json, print_alerts
-from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import json_option
-from fleetmem.cli.output import finish, print_json, progress
-from fleetmem.cli.settings import Settings, current_settings
+from fleetmem.cli.options import Settings, current_settings, json_option
+from fleetmem.cli.output import finish, print_json, progress, show_event
 from fleetmem.errors import BadInputError
 from fleetmem.operations import run
 

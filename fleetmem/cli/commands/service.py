@@ -4,9 +4,8 @@ from pathlib import Path
 
 import click
 
-from fleetmem.cli.long_work import show_event
-from fleetmem.cli.output import say
-from fleetmem.cli.settings import current_settings
+from fleetmem.cli.options import current_settings
+from fleetmem.cli.output import say, show_event
 from fleetmem.operations import service
 
 

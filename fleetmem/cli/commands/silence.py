@@ -7,9 +7,8 @@ import click
 
 from fleetmem.alerts.finding import Silence
 from fleetmem.checks.alert_names import AlertName
-from fleetmem.cli.options import for_option, json_option, limit_option
+from fleetmem.cli.options import current_inventory, current_settings, for_option, json_option, limit_option
 from fleetmem.cli.output import iso_time, print_json, print_table, say
-from fleetmem.cli.settings import current_inventory, current_settings
 from fleetmem.operations import silence
 
 

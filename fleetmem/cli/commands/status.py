@@ -11,11 +11,10 @@ from typing import Any
 import click
 
 from fleetmem.cli.alert_list import alert_json
-from fleetmem.cli.options import json_option, limit_option
+from fleetmem.cli.options import json_option, limit_option, load_fleet
 from fleetmem.cli.output import iso_time, plain, print_json, print_table, say
-from fleetmem.cli.settings import load_fleet
 from fleetmem.errors import BadInputError
-from fleetmem.inventory.duration import parse_duration
+from fleetmem.inventory.times import parse_duration
 from fleetmem.operations import status
 from fleetmem.operations.status import FleetStatus, HostState, HostStatus
 from fleetmem.wording import ago, counted, span

@@ -4,9 +4,8 @@ from dataclasses import asdict
 
 import click
 
-from fleetmem.cli.options import json_option
+from fleetmem.cli.options import current_settings, json_option
 from fleetmem.cli.output import print_json, progress, say
-from fleetmem.cli.settings import current_settings
 from fleetmem.inventory.load import load_inventory, warnings_for
 from fleetmem.inventory.problems import InvalidFilesError
 from fleetmem.wording import counted

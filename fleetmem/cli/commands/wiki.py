@@ -5,10 +5,8 @@ from pathlib import Path
 
 import click
 
-from fleetmem.cli.long_work import show_event
-from fleetmem.cli.options import complete_hosts, json_option
-from fleetmem.cli.output import print_json, progress, say
-from fleetmem.cli.settings import current_settings, load_fleet
+from fleetmem.cli.options import complete_hosts, current_settings, json_option, load_fleet
+from fleetmem.cli.output import print_json, progress, say, show_event
 from fleetmem.errors import ExitCode
 from fleetmem.operations import wiki
 

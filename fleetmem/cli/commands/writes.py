@@ -13,11 +13,11 @@ from fleetmem.cli.options import (
     dry_run_option,
     json_option,
     limit_option,
+    load_fleet,
     moment,
     yes_option,
 )
 from fleetmem.cli.output import confirm, errors_json, finish, iso_time, print_json, print_table, say
-from fleetmem.cli.settings import load_fleet
 from fleetmem.operations import writes
 from fleetmem.protocol.spec import namespace_name
 from fleetmem.protocol.writes import WriteState, WriteSummary

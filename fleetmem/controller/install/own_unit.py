@@ -13,17 +13,17 @@ from fleetmem.errors import BadInputError
 from fleetmem.host.system import systemd
 from fleetmem.inventory.model import Inventory
 from fleetmem.packaged import packaged_folder
-from fleetmem.secrets import variables
+from fleetmem.secrets import vault_access
 
 # What the unit may take from the operator's shell. Any user can read a unit's variables, so none is a secret.
 _PATHS = (
     *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
-    *(name for setting in variables.PATHS for name in variables.names(setting)),
+    *(name for setting in vault_access.PATHS for name in vault_access.names(setting)),
 )
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 _CARRIED = (
     *("HOME", "PATH", "TZ", "FLEETMEM_SSH_CONFIG", "FLEETMEM_PORT", "SSL_CERT_DIR", "no_proxy", "NO_PROXY"),
-    *(name for setting in variables.SETTINGS for name in variables.names(setting)),
+    *(name for setting in vault_access.SETTINGS for name in vault_access.names(setting)),
     *_PATHS,
     *_PROXIES,
 )
@@ -62,7 +62,7 @@ def unit_text(inventory: Inventory, state_folder: Path, env_file: Path | None, *
 
 def needed_variables(inventory: Inventory, given: Collection[str] = ()) -> set[str]:
     def vault_variable(setting: str) -> str:
-        name = next((n for n in variables.names(setting) if n in given), variables.name_in_use(setting))
+        name = next((n for n in vault_access.names(setting) if n in given), vault_access.name_in_use(setting))
         return f"env:{name}"
 
     vault, alerts = inventory.vault, inventory.policies.alerts

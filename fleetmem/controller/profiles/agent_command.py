@@ -16,7 +16,7 @@ from fleetmem.errors import FleetmemError
 from fleetmem.hermes.survey import Installation, keys_for
 from fleetmem.host.hermes.survey import prepare_run
 from fleetmem.inventory.model import Inventory
-from fleetmem.secrets import variables
+from fleetmem.secrets import vault_access
 
 # Its arguments: the keys' file or nothing, the home, the folder that holds `hermes`, and the command.
 _LAUNCH = (
@@ -64,7 +64,7 @@ def without_secrets(environment: Mapping[str, str], inventory: Inventory) -> dic
     """An agent on this machine must not inherit the controller's own way into Vault, or others' keys."""
     held = (inventory.vault, inventory.notify, inventory.profiles, inventory.hosts, inventory.policies)
     referenced = (text.removeprefix("env:") for text in _texts_in(held) if text.startswith("env:"))
-    withheld = {*variables.names("TOKEN"), *referenced}
+    withheld = {*vault_access.names("TOKEN"), *referenced}
     return {name: value for name, value in environment.items() if name not in withheld}
 
 

@@ -18,7 +18,7 @@ from fleetmem.controller.state.lost_roots import or_start_empty
 from fleetmem.controller.transport.base import HostUnreachableError, Progress
 from fleetmem.controller.transport.link import NodeLink
 from fleetmem.errors import CouldNotTellError, FleetmemError
-from fleetmem.host.node import rollout
+from fleetmem.host.node import records
 from fleetmem.host.node.launch import preflight
 from fleetmem.protocol.observation import Observation, RollbackPoint
 from fleetmem.protocol.report import NodeState
@@ -87,9 +87,9 @@ class _Rollout:
             await_idle(self.link, self.progress)  # a window may have opened during the install
         try:
             if rollback_point:
-                self.link.remote(rollout.begin)(root, rollback_point.model_dump(mode="json"))
+                self.link.remote(records.begin)(root, rollback_point.model_dump(mode="json"))
             seen, checks = self._change(interpreters, findings, rollback_point)
-            self.link.remote(rollout.end)(root)
+            self.link.remote(records.end)(root)
         except HostUnreachableError as error:
             raise CutOffError(f"{error} The next `fleetmem apply` finishes this one.") from error
         self._require_serving(seen)
@@ -180,7 +180,7 @@ class _Rollout:
                 link.call(Apply(applied=rollback_point.applied, secrets={}, **seen_before))
         except FleetmemError as error:
             return BadChangeError(f"{cause}.\n  Putting the host back failed too: {error}")
-        link.remote(rollout.end)(link.host.root)
+        link.remote(records.end)(link.host.root)
         still = regressions(rollback_point.sound, check_host(rollback_point.applied.spec, self._observe()))
         but = described(still[0]) if still else BANK_IN_DOUBT if BANK_IN_DOUBT in cause else None
         state = f"has its old settings again, but {but}" if but else "is back as it was"

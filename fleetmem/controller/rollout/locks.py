@@ -12,7 +12,7 @@ from fleetmem.controller.install.release import fingerprint
 from fleetmem.controller.transport.base import Progress
 from fleetmem.controller.transport.link import NodeLink
 from fleetmem.errors import FleetmemError
-from fleetmem.host.node import rollout
+from fleetmem.host.node import records
 
 _LEASE = 120.0
 
@@ -39,7 +39,7 @@ def leased(link: NodeLink, state_folder: Path, progress: Progress) -> Iterator[N
     owner, who = fingerprint(machine, state_folder.resolve()), f"{getpass.getuser()} on {machine}"
 
     def lease(seconds: float) -> None:
-        link.remote(rollout.lease)(link.host.root, owner, who, seconds)
+        link.remote(records.lease)(link.host.root, owner, who, seconds)
 
     def renew() -> None:
         while not over.wait(_LEASE / 4):

@@ -12,7 +12,7 @@ from fleetmem.controller.state.grants import Grants
 from fleetmem.controller.state.placements import Placement, Placements
 from fleetmem.controller.transport.base import Progress
 from fleetmem.errors import FleetmemError
-from fleetmem.host.node.rollout import mark_bank_filled
+from fleetmem.host.node.records import mark_bank_filled
 from fleetmem.inventory.model import Host
 from fleetmem.protocol.requests import Inject, RestorePlan
 from fleetmem.protocol.spec import Applied

@@ -8,8 +8,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Literal
 
-from fleetmem.controller.state.file import StateFile
-from fleetmem.controller.state.placements import declares_profiles
+from fleetmem.controller.state.placements import StateFile, declares_profiles
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.model import Host, Inventory
 from fleetmem.protocol.wire import Wire

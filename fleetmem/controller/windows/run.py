@@ -12,7 +12,6 @@ from fleetmem.controller.transport.link import NodeLink, NoNodeError
 from fleetmem.controller.windows import copies
 from fleetmem.errors import FleetmemError
 from fleetmem.inventory.model import Host, SupervisorKind
-from fleetmem.protocol.repairs import Repair, RepairKind
 from fleetmem.protocol.requests import (
     ClaimTurn,
     GetReport,
@@ -22,7 +21,7 @@ from fleetmem.protocol.requests import (
     WindowTurn,
     YieldTurn,
 )
-from fleetmem.protocol.windows import WindowKind, WindowRecord, new_window_id
+from fleetmem.protocol.windows import Repair, RepairKind, WindowKind, WindowRecord, new_window_id
 
 _POLL = 5.0
 _SILENCE_TIMEOUT = 90.0  # long enough for a connection, or a node, to come back

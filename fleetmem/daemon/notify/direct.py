@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from fleetmem.alerts import alertmanager, notifiers
+from fleetmem.alerts import notifiers
 from fleetmem.alerts.lifecycle import Alert, Notice, NoticeKind
 from fleetmem.alerts.messages import compose, trial
 from fleetmem.alerts.rules.fleet import controller_failing
@@ -98,7 +98,7 @@ def _notify(url: str, notice: Notice, remind: float, now: float) -> None:
 
 def _post(url: str, notice: Notice, remind: float, now: float) -> None:
     firing = [] if notice.kind is NoticeKind.RESOLVED else [notice.alert]
-    alertmanager.post(url, firing, [notice.alert], now, 2 * remind)
+    notifiers.post(url, firing, [notice.alert], now, 2 * remind)
 
 
 def send_test_message(inventory: Inventory) -> dict[str, str | None]:
@@ -112,7 +112,7 @@ def send_test_message(inventory: Inventory) -> dict[str, str | None]:
     for given in results:
         try:
             if given in alertmanagers:
-                alertmanager.post_trial(secrets.url(given), message)
+                notifiers.post_trial(secrets.url(given), message)
             else:
                 notifiers.send(secrets.url(given), message, now)
         except FleetmemError as error:

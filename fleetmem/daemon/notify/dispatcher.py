@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from urllib.parse import urlsplit
 
-from fleetmem.alerts import alertmanager, notifiers
+from fleetmem.alerts import notifiers
 from fleetmem.alerts.messages import Message
 from fleetmem.alerts.notifiers import request
 from fleetmem.daemon.background import described, in_background
@@ -130,9 +130,9 @@ class Dispatcher:
         deliver(self._state, given, lambda message: notifiers.send(url, message, self._clock()))
 
     def _post(self, given: str, lease: float) -> None:
-        firing = alertmanager.shown(self._state.all_alerts())
+        firing = notifiers.shown(self._state.all_alerts())
         before = self._state.posted.get(given) or Alerts()
-        alertmanager.post(self._secrets.url(given), firing, list(before.alerts), self._clock(), lease)
+        notifiers.post(self._secrets.url(given), firing, list(before.alerts), self._clock(), lease)
         self._state.posted.put(Alerts(alerts=tuple(firing)), given)
 
     def _ping(self, given: str, suffix: str) -> None:

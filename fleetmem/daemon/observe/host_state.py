@@ -2,8 +2,8 @@
 
 from enum import StrEnum
 
+from fleetmem.checks.bank import memory_counts
 from fleetmem.checks.differences import differences
-from fleetmem.checks.strays import memory_counts
 from fleetmem.errors import ExitCode
 from fleetmem.inventory.model import Host, has_node
 from fleetmem.protocol.observation import Observation

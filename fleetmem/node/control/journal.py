@@ -6,8 +6,8 @@ from functools import partial
 
 from fleetmem.errors import FleetmemError
 from fleetmem.node.control.server import Handlers
-from fleetmem.node.journal.arrivals import arrivals
 from fleetmem.node.journal.entries import Entry
+from fleetmem.node.journal.review import arrivals
 from fleetmem.node.meter.readings import Readings
 from fleetmem.node.parts import NodeParts
 from fleetmem.protocol import requests

@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from fleetmem.node.delivery.attempt import Delivered, Delivery
 from fleetmem.node.delivery.limits import SpendLimits, limit_on, waiting_reason
-from fleetmem.node.delivery.setbacks import Setbacks
-from fleetmem.node.delivery.verdict import Decision, Verdict
+from fleetmem.node.delivery.verdict import Decision, Setbacks, Verdict
 from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.entries import Entry
 from fleetmem.node.journal.journal import Journal

@@ -1,4 +1,4 @@
-"""Judges one attempt, from the runner's result and from the model calls that the meter saw."""
+"""Judges an attempt by the runner's result and the meter's trace, and a write by its failed attempts so far."""
 
 import re
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+from fleetmem.node import backoff
 from fleetmem.node.journal.entries import Deletions, Entry, MadeMemory, Memory
 from fleetmem.node.meter.answers import Blame
 from fleetmem.node.meter.trace import Trace
@@ -15,6 +16,10 @@ from fleetmem.protocol.wire import Wire
 from fleetmem.protocol.writes import OVERRULES_NEWER, WriteKind, WriteState
 
 _FAULTY_ANSWER = re.compile(r"the model's (\w+) answer")  # as the runner words it
+MOST_ATTEMPTS = 3
+MOST_STALLS = 20  # how often a write may break a gateway that answers other calls
+MOST_CRASHES = 8  # how often the runner may die with no other write in it
+_FEWEST_STALLS, _LONGEST_STALL = 2, 25.0  # so that the agent's next write waits less than a minute
 
 
 class AttemptResult(Wire):
@@ -109,3 +114,48 @@ def work_done(result: AttemptResult, trace: Trace) -> Work:
     if not result.made:
         return Work.NOTHING
     return Work.RECONCILED if "reconcile" in trace.stages else Work.EXTRACTED
+
+
+@dataclass
+class Setbacks:
+    count: int = 0
+    stalls: int = 0
+    crashes: int = 0
+    stalled_since: float | None = None
+    most_answers: int = 0  # that one attempt has got
+    paid: bool = False  # whether any attempt got a new answer
+    suspect: bool = False  # the runner died during its last attempt
+    alone: bool = False  # no other write was in flight during its last attempt
+    due: float = 0.0
+
+    def note_answers(self, answers: int, paid: bool) -> None:
+        """A write that gets further each time, as under a rate limit, starts afresh."""
+        self.paid |= paid
+        if answers > self.most_answers:
+            self.most_answers, self.stalled_since = answers, None
+            self.count = self.stalls = self.crashes = 0
+
+    def note(self, decision: Decision, now: float) -> None:
+        self.count += 1
+        self.suspect = decision is Decision.CRASH
+        self.crashes += self.suspect and self.alone
+        if decision is Decision.STALL:
+            self.stalls += 1
+            self.stalled_since = now if self.stalled_since is None else self.stalled_since
+        else:
+            self.stalled_since = None
+        self.due = now + backoff.delay(self.stalls if decision is Decision.STALL else self.count)
+
+    def stalled_long(self, now: float) -> bool:
+        """Whether one more stall is the last, if the write's own text is shown to be its cause."""
+        since = self.stalled_since
+        return since is not None and self.stalls >= _FEWEST_STALLS and now - since >= _LONGEST_STALL
+
+    def exhausted(self, decision: Decision, attempts: int) -> bool:
+        """`attempts` counts those spent before this one."""
+        return (
+            decision in (Decision.PARK, Decision.GIVE_UP)
+            or (decision is Decision.RETRY and attempts + 1 >= MOST_ATTEMPTS)
+            or self.crashes >= MOST_CRASHES
+            or self.stalls >= MOST_STALLS
+        )

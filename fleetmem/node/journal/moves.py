@@ -8,9 +8,8 @@ from fleetmem.errors import FleetmemError
 from fleetmem.node.journal.database import Database
 from fleetmem.node.journal.entries import UNDECLARED
 from fleetmem.node.journal.queue import WAITING
-from fleetmem.protocol.repairs import Move
 from fleetmem.protocol.spec import Applied
-from fleetmem.protocol.windows import WindowRecord
+from fleetmem.protocol.windows import Move, WindowRecord
 
 SPEC_DUE = "spec due"  # the applied spec that a repair has made final, until its file is written
 

@@ -1,19 +1,32 @@
 """What the operator and the trials do with the journal: list it, and retry or drop writes."""
 
 import json
+import sqlite3
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from fleetmem.errors import FleetmemError
+from fleetmem.host.hermes.conversations import fingerprint
 from fleetmem.node.journal.database import Database
 from fleetmem.node.journal.entries import BY_OPERATOR, UNDECLARED, Entry
 from fleetmem.node.journal.queue import WAITING
+from fleetmem.node.journal.recovery import COMPLETE_SINCE
+from fleetmem.node.journal.replay import RECORDS_KEPT
+from fleetmem.protocol.requests import Arrival, Arrivals, GetArrivals
 from fleetmem.protocol.spec import CANARY_USER, AgentSpec
 from fleetmem.protocol.writes import WriteState
 
 _NAMED = 3
+_ADDS = """
+SELECT session_id, received_at, idempotency_key, body FROM writes LEFT JOIN texts ON write_id = id
+WHERE kind = 'add' AND user_id = ? AND agent_id = ? AND received_at >= ? ORDER BY received_at
+"""
+_LAST_ERASURE = """
+SELECT max(received_at) FROM writes
+WHERE kind = 'delete_all' AND state != 'dropped' AND user_id = ?1 AND coalesce(agent_id, ?2) = ?2
+"""
 
 
 class Review:
@@ -117,3 +130,25 @@ class Review:
     def forget_canaries(self) -> None:
         self._db.rows(f"DELETE FROM writes WHERE user_id = ? AND NOT {WAITING}", CANARY_USER)
         self._db.flush_erased()
+
+
+def arrivals(database: Database, asked: GetArrivals, now: float) -> Arrivals:
+    return Arrivals(
+        arrivals=tuple(map(_arrival, database.rows(_ADDS, asked.user_id, asked.agent_id, asked.since))),
+        complete_since=max(now - RECORDS_KEPT, float(database.note(COMPLETE_SINCE) or 0)),
+        erased_at=database.value(_LAST_ERASURE, asked.user_id, asked.agent_id) or 0.0,
+    )
+
+
+def _arrival(row: sqlite3.Row) -> Arrival:
+    fingerprints = None
+    if row["body"] is not None:
+        data = json.loads(row["body"]).get("data")
+        said = [m.get("content") for m in data if m.get("role") == "user"] if isinstance(data, list) else []
+        fingerprints = tuple(fingerprint(text) for text in said if isinstance(text, str))
+    return Arrival(
+        session=row["session_id"],
+        received_at=row["received_at"],
+        key=json.loads(row["idempotency_key"])[-1] if row["idempotency_key"] else None,
+        fingerprints=fingerprints,
+    )

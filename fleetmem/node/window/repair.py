@@ -14,10 +14,9 @@ from fleetmem.node.meter.trace import Purpose
 from fleetmem.node.supervisor.runner_process import RunnerError
 from fleetmem.node.window.copying import require_space
 from fleetmem.node.window.steps import Window
-from fleetmem.protocol.repairs import Repair, RepairCounts
 from fleetmem.protocol.report import NodeState
 from fleetmem.protocol.spec import Applied
-from fleetmem.protocol.windows import Outcome, Step
+from fleetmem.protocol.windows import Outcome, Repair, RepairCounts, Step
 from fleetmem.snapshots.folder import read_manifest
 
 

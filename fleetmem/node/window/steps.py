@@ -10,8 +10,7 @@ from fleetmem.host.layout import BankFiles
 from fleetmem.node.journal.moves import SPEC_DUE
 from fleetmem.node.parts import NodeParts
 from fleetmem.node.supervisor.runner_process import RunnerProcess
-from fleetmem.node.window.copying import Copy, require_sound, require_space
-from fleetmem.node.window.swap import Swap
+from fleetmem.node.window.copying import Copy, Swap, require_sound, require_space
 from fleetmem.protocol.report import RunnerFacts
 from fleetmem.protocol.spec import Applied
 from fleetmem.protocol.windows import Snapshot, Step, StepRecord, WindowKind, WindowRecord

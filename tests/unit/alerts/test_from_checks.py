@@ -9,7 +9,7 @@ from fleetmem.alerts.rules.host import judge_host
 from fleetmem.alerts.rules.input import RuleInput
 from fleetmem.checks.definition import Need
 from fleetmem.checks.host import check_host, checks_needing, unsteady_checks
-from fleetmem.checks.subject import Verdicts
+from fleetmem.checks.verdict import Verdicts
 from fleetmem.inventory.alert_policy import Thresholds
 from fleetmem.protocol.observation import Observation
 from tests.support.reports import NOW, observation

@@ -4,7 +4,7 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from fleetmem.cli import long_work
+from fleetmem.cli import output
 from fleetmem.cli.main import main
 from fleetmem.cli.output import confirm
 from fleetmem.errors import FleetmemError
@@ -24,8 +24,8 @@ def test_a_bad_time_is_answered_with_a_good_one(time):
 
 
 def test_silent_work_shows_a_sign_of_life(monkeypatch, capsys):
-    monkeypatch.setattr(long_work, "_LONGEST_SILENCE", 0.01)
-    with stage(long_work.show_event):
+    monkeypatch.setattr(output, "_LONGEST_SILENCE", 0.01)
+    with stage(output.show_event):
         assert wait_until(lambda: capsys.readouterr().err, "a line").startswith("still working")
 
 

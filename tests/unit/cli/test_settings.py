@@ -1,10 +1,10 @@
 import os
 from pathlib import Path
 
-import click
 import pytest
 
-from fleetmem.cli.settings import Settings, current_settings
+from fleetmem.cli.main import main
+from fleetmem.cli.options import Settings, current_settings
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,7 @@ from fleetmem.cli.settings import Settings, current_settings
         ({}, {"fleetmem_state_dir": "s"}, Settings(state_dir=Path("s"))),
         ({}, {"FLEETMEM_INVENTORY": "", "FLEETMEM_STATE_DIR": ""}, Settings()),
         (
-            {"inventory": "b.yaml"},
+            ["--inventory", "b.yaml"],
             {"FLEETMEM_INVENTORY": "a.yaml", "FLEETMEM_STATE_DIR": "s"},
             Settings(Path("b.yaml"), Path("s")),
         ),
@@ -29,6 +29,5 @@ def test_an_option_wins_over_its_variable_and_that_over_the_default(
     monkeypatch, options, variables, expected
 ):
     monkeypatch.setattr(os, "environ", variables)
-    with click.Context(click.Command("fleetmem")) as context:
-        context.params = {"inventory": None, "state_dir": None} | options
+    with main.make_context("fleetmem", [*options, "status"]):
         assert current_settings() == expected

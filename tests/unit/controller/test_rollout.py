@@ -14,7 +14,7 @@ from fleetmem.controller.rollout.sidecars import apply_sidecars
 from fleetmem.controller.state.placements import Placements
 from fleetmem.controller.transport.base import HostUnreachableError
 from fleetmem.errors import ExitCode, FleetmemError
-from fleetmem.host.node import environments, launch, rollout
+from fleetmem.host.node import environments, launch, records
 from fleetmem.inventory.model import Host, Inventory, SupervisorKind
 from fleetmem.inventory.policies import Policies
 from fleetmem.protocol.observation import Launch, Observation, RollbackPoint
@@ -81,15 +81,15 @@ class FakeLink:
             given = inspect.signature(function).bind(*args, **kwargs).arguments
             if function is environments.build_runner:
                 return "/python"
-            if function is rollout.lease:
+            if function is records.lease:
                 self.steps.append("lease" if given["seconds"] else "release")
                 return None
             self.steps.append(function.__name__)
             if function is launch.preflight:
                 return {"problems": self.preflight_problems, "llm": None, "embedder": None}
-            if function is rollout.begin:
+            if function is records.begin:
                 self.rollback_point = RollbackPoint.model_validate(given["rollback_point"])
-            elif function is rollout.end:
+            elif function is records.end:
                 self.rollback_point = None
             return None
 

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from fleetmem.inventory.policy_files import load_policies
+from fleetmem.inventory.policies import load_policies
 from fleetmem.inventory.problems import InvalidFilesError
 
 

@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 
 from fleetmem.inventory.document import read_document
-from fleetmem.inventory.duration import format_duration, parse_duration
 from fleetmem.inventory.policies import Policies, policy_models
+from fleetmem.inventory.times import format_duration, parse_duration
 from fleetmem.packaged import packaged_folder
 
 

@@ -11,8 +11,7 @@ import pytest
 from fleetmem.node import backoff
 from fleetmem.node.delivery.courier import Courier
 from fleetmem.node.delivery.limits import day_of
-from fleetmem.node.delivery.setbacks import MOST_CRASHES, Setbacks
-from fleetmem.node.delivery.verdict import Decision
+from fleetmem.node.delivery.verdict import MOST_CRASHES, Decision, Setbacks
 from fleetmem.node.journal.entries import NewWrite
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.meter.answers import Tokens

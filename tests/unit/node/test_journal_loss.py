@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from fleetmem.node.journal import recovery, watermark
-from fleetmem.node.journal.arrivals import arrivals
 from fleetmem.node.journal.entries import NewWrite
 from fleetmem.node.journal.journal import Journal
+from fleetmem.node.journal.review import arrivals
 from fleetmem.protocol.requests import GetArrivals
 from fleetmem.protocol.writes import WriteKind, WriteState
 from tests.support.journals import add, snapshot_of

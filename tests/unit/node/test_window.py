@@ -21,7 +21,7 @@ from fleetmem.node.meter.trace import Trace
 from fleetmem.node.parts import NodeParts
 from fleetmem.node.window import digest, restore
 from fleetmem.node.window.controller import WindowController
-from fleetmem.node.window.swap import Swap
+from fleetmem.node.window.copying import Swap
 from fleetmem.protocol.report import BankFacts
 from fleetmem.protocol.requests import OpenWindow
 from fleetmem.protocol.windows import WindowKind

@@ -10,8 +10,14 @@ from fleetmem.operations import backup, digest, pause, repair, restore, silence,
 from fleetmem.operations.events import ProgressLine, StageEnded, StageStarted, stage
 from fleetmem.operations.fleet import open_fleet
 from fleetmem.protocol import requests
-from fleetmem.protocol.repairs import RepairCounts, RepairKind
-from fleetmem.protocol.windows import Snapshot, WindowKind, WindowRecord, new_window_id
+from fleetmem.protocol.windows import (
+    RepairCounts,
+    RepairKind,
+    Snapshot,
+    WindowKind,
+    WindowRecord,
+    new_window_id,
+)
 from fleetmem.protocol.writes import WriteKind, WriteState, WriteSummary
 from tests.support.simulation import SimulatedNode
 

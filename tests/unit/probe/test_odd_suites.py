@@ -9,7 +9,7 @@ from hypothesis import example, given
 from fleetmem.bench.configurations import from_file
 from fleetmem.bench.conversations import read_conversations
 from fleetmem.errors import BadInputError
-from fleetmem.inventory.policy_files import load_policies
+from fleetmem.inventory.policies import load_policies
 from fleetmem.probe.suite import load_suite
 from tests.support.odd_input import UNBOUNDED_YAML, changes_to, fuzz, json_with
 
