@@ -16,10 +16,10 @@ import pytest
 
 from fleetmem.audit.survey import ProcessOwner
 from fleetmem.controller.transport.ssh import SshTransport
-from fleetmem.demo.faults import Hangs, Thinks
 from fleetmem.demo.gateway import ScriptedGateway, topic_facts
 from fleetmem.host.bank import locks
 from fleetmem.inventory.load import load_inventory
+from tests.support.faults import Hangs, Thinks
 from tests.support.stock import KEY, StockSidecar
 from tests.support.tools import NEWEST_IN_CI, hy_python, unavailable
 from tests.support.waiting import free_port, wait_until

@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from fleetmem.demo.faults import ChatFault, NotJson, RejectsMaxTokens
 from fleetmem.demo.gateway import CallStage
+from tests.support.faults import ChatFault, NotJson, RejectsMaxTokens
 from tests.support.fleet import KEY_MARK, running_fleet
 
 TALKS = ["The garden gate is green. The shed roof is tin.", "The boiler code is 4711."]

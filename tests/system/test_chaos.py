@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fleetmem.demo import faults
 from fleetmem.protocol.requests import ListWrites, RetryWrite
+from tests.support import faults
 from tests.support.store_reader import read_stores
 from tests.support.waiting import wait_until
 

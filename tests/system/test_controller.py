@@ -12,10 +12,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from fleetmem.controller.install.lifecycle import start_node
-from fleetmem.demo.faults import OwnCap, Says, Thinks
 from fleetmem.demo.gateway import ScriptedGateway
 from fleetmem.demo.sentences import topic_facts
 from fleetmem.node.keyring import runtime_file
+from tests.support.faults import OwnCap, Says, Thinks
 from tests.support.fleet import KEY, KEY_MARK, LocalFleet
 from tests.support.monitoring import fetch, promtool
 from tests.support.waiting import free_port, wait_until

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from fleetmem.demo.faults import Hangs
 from fleetmem.demo.sentences import topic_facts
+from tests.support.faults import Hangs
 from tests.support.fleet import running_fleet
 from tests.support.terminal import IN_FOREGROUND, press_ctrl_c, read_until
 from tests.support.waiting import wait_until

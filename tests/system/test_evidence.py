@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from fleetmem.demo import faults
 from fleetmem.demo.sentences import topic_facts
+from tests.support import faults
 from tests.support.tools import NEWEST_IN_CI
 from tests.support.waiting import wait_until
 

@@ -8,8 +8,8 @@ import sys
 import psutil
 import pytest
 
-from fleetmem.demo import faults
 from fleetmem.node.keyring import runtime_file
+from tests.support import faults
 from tests.support.fleet import is_running, request, running_fleet
 from tests.support.tools import unavailable
 from tests.support.waiting import wait_until

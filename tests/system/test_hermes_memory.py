@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from fleetmem.demo.faults import Hangs
 from fleetmem.demo.gateway import topic_facts
+from tests.support.faults import Hangs
 from tests.support.fleet import KEY_MARK
 from tests.support.hermes import AGENT_KEY, AGENT_KEY_MARK, hermes_fleet, record_turns
 from tests.support.hermes_tools import hermes_without, installer_settings

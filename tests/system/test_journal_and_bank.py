@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
-from fleetmem.demo.faults import Hangs
 from fleetmem.protocol.imports import ReadBank
 from fleetmem.protocol.requests import ListWrites
+from tests.support.faults import Hangs
 from tests.support.fleet import request, running_fleet
 from tests.support.shapes import keeps_shape
 from tests.support.tools import NEWEST_IN_CI

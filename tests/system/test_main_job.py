@@ -9,8 +9,8 @@ import psutil
 import pytest
 from uv import find_uv_bin
 
-from fleetmem.demo import faults
 from fleetmem.demo.gateway import topic_facts
+from tests.support import faults
 from tests.support.fleet import KEY, KEY_MARK
 from tests.support.secret_hunt import places_holding
 from tests.support.store_reader import read_stores, schemas_in

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 
 import pytest
 
-from fleetmem.demo import faults
 from fleetmem.demo.gateway import topic_facts
 from fleetmem.demo.replies import Refusal
 from fleetmem.protocol.requests import GetEvents, GetUsage
+from tests.support import faults
 from tests.support.fleet import running_fleet
 from tests.support.tools import NEWEST_IN_CI
 from tests.support.waiting import wait_until

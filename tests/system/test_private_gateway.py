@@ -5,10 +5,10 @@ import json
 import aiohttp
 import pytest
 
-from fleetmem.demo import faults
 from fleetmem.demo.gateway import ScriptedGateway
 from fleetmem.node.meter.endpoint import Endpoint, Reply
 from fleetmem.protocol.spec import SidecarSpec
+from tests.support import faults
 from tests.support.fleet import KEY, LocalFleet
 from tests.support.private_network import private_authority, running_proxy
 from tests.support.tools import NEWEST_IN_CI

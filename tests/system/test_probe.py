@@ -5,11 +5,11 @@ from contextlib import closing
 
 import pytest
 
-from fleetmem.demo.faults import HttpStatus
 from fleetmem.demo.gateway import ScriptedGateway
 from fleetmem.demo.sentences import keywords
 from fleetmem.host.layout import BankFiles
 from fleetmem.probe.suite import draft_suite
+from tests.support.faults import HttpStatus
 from tests.support.fleet import KEY, LocalFleet
 from tests.support.waiting import free_port
 

@@ -4,9 +4,9 @@ import threading
 
 import pytest
 
-from fleetmem.demo.faults import Hangs
 from fleetmem.demo.gateway import topic_facts
 from fleetmem.protocol.requests import GetWindows
+from tests.support.faults import Hangs
 from tests.support.fleet import KEY, KEY_MARK
 from tests.support.real_fleet import real_fleet
 from tests.support.waiting import wait_until

@@ -8,8 +8,8 @@ import urllib.request
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from fleetmem.demo.faults import Thinks
 from fleetmem.demo.sentences import topic_facts
+from tests.support.faults import Thinks
 from tests.support.fleet import Agent, request
 from tests.support.hermes import hermes_fleet, record_turns
 from tests.support.shapes import keeps_shape

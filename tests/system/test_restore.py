@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fleetmem.demo import faults
 from fleetmem.demo.gateway import topic_facts
+from tests.support import faults
 from tests.support.fleet import request
 from tests.support.tools import NEWEST_IN_CI
 

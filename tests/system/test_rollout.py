@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from fleetmem.demo.faults import Hangs
 from fleetmem.protocol.requests import DropWrite
+from tests.support.faults import Hangs
 from tests.support.fleet import running_fleet
 from tests.support.waiting import wait_until
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from fleetmem.demo.faults import Thinks
 from fleetmem.demo.gateway import topic_facts
+from tests.support.faults import Thinks
 from tests.support.tools import HY_VERSIONS
 
 

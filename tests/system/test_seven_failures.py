@@ -4,9 +4,9 @@ import threading
 
 import pytest
 
-from fleetmem.demo import faults
 from fleetmem.demo.gateway import topic_facts
 from fleetmem.protocol.requests import GetWindows
+from tests.support import faults
 from tests.support.fleet import Agent, running_fleet
 from tests.support.stock import StockSidecar
 from tests.support.tools import NEWEST_IN_CI

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fleetmem.demo import faults
 from fleetmem.demo.gateway import topic_facts
 from fleetmem.node.supervisor.hangs import HUNG_AFTER
+from tests.support import faults
 from tests.support.waiting import wait_until
 
 

@@ -16,8 +16,8 @@ import psutil
 import pytest
 import yaml
 
-from fleetmem.demo.faults import HttpStatus, NotJson
 from fleetmem.node.journal.schema import MIGRATIONS
+from tests.support.faults import HttpStatus, NotJson
 from tests.support.hermes import AGENT_KEY, offline
 from tests.support.hermes_model import ChatModel
 from tests.support.hermes_tools import hermes_program

@@ -9,12 +9,12 @@ import sys
 
 import pytest
 
-from fleetmem.demo import faults
 from fleetmem.demo.gateway import topic_facts
 from fleetmem.errors import FleetmemError
 from fleetmem.host.node.control import is_running
 from fleetmem.protocol.requests import GetSnapshots, GetWindows, OpenWindow, Shutdown
 from fleetmem.protocol.windows import new_window_id
+from tests.support import faults
 from tests.support.fleet import running_fleet
 from tests.support.waiting import wait_until
 

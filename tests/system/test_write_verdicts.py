@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from fleetmem.demo import faults
 from fleetmem.protocol.requests import GetEvents
+from tests.support import faults
 from tests.support.fleet import DIMS, Agent, request, running_fleet
 from tests.support.tools import HY_VERSIONS
 from tests.support.waiting import wait_until

@@ -27,10 +27,6 @@ class HostProfiles:
     released: list[ProfileSpec]  # applied once, and no longer in the inventory here under that name and home
     secrets: dict[str, str] = field(repr=False)
 
-    @property
-    def differs(self) -> bool:
-        return bool(self.released) or any(plan.changes or plan.refusals for plan in self.plans)
-
 
 def plan_profiles(fleet: Fleet, host: Host, start_empty: Collection[str] = ()) -> HostProfiles:
     """Changes nothing. Raises if a secret is missing, or the host cannot be asked."""

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from fleetmem.demo.faults import Hangs
 from fleetmem.demo.gateway import topic_facts
+from tests.support.faults import Hangs
 from tests.support.fleet import running_fleet
 from tests.support.other_stores import hindsight_items, hindsight_server, mnemosyne_bank, runtime_memory_bank
 from tests.support.waiting import wait_until

@@ -6,9 +6,9 @@ import shlex
 
 import pytest
 
-from fleetmem.demo.faults import Hangs
 from fleetmem.demo.gateway import ScriptedGateway, topic_facts
 from fleetmem.protocol.requests import ListWrites
+from tests.support.faults import Hangs
 from tests.support.fleet import LocalFleet, running_fleet
 from tests.support.stock import StockSidecar
 from tests.support.tools import NEWEST_IN_CI

@@ -5,7 +5,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta, timezone
 
-from fleetmem.demo import faults
+from tests.support import faults
 from tests.support.runner import AGENT, USER
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fleetmem.demo import faults
 from fleetmem.demo.gateway import topic_facts
 from fleetmem.protocol.report import RunnerFacts, SchemaCount
+from tests.support import faults
 from tests.support.runner import AGENT, USER
 
 SEARCH = {"query": "which garden budget?", "user_id": USER}

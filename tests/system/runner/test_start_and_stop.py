@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from fleetmem.demo import faults
 from fleetmem.demo.gateway import topic_facts
+from tests.support import faults
 from tests.support.runner import TOKEN
 from tests.support.tools import HY_VERSIONS, hy_python
 

@@ -2,8 +2,8 @@
 
 import json
 
-from fleetmem.demo import faults
 from fleetmem.demo.sentences import topic_facts
+from tests.support import faults
 
 
 def trial(runner, name, **request):

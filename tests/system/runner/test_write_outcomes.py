@@ -5,9 +5,9 @@ import uuid
 
 import pytest
 
-from fleetmem.demo import faults
 from fleetmem.demo.embedding import cosine, embed
 from fleetmem.demo.gateway import ScriptedGateway
+from tests.support import faults
 from tests.support.runner import Runner
 
 KNOWN = "My name is Sam. The garden gate is green. The garden shed is small."

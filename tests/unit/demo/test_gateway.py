@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fleetmem.demo import faults
+from tests.support import faults
 
 PROMPT = "You are a Memory Extractor\n## New Messages\n\nThe cat is grey.\n\n---\n\n## Memory Date\n"
 

@@ -8,7 +8,6 @@ import aiohttp
 import pytest
 
 from fleetmem.checks.host import check_host
-from fleetmem.demo import faults
 from fleetmem.demo.replies import Refusal
 from fleetmem.node.journal.answers import Owner
 from fleetmem.node.journal.entries import NewWrite
@@ -18,6 +17,7 @@ from fleetmem.node.meter.reuse import Reuse
 from fleetmem.node.meter.server import Meter
 from fleetmem.node.meter.trace import Purpose, Trace
 from fleetmem.protocol.writes import WriteKind
+from tests.support import faults
 from tests.support.reports import host_spec, observation
 
 
