@@ -35,6 +35,7 @@ def _with_defaults(name: str, given: AgentKeys, user: str) -> Agent:
         profile=given.profile,
         home=given.home or (f"~/.hermes/profiles/{name}" if given.profile else None),
         wait_for_store=given.wait_for_store,
+        token=given.token,
     )
 
 

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from fleetmem.inventory.addresses import ListenAddresses
 from fleetmem.inventory.model import SupervisorKind
 from fleetmem.inventory.notify import Destination
 from fleetmem.inventory.profile import Profile
@@ -16,6 +17,7 @@ from fleetmem.inventory.values import (
     Line,
     LocalSecretReference,
     Name,
+    SecretReference,
     SshTarget,
     Url,
 )
@@ -78,6 +80,9 @@ class HostKeys(Section):
     """The folder for all of fleetmem's files on the host."""
     port: int = Field(19527, ge=1, le=65535)
     """The loopback port that agents use."""
+    listen: ListenAddresses = ()
+    """Further IP addresses of the host on which that port is open, such as one in a tailnet or on a container
+    bridge. There every request needs an agent's `token`, and travels as [plain HTTP](access.md)."""
     data_dir: HostPath | None = None
     """Where the bank lies (`MEMORY_DATA_DIR`); it may already exist. By default, `bank` in the root."""
     python: HostPath | None = None
@@ -107,6 +112,9 @@ class AgentKeys(Section):
     """By default, the agent's name."""
     home: HostPath | None = None
     """The profile's folder. By default, `~/.hermes/profiles/NAME`."""
+    token: SecretReference | None = None
+    """A reference to this agent's [token](access.md). Its memories then need the token, and the token reaches
+    nothing else."""
     wait_for_store: bool = False
     """Answer this agent's writes with Hy-Memory's own reply, not as soon as they are in the journal."""
     spend_limit: float | None = Field(None, gt=0)

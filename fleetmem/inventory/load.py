@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from fleetmem.inventory.access import check_access
 from fleetmem.inventory.agents import resolve_agents
 from fleetmem.inventory.document import Document, read_document
 from fleetmem.inventory.keys import FORMAT, InventoryKeys, VaultKeys
@@ -35,6 +36,7 @@ def load_inventory(path: Path) -> Inventory:
     agents = resolve_agents(keys, document)
     hosts = {name: _host(name, keys, agents, policies, document) for name in keys.hosts}
     check_machines(keys, document)
+    check_access(keys, agents, document)
     if document.problems or policy_problems:
         raise InvalidFilesError(document.problems + policy_problems)
     return Inventory(path.absolute(), keys.user, vault, keys.notify, policies, keys.profiles, agents, hosts)
@@ -101,6 +103,7 @@ def _host(
             agents=tuple(_agent_spec(agent, keys) for agent in agents.values() if agent.host == name),
             spend_limit=host.spend_limit,
             timezone=_limit_timezone(name, keys, policies.digest, document),
+            listen=host.listen,
         )
     return Host(name, host.ssh, host.groups, host.supervisor, host.root, host.port, host.managed, spec)
 
@@ -112,6 +115,7 @@ def _agent_spec(agent: Agent, keys: InventoryKeys) -> AgentSpec:
         agent_id=agent.agent_id,
         wait_for_store=agent.wait_for_store,
         spend_limit=keys.agents[agent.name].spend_limit,
+        token=agent.token,
     )
 
 
@@ -164,6 +168,11 @@ def warnings_for(inventory: Inventory) -> list[str]:
         f"sidecar.env.{name}: has no effect. {advice}"
         for name in sorted(names)
         if (advice := env_advice(name))
+    ]
+    warnings += [
+        f"hosts.{host.name}.listen: no agent there has a token, so every request is refused. Give one a token."
+        for host in inventory.hosts.values()
+        if host.spec and host.spec.listen and not host.spec.token_references
     ]
     if not inventory.notify:
         warnings.append("notify: no destination is given, so alerts are sent to nobody. Add one.")

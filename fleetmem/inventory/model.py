@@ -41,6 +41,7 @@ class Agent:
     profile: str | None  # a key of Inventory.profiles
     home: str | None  # None without a profile
     wait_for_store: bool
+    token: str | None = None  # a reference, never the token
 
 
 @dataclass(frozen=True)

@@ -149,6 +149,7 @@ class AgentSpec(Wire):
     agent_id: str
     wait_for_store: bool = False
     spend_limit: float | None = None  # a day, in the money of the prices
+    token: str | None = None  # a reference, never the token
 
 
 class HostSpec(Wire):
@@ -162,6 +163,11 @@ class HostSpec(Wire):
     agents: tuple[AgentSpec, ...] = ()
     spend_limit: float | None = None
     timezone: str | None = None  # where a spend limit's day begins; set only beside a limit
+    listen: tuple[str, ...] = ()  # addresses besides 127.0.0.1
+
+    @property
+    def token_references(self) -> list[str]:
+        return sorted({agent.token for agent in self.agents if agent.token})
 
     def agent_in(self, user_id: str | None, agent_id: str | None) -> AgentSpec | None:
         return next((a for a in self.agents if (a.user_id, a.agent_id) == (user_id, agent_id)), None)
