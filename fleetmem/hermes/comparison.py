@@ -7,6 +7,7 @@ from typing import Any
 
 from fleetmem.checks.verdict import Verdicts
 from fleetmem.hermes.effective import HermesSettings, wanted_namespace
+from fleetmem.hermes.fitted import fitted
 from fleetmem.hermes.formats import ABSENT, same, value_at
 from fleetmem.hermes.spec import AppliedProfile, CronJob, Package, ProfileSpec, Setting, on_host
 from fleetmem.hermes.survey import CronJobFacts, ProfileFacts, ProfileSurvey
@@ -139,10 +140,10 @@ class ProfileComparison:
     def drop_in(self) -> str | None:
         """The systemd drop-in that gives a Hermes gateway its keys."""
         spec, facts = self.spec, self.facts
-        if not facts.unit or not spec.secrets or facts.keys.file is None:
+        if not facts.unit or not spec.variables or facts.keys.file is None:
             return None
         words = [f"{facts.home}/{AWAIT_KEYS}", facts.keys.file]
-        if set(spec.host_files) == set(spec.secrets):
+        if set(spec.host_files) == set(spec.variables):
             for name, path in spec.host_files.items():
                 words += [name, on_host(path, self.survey.user_home)]
         blanks = {"KEYS": facts.keys.file, "ARGUMENTS": " ".join(map(systemd.word, words))}
@@ -184,4 +185,6 @@ def compare_profiles(
     host: str, specs: Iterable[ProfileSpec], survey: ProfileSurvey
 ) -> list[ProfileComparison]:
     homes = {path: HermesSettings.of(path, home, survey.user_home) for path, home in survey.homes.items()}
-    return [ProfileComparison(host, spec, survey, homes) for spec in specs]
+    return [
+        ProfileComparison(host, fitted(spec, survey.profiles[spec.agent]), survey, homes) for spec in specs
+    ]

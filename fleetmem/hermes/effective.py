@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from dotenv.variables import parse_variables
 
 from fleetmem.hermes.formats import ABSENT, UnusableFileError, parse, value_at
-from fleetmem.hermes.spec import CONFIG, ENV, HONCHO, Keys, ProfileSpec, on_host
+from fleetmem.hermes.spec import CONFIG, ENV, FLEETMEM, HONCHO, Keys, ProfileSpec, on_host
 from fleetmem.hermes.survey import File, Home
 from fleetmem.hermes.wanted import honcho_host
 from fleetmem.inventory.profile import Provider
@@ -61,6 +61,8 @@ class HermesSettings:
     def namespace(self) -> str | None:
         """Where its memories go, in words. Two profiles with the same words have one memory."""
         provider = self.text(CONFIG, "memory", "provider")
+        if provider == "fleetmem" and (user := self.text(FLEETMEM, "user_id")):
+            return f"{user}/{self.text(FLEETMEM, 'agent_id')} at {_place(self.text(FLEETMEM, 'url'))}"
         if provider == "hy-memory" and (user := self.text(ENV, "HY_MEMORY_USER_ID")):
             agent = self.text(ENV, "HY_MEMORY_AGENT_ID") or "hermes"
             return f"{user}/{agent} at {_place(self.text(ENV, 'HY_MEMORY_SERVER_URL') or 'http://localhost:19527')}"
@@ -79,7 +81,7 @@ class HermesSettings:
 
 def wanted_namespace(spec: ProfileSpec, user_home: str) -> str | None:
     match spec.provider:
-        case Provider.HY_MEMORY:
+        case Provider.FLEETMEM | Provider.HY_MEMORY:
             return f"{spec.user_id}/{spec.agent_id} at port {spec.port}"
         case Provider.RUNTIME_MEMORY:
             return f"the store {on_host(spec.store, user_home)}"

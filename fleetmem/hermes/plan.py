@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import Any
 
 from fleetmem.hermes.comparison import ProfileComparison
 from fleetmem.hermes.effective import wanted_namespace
 from fleetmem.hermes.formats import ABSENT, UnusableFileError, edited, same, value_at
-from fleetmem.hermes.spec import CONFIG, AppliedProfile, CronJob, Keys, Package, Setting, on_host
+from fleetmem.hermes.spec import CONFIG, AppliedProfile, CronJob, Keys, Package, ProfileSpec, Setting, on_host
 from fleetmem.hermes.wanted import NAME_IN_HERMES
+from fleetmem.host.hermes.keys import TOKEN
 from fleetmem.inventory.profile import Provider
 
 BUILT_IN_ONLY = "with only the built-in memory, a one-shot run (`hermes -z`) saves nothing by itself"
@@ -57,7 +57,8 @@ def plan_profile(seen: ProfileComparison, *, start_empty: bool = False) -> Profi
         step(plan, seen)
     if plan.changes and seen.effective.home.gateway:
         plan.restart = seen.restart
-    _wiki(plan, seen)  # a running gateway reads these anew
+    for step in (_token, _wiki):  # a running gateway reads these anew
+        step(plan, seen)
     if not plan.changes and plan.record != seen.applied:
         plan.changes.append("record the profile as applied; its files already match")
     plan.notes += _notes(seen)
@@ -66,10 +67,19 @@ def plan_profile(seen: ProfileComparison, *, start_empty: bool = False) -> Profi
 
 def _record(seen: ProfileComparison) -> AppliedProfile:
     last, spec = seen.applied, seen.spec
-    wiring = attrgetter("home", "provider", "user_id", "agent_id")
-    if last and wiring(last.spec) == wiring(spec):
+    if last and _wiring(last.spec) == _wiring(spec):
         return last.model_copy(update={"format": 2, "spec": spec})
     return AppliedProfile(spec=spec, wired_at=seen.survey.at, last_message=seen.facts.talk.last_message)
+
+
+def _wiring(spec: ProfileSpec) -> tuple[object, ...]:
+    return spec.home, _names_of_store(spec.provider), spec.user_id, spec.agent_id
+
+
+def _names_of_store(provider: Provider) -> set[str]:
+    """Hermes's names for the providers that use the same memories as this one."""
+    alike = (other for other in Provider if other is provider or (other.uses_gate and provider.uses_gate))
+    return {NAME_IN_HERMES[other] for other in alike}
 
 
 def _obstacles(seen: ProfileComparison) -> Iterator[str]:
@@ -89,14 +99,14 @@ def _orphaned(seen: ProfileComparison) -> Iterator[str]:
     """An agent that has talked has memories where it was wired, unless that place is another profile's."""
     spec, last = seen.spec, seen.applied
     if last is None:
-        same_provider = seen.effective.text(CONFIG, "memory", "provider") == NAME_IN_HERMES[spec.provider]
+        same_provider = seen.effective.text(CONFIG, "memory", "provider") in _names_of_store(spec.provider)
         before = seen.effective.namespace if same_provider and not seen.namespace_sharers() else None
     else:  # Hy-Memory's ids were judged with the sidecar, against its bank.
-        same_provider = last.spec.provider is spec.provider is not Provider.HY_MEMORY
+        same_provider = last.spec.provider is spec.provider and not spec.provider.uses_gate
         before = wanted_namespace(last.spec, seen.survey.user_home) if same_provider else None
     if before is None or not seen.facts.talk.last_message or before == seen.namespace:
         return
-    if spec.provider is Provider.HY_MEMORY and before.startswith(f"{spec.user_id}/{spec.agent_id} at "):
+    if spec.provider.uses_gate and before.startswith(f"{spec.user_id}/{spec.agent_id} at "):
         return  # the same ids, and the gate in place of another address
     keys = {Provider.RUNTIME_MEMORY: "runtime_memory.store", Provider.HONCHO: "agent_id and honcho.workspace"}
     yield (
@@ -166,10 +176,19 @@ def _wiki(plan: ProfilePlan, seen: ProfileComparison) -> None:
     plan.changes += (f"remove the cron job {job.name} ({job.id})" for job in seen.surplus_jobs)
 
 
-def _keys(plan: ProfilePlan, seen: ProfileComparison) -> None:
+def _differing_keys(seen: ProfileComparison) -> set[str]:
     keys = seen.facts.keys
-    if differing := sorted({*keys.stale} | ({*keys.held} ^ {*seen.spec.secrets})):
+    return {*keys.stale} | ({*keys.held} ^ {*seen.spec.secrets})
+
+
+def _keys(plan: ProfilePlan, seen: ProfileComparison) -> None:
+    if differing := sorted(_differing_keys(seen) - {TOKEN}):
         plan.changes.append(f"update its keys in the runtime folder: {', '.join(differing)}")
+
+
+def _token(plan: ProfilePlan, seen: ProfileComparison) -> None:
+    if TOKEN in _differing_keys(seen):
+        plan.changes.append("update its token in the runtime folder")
 
 
 def _drop_in(plan: ProfilePlan, seen: ProfileComparison) -> None:

@@ -2,11 +2,12 @@
 
 from typing import Any, Literal
 
+from fleetmem.host.hermes.keys import TOKEN
 from fleetmem.inventory.profile import ArchivePolicy, Provider
 from fleetmem.protocol.spec import HOST_FILE_PREFIX
 from fleetmem.protocol.wire import Wire
 
-CONFIG, ENV, HONCHO = "config.yaml", ".env", "honcho.json"
+CONFIG, ENV, HONCHO, FLEETMEM = "config.yaml", ".env", "honcho.json", "fleetmem.json"
 Keys = tuple[str, ...]
 
 
@@ -87,6 +88,11 @@ class ProfileSpec(Wire):
     archive: ArchivePolicy = ArchivePolicy.OFF  # as in format 1, which had no hook
     archive_delay: float = 0.0
     wiki: WikiSpec | None = None
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The secrets that Hermes gets as variables: all but the agent's token."""
+        return {name: reference for name, reference in self.secrets.items() if name != TOKEN}
 
     @property
     def host_files(self) -> dict[str, str]:

@@ -10,18 +10,20 @@ from typing import Any
 
 from fleetmem.errors import BadInputError
 from fleetmem.hermes import wiki
-from fleetmem.hermes.spec import CONFIG, ENV, HONCHO, Keys, Package, ProfileSpec, Setting, WikiSpec
+from fleetmem.hermes.spec import CONFIG, ENV, FLEETMEM, HONCHO, Keys, Package, ProfileSpec, Setting, WikiSpec
 from fleetmem.host.hermes import memory_hook
+from fleetmem.host.hermes.keys import TOKEN
 from fleetmem.inventory.model import Agent, Host, Inventory
 from fleetmem.inventory.profile import ArchivePolicy, McpServer, Profile, Provider
 from fleetmem.inventory.section import leaves
 from fleetmem.packaged import packaged_folder
-from fleetmem.protocol.spec import NO_KEY
+from fleetmem.protocol.spec import HOST_FILE_PREFIX, NO_KEY
 
 APPROVED_HOOKS = "shell-hooks-allowlist.json"
 AWAIT_KEYS = "fleetmem/await-keys.sh"
 MEMORY_HOOK = "fleetmem/memory_hook.py"
 NAME_IN_HERMES = {
+    Provider.FLEETMEM: "fleetmem",
     Provider.HY_MEMORY: "hy-memory",
     Provider.RUNTIME_MEMORY: "runtimememory",
     Provider.HONCHO: "honcho",
@@ -209,6 +211,23 @@ def _wiki(draft: ProfileDraft) -> None:
     )
 
 
+def _fleetmem(draft: ProfileDraft) -> None:
+    if draft.profile.provider is not Provider.FLEETMEM:
+        return
+    agent, source = draft.agent, packaged_folder("provider")
+    for file in sorted([*source.rglob("*.py"), *source.glob("*.yaml")]):
+        draft.files[f"plugins/fleetmem/{file.relative_to(source)}"] = file.read_text(encoding="utf-8")
+    draft.own(FLEETMEM, version=1, url=f"http://127.0.0.1:{draft.host.port}")
+    draft.own(FLEETMEM, user_id=agent.user_id, agent_id=agent.agent_id)
+    draft.own(FLEETMEM, recall_characters=draft.profile.recall_characters)
+    token_file = None
+    if agent.token and agent.token.startswith(HOST_FILE_PREFIX):
+        token_file = agent.token.removeprefix(HOST_FILE_PREFIX)  # so a reboot needs no controller
+    elif agent.token:
+        draft.secrets[TOKEN] = agent.token  # `fitted` names its file, which depends on the host
+    draft.add(Setting(file=FLEETMEM, keys=("token_file",), value=token_file))
+
+
 def _hy_memory(draft: ProfileDraft) -> None:
     if draft.profile.provider is not Provider.HY_MEMORY:
         return
@@ -265,7 +284,7 @@ def _honcho(draft: ProfileDraft) -> None:
 
 
 def _waiting_for_keys(draft: ProfileDraft) -> None:
-    if draft.secrets:
+    if draft.secrets.keys() - {TOKEN}:
         draft.files[AWAIT_KEYS] = (packaged_folder("units") / "hermes-await-keys.sh").read_text()
 
 
@@ -277,6 +296,7 @@ PARTS: tuple[Callable[[ProfileDraft], None], ...] = (
     _soul_and_tools,
     _eviction_hook,
     _wiki,
+    _fleetmem,
     _hy_memory,
     _runtime_memory,
     _honcho,

@@ -48,11 +48,17 @@ def _check_references(agent: Agent, keys: InventoryKeys, document: Document) -> 
     host, profile = keys.hosts.get(agent.host), keys.profiles.get(agent.profile or "")
     if document.doubts((*here, "profile"), ("profiles", agent.profile or "", "provider")):
         return
-    if host and host.sidecar is None and (profile is None or profile.provider is Provider.HY_MEMORY):
+    if host and host.sidecar is None and (profile is None or profile.provider.uses_gate):
         document.report(
             (*here, "host"),
             f"{agent.host} has no sidecar to keep this agent's memories. "
             "Choose another host, or a profile with another provider.",
+        )
+    if agent.token and profile and profile.provider is Provider.HY_MEMORY:
+        document.report(
+            (*here, "token"),
+            "the provider hy-memory can send a token only in its URL, which it writes to Hermes's log. "
+            f"Set `provider: fleetmem` in the profile {agent.profile}; it keeps the same memories.",
         )
 
 

@@ -69,14 +69,20 @@ SecretVariable = Annotated[Variable, AfterValidator(_secret_variable)]
 
 
 class Provider(StrEnum):
+    FLEETMEM = "fleetmem"
     HY_MEMORY = "hy-memory"
     RUNTIME_MEMORY = "runtime-memory"
     HONCHO = "honcho"
     NONE = "none"
 
     @property
+    def uses_gate(self) -> bool:
+        """Both of these keep an agent's memories in its host's sidecar, under the same ids."""
+        return self in (Provider.FLEETMEM, Provider.HY_MEMORY)
+
+    @property
     def takes_graduates(self) -> bool:
-        return self in (Provider.HY_MEMORY, Provider.HONCHO)
+        return self.uses_gate or self is Provider.HONCHO
 
 
 class ArchivePolicy(StrEnum):
@@ -165,7 +171,11 @@ class Profile(Section):
     hermes: HostPath | None = None
     """The `hermes` program on the host. By default it is looked for."""
     provider: Provider = Provider.HY_MEMORY
-    """The memory provider: `hy-memory`, `runtime-memory`, `honcho` or `none`."""
+    """The memory provider: `fleetmem`, `hy-memory`, `runtime-memory`, `honcho` or `none`.
+
+    The first two use the same memories, so a profile can switch between them."""
+    recall_characters: int = Field(4000, ge=200, le=100_000)
+    """The most text that the provider `fleetmem` recalls into one turn."""
     model: ProfileModel | None = None
     """The model that the agent talks with."""
     memory_char_limit: int | None = Field(None, ge=1)

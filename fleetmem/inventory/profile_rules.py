@@ -23,6 +23,7 @@ _SET_BY_KEY: dict[KeyPath, str] = {
     **{("model", key): "model" for key in ("provider", "default", "base_url", "api_key")},
 }
 _PROVIDER_OF_KEY = {
+    "recall_characters": Provider.FLEETMEM,
     "write_turn_window": Provider.HY_MEMORY,
     "runtime_memory": Provider.RUNTIME_MEMORY,
     "honcho": Provider.HONCHO,
@@ -43,7 +44,8 @@ def settle_profiles(profiles: dict[str, Profile], document: Document) -> None:
             if misplaced and not document.doubts((*here, "provider")):
                 document.report((*here, key), f"only the provider {provider} reads this. Remove it.")
         if profile.archive is ArchivePolicy.AUTO and not profile.provider.takes_graduates:
-            document.report((*here, "archive"), "entries graduate only to hy-memory or honcho. Use review.")
+            message = "entries graduate only to fleetmem, hy-memory or honcho. Use review."
+            document.report((*here, "archive"), message)
         if profile.wiki and "wiki" in profile.mcp_servers:
             message = "the profile's wiki has this name. Choose another."
             document.report((*here, "mcp_servers", "wiki"), message)

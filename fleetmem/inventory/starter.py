@@ -29,10 +29,18 @@ hosts:
   here:                           # this machine; another one takes `ssh: USER@HOST`
     supervisor: systemd           # or process, where there is no systemd
     # spend_limit: 2.00             # a day, in the money of `price`; beyond it, writes and digests wait
+    # listen: [100.64.0.7]          # further addresses for the gate; there every request needs a token
+
+profiles:                         # what fleetmem puts in the Hermes home of each agent that names one
+  assistant:
+    provider: fleetmem            # or hy-memory (on the same memories), runtime-memory, honcho or none
+    # recall_characters: 4000       # the most that is recalled into one turn
 
 agents:
   assistant:                      # its user_id is USER-assistant, and its agent_id assistant
     host: here
+    # profile: assistant            # once Hermes is installed on its host
+    # token: env:ASSISTANT_TOKEN    # its memories then need this token, which reaches nothing else
     # spend_limit: 0.50
 
 # notify:                         # where alerts go: Apprise URLs, or secret references to them

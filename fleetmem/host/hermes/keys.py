@@ -1,4 +1,4 @@
-"""An agent's keys on its host: one file in the runtime folder, which systemd and sh read alike."""
+"""An agent's keys on its host, in the runtime folder: a file that systemd and sh read alike, and its token."""
 
 import hashlib
 import re
@@ -10,6 +10,8 @@ from fleetmem.host.call import HostError
 from fleetmem.host.layout import expand
 from fleetmem.host.system.secrets import read_secret, runtime_folder
 
+# The one key that is no variable: it has a file of its own, so that it is in no process's environment.
+TOKEN = "the agent's token"
 _ASSIGNMENT = re.compile(r'^(\w+)="((?:[^"\\]|\\.)*)"$', re.MULTILINE | re.DOTALL)
 
 
@@ -17,6 +19,10 @@ def keys_file(home: str) -> Path | None:
     folder = runtime_folder()
     name = hashlib.sha256(bytes(expand(home).resolve())).hexdigest()[:16]
     return folder / f"hermes-{name}.env" if folder else None
+
+
+def token_file(keys: str | Path) -> Path:
+    return Path(keys).with_suffix(".token")
 
 
 def held(home: str) -> dict[str, str]:
@@ -28,6 +34,8 @@ def held(home: str) -> dict[str, str]:
 def compare(home: str, values: dict[str, str], host_files: dict[str, str]) -> dict[str, Any]:
     """Names only: no value leaves the host."""
     file, present = keys_file(home), held(home)
+    if file and (token := read_secret(str(token_file(file)))):
+        present[TOKEN] = token
     from_files = {name: read_secret(path) for name, path in host_files.items()}
     return {
         "file": file and str(file),
@@ -39,7 +47,7 @@ def compare(home: str, values: dict[str, str], host_files: dict[str, str]) -> di
 
 
 def deliver(home: str, values: dict[str, str], host_files: dict[str, str]) -> str | None:
-    """Returns the file, or None if the agent has no keys. It is left untouched if it is up to date."""
+    """Returns the file, or None if the agent has no variables. It is left untouched if it is up to date."""
     keys = dict(values)
     for name, path in host_files.items():
         if (value := read_secret(path)) is None:
@@ -53,6 +61,14 @@ def deliver(home: str, values: dict[str, str], host_files: dict[str, str]) -> st
         return None
     if file is None:
         raise HostError("there is no private tmpfs folder for keys: neither /run/user/UID nor /dev/shm.")
+    token = keys.pop(TOKEN, None)
+    if token is None:
+        token_file(file).unlink(missing_ok=True)
+    elif read_secret(str(token_file(file))) != token:
+        durable.write_file(token_file(file), token)
+    if not keys:
+        file.unlink(missing_ok=True)
+        return None
     if held(home) != keys:
         escaped = {name: re.sub(r'([\\"$`])', r"\\\1", value) for name, value in keys.items()}
         durable.write_file(file, "".join(f'{name}="{value}"\n' for name, value in escaped.items()))
@@ -62,3 +78,4 @@ def deliver(home: str, values: dict[str, str], host_files: dict[str, str]) -> st
 def erase(home: str) -> None:
     if file := keys_file(home):
         file.unlink(missing_ok=True)
+        token_file(file).unlink(missing_ok=True)

@@ -16,7 +16,7 @@ from fleetmem.host.hermes import conversations, gateway, install, memory_hook, w
 from fleetmem.host.hermes import keys as hermes_keys
 from fleetmem.host.layout import expand
 
-_SETTINGS = ("config.yaml", ".env", "honcho.json", "shell-hooks-allowlist.json")
+_SETTINGS = ("config.yaml", ".env", "honcho.json", "fleetmem.json", "shell-hooks-allowlist.json")
 _MANAGED_DIR = re.compile(
     r"""(?m)^[ \t]*(?:export[ \t]+)?HERMES_MANAGED_DIR[ \t]*=[ \t]*["']?([^"'#\r\n]*)"""
 )

@@ -37,15 +37,18 @@ class Desk:
     def __init__(self, folder):
         self.folder, self.home, self.root = folder, folder / ".hermes/profiles/ops", str(folder / "root")
         self.more = ""  # further keys of the profile
+        self.agent = ""  # and of the agent, each after a comma
+        self.secrets = SECRETS | {"env:TOKEN": "the-first-token-0123456789"}
 
     def load(self):
-        (self.folder / "inventory.yaml").write_text(INVENTORY + self.more)
+        text = INVENTORY.replace("profile: assistant", f"profile: assistant{self.agent}") + self.more
+        (self.folder / "inventory.yaml").write_text(text)
         return load_inventory(self.folder / "inventory.yaml")
 
     def see(self):
         inventory = self.load()
         (spec,) = wanted_profiles(inventory, inventory.hosts["here"])
-        found = survey.survey(self.root, {"ops": question(spec, SECRETS)})
+        found = survey.survey(self.root, {"ops": question(spec, self.secrets)})
         return compare_profiles("here", [spec], ProfileSurvey.model_validate(json.loads(json.dumps(found))))[
             0
         ]
@@ -56,7 +59,7 @@ class Desk:
     def apply(self, plan=None):
         plan = plan or self.plan()
         assert not plan.refusals
-        edits, keys = list(map(asdict, plan.edits)), keys_for(plan.comparison.spec, SECRETS)
+        edits, keys = list(map(asdict, plan.edits)), keys_for(plan.comparison.spec, self.secrets)
         record = plan.record.model_dump(mode="json")
         edit.carry_out(self.root, "ops", str(self.home), edits, plan.links, plan.scrub, keys, record, None)
 
