@@ -9,6 +9,7 @@ from fleetmem.host.archive.rules import EntryState
 from fleetmem.protocol.wire import Wire
 
 LOOK_BACK = 7 * 86400.0  # how much of an agent's talk the checks compare
+TESTED_VERSION, _STOOD_IN_FOR = "0.19.0", "0.22."
 
 
 class File(Wire):
@@ -18,17 +19,38 @@ class File(Wire):
     error: str | None = None
 
 
+class GatewayUnit(Wire):
+    name: str
+    system: bool
+    installed: bool
+    drop_in: str
+    writable: bool
+
+
+class UnitState(Wire):
+    """What systemd says of a gateway's unit."""
+
+    unit: GatewayUnit
+    error: str | None = None
+    failed: bool = False  # and systemd has given up
+    restarts: int = 0  # by systemd, since it was last started by hand
+    up_for: float | None = None  # None while it is stopped, and 0 between two runs
+
+
 class Gateway(Wire):
     pid: int
     started_at: float | None
     served_profiles: tuple[str, ...] = ()
+    home: str = ""  # the one that launched it
+    unit: GatewayUnit | None = None  # that home's, if one is installed
 
 
 class Home(Wire):
     files: dict[str, File]
     managed_folder: str = "/etc/hermes"
     managed_files: dict[str, File] = {}
-    gateway: Gateway | None = None
+    gateway: Gateway | None = None  # that serves it, whichever home launched that
+    unit_state: UnitState | None = None  # of its own unit, if one is installed
 
 
 class Installation(Wire):
@@ -36,20 +58,26 @@ class Installation(Wire):
     program: str = ""
     python: str = ""
     packages: dict[str, str] = {}  # folders, by module
+    runtime: tuple[str, ...] = ()  # the command that runs one more argument as Python, inside Hermes
+    version: str = ""
+    launcher: bool = False  # Hermes rebuilds its environments, so nothing put in one or linked to one lasts
+    one_gateway: bool = False  # one process serves all profiles, whatever multiplex_profiles says
+    secrets_command: bool = False
+
+    @property
+    def caveat(self) -> str | None:
+        """What to say of a Hermes that fleetmem's tests do not run."""
+        if self.problem or self.version == TESTED_VERSION:
+            return None
+        if self.version.startswith(_STOOD_IN_FOR):
+            return f"Hermes {self.version} is tested only through stand-ins and a fork"
+        return f"Hermes {self.version or 'of an unknown version'} is untested"
 
 
 class PluginLink(Wire):
     target: str | None
     exists: bool
     loads: bool
-
-
-class GatewayUnit(Wire):
-    name: str
-    system: bool
-    installed: bool
-    drop_in: str
-    writable: bool
 
 
 class HeldKeys(Wire):

@@ -96,7 +96,7 @@ def _set_up_wiki(link: NodeLink, plan: ProfilePlan) -> None:
         link.remote(edit.create)(plan.creates, facts.home)
     if plan.jobs or plan.removes_jobs:
         link.remote(keep_jobs, 200)(
-            python=facts.installation.python,
+            runtime=list(facts.installation.runtime),
             home=facts.home,
             wanted={job.name: job.model_dump(exclude_none=True) for job in plan.jobs},
             unwanted=plan.removes_jobs,

@@ -105,7 +105,7 @@ def _to_journal(link: NodeLink, spec: ProfileSpec, promoted: Sequence[ArchiveEnt
 def _to_honcho(link: NodeLink, spec: ProfileSpec, promoted: Sequence[ArchiveEntry]) -> Outcomes:
     blocked = _blocked(link, spec, promoted)
     if texts := [entry.text for entry in promoted if entry.id not in blocked]:
-        link.remote(hermes_python.conclude, 200)(link.host.root, _python(link, spec), spec.home, texts)
+        link.remote(hermes_python.conclude, 200)(link.host.root, _runtime(link, spec), spec.home, texts)
     return {entry.id: blocked.get(entry.id, (EntryState.GRADUATED, "")) for entry in promoted}
 
 
@@ -115,12 +115,12 @@ def _blocked(link: NodeLink, spec: ProfileSpec, promoted: Iterable[ArchiveEntry]
     if not unread:
         return {}
     texts = [entry.text for entry in unread]
-    found = link.remote(hermes_python.blocked, 200)(_python(link, spec), spec.home, texts)
+    found = link.remote(hermes_python.blocked, 200)(_runtime(link, spec), spec.home, texts)
     return {entry.id: _BLOCKED for entry, is_blocked in zip(unread, found, strict=True) if is_blocked}
 
 
-def _python(link: NodeLink, spec: ProfileSpec) -> str:
+def _runtime(link: NodeLink, spec: ProfileSpec) -> list[str]:
     found = Installation.model_validate(link.remote(installation)(spec.hermes, modules=[]))
     if found.problem:
         raise FleetmemError(f"{found.problem}.")
-    return found.python
+    return list(found.runtime)

@@ -125,9 +125,9 @@ def _arrivals(link: NodeLink, seen: ProfileComparison) -> Arrivals | str | None:
 
 
 def load_provider(link: NodeLink, seen: ProfileComparison) -> Loaded:
-    python, home = seen.facts.installation.python, seen.facts.home
+    runtime, home = list(seen.facts.installation.runtime), seen.facts.home
     try:
-        return Loaded.model_validate(link.remote(hermes_python.load_provider, 200)(python, home))
+        return Loaded.model_validate(link.remote(hermes_python.load_provider, 200)(runtime, home))
     except FleetmemError as error:
         return Loaded(error=str(error))
 

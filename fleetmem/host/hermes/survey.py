@@ -16,7 +16,7 @@ from fleetmem.host.hermes import conversations, gateway, install, memory_hook, w
 from fleetmem.host.hermes import keys as hermes_keys
 from fleetmem.host.layout import expand
 
-_SETTINGS = ("config.yaml", ".env", "honcho.json", "fleetmem.json", "shell-hooks-allowlist.json")
+_SETTINGS = ("config.yaml", ".env", "honcho.json", "shell-hooks-allowlist.json", "fleetmem.json")
 _MANAGED_DIR = re.compile(
     r"""(?m)^[ \t]*(?:export[ \t]+)?HERMES_MANAGED_DIR[ \t]*=[ \t]*["']?([^"'#\r\n]*)"""
 )
@@ -108,12 +108,13 @@ def _home(home: Path) -> dict[str, Any]:
         "managed_folder": str(managed),
         "managed_files": {name: read(managed / name) for name in _SETTINGS[:2]},
         "gateway": gateway.running(home),
+        "unit_state": gateway.unit_state(home),
     }
 
 
 def _profile(root: str, agent: str, asked: dict[str, Any], installation: object) -> dict[str, Any]:
     home = expand(asked["home"]).resolve()
-    top = home.parent.parent if home.parent.name == "profiles" else home
+    top = gateway.top_of(home)
     unit = gateway.unit_of(home)
     return {
         "home": str(home),

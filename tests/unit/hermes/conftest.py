@@ -82,6 +82,7 @@ def desk(tmp_path, monkeypatch):
     (tmp_path / "plugin/__init__.py").touch()
     packages = dict.fromkeys(("hy_memory_hermes", "mcp"), str(tmp_path / "plugin"))
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr(install, "installation", lambda *_: {"python": "python", "packages": packages})
+    installation = {"python": "python", "packages": packages, "version": "0.19.0"}
+    monkeypatch.setattr(install, "installation", lambda *_: installation)
     monkeypatch.setattr(hermes_keys, "runtime_folder", lambda: Path(tmp_path, "runtime"))
     return Desk(tmp_path)
