@@ -7,6 +7,7 @@ if [ $# -gt 0 ]; then
     umask 077
     mkdir -p "${keys%/*}"
     [ -O "${keys%/*}" ]
+    mkdir -p "${keys%.env}.tmp"
     while [ $# -gt 0 ]; do
         value=$(LC_ALL=C sed '1s/^\xef\xbb\xbf//; s/\r$//; s/[\\"$`]/\\&/g' "$2")
         case $value in *[![:space:]]*) ;; *) echo "$2 is empty. Put the secret in it." >&2; exit 1 ;; esac

@@ -34,6 +34,7 @@ def differences(applied: HostSpec | None, wanted: HostSpec) -> list[Change]:
 
 def _by_key(spec: HostSpec) -> dict[str, Any]:
     tree = spec.model_dump(mode="json", exclude={"format"})
+    tree["listen"] = ", ".join(spec.listen) or None
     tree["agents"] = {agent.pop("name"): agent for agent in tree["agents"]}
     tree["sidecar"]["recall"] = {"intentions": tree["sidecar"].pop("intentions")}
     for model in (tree["sidecar"]["llm"], tree["sidecar"]["embedder"]):

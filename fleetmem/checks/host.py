@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fleetmem.checks import bank, journal, models, process, proofs, secrets, upkeep
+from fleetmem.checks import access, bank, journal, models, process, proofs, secrets, upkeep
 from fleetmem.checks.definition import DefinedCheck, Need, Subject
 from fleetmem.checks.verdict import Check
 from fleetmem.protocol.observation import Observation
@@ -13,6 +13,7 @@ from fleetmem.protocol.spec import HostSpec
 HOST_CHECKS: tuple[DefinedCheck[Subject, [], Check | list[Check]], ...] = (
     process.check_sidecar,
     process.check_listener,
+    access.check_access,
     process.check_service,
     process.check_version,
     process.check_mode,

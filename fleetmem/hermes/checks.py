@@ -10,6 +10,7 @@ from fleetmem.checks.definition import CheckDefinition, DefinedCheck
 from fleetmem.checks.verdict import Check, Verdicts
 from fleetmem.errors import CouldNotTellError, FleetmemError
 from fleetmem.hermes.comparison import Mismatch, ProfileComparison
+from fleetmem.hermes.compatibility import conflicts, mixed_memories
 from fleetmem.hermes.formats import ABSENT
 from fleetmem.hermes.memory_files import check_archive, check_budget
 from fleetmem.hermes.saved import check_saved
@@ -17,6 +18,8 @@ from fleetmem.hermes.spec import CONFIG, ENV
 from fleetmem.hermes.wanted import NAME_IN_HERMES
 from fleetmem.inventory.profile import Provider
 from fleetmem.protocol.wire import Wire
+
+_LOOP, _SETTLED_AFTER = 3, 600.0
 
 
 class Loaded(Wire):
@@ -40,17 +43,19 @@ def check_profile(seen: ProfileComparison, verdicts: Verdicts, loaded: Loaded | 
     """It judges what Hermes will load, after `.env` and the managed overlay; `--deep` also loads the provider
     in Hermes's interpreter. It fails when a setting, the hook, the plugin's link or a [wiki](wiki.md)'s job
     differs, a package or folder is missing, a memory file is unreadable, or Honcho does not answer. It warns of
-    Hermes's gateway when it needs a restart, and of jobs that do not run.
+    Hermes's gateway when it needs a restart or keeps restarting, and of jobs that do not run.
     Fix: Run `apply`, or do what it prints."""
     evidence = f"the files in {seen.facts.home}" + (", loaded by Hermes's own interpreter" if loaded else "")
-    faults = [*_wiring(seen), *_surroundings(seen), *_wiki(seen), *_loading(seen, loaded)]
+    if untested := seen.facts.installation.untested:
+        evidence += f". {untested}"
+    faults = [*_wiring(seen), *_surroundings(seen), *_restarts(seen), *_wiki(seen), *_loading(seen, loaded)]
     return _verdict(verdicts, faults, str(seen.spec.provider), evidence)
 
 
 @CheckDefinition("isolation", "a memory of its own")
 def check_isolation(seen: ProfileComparison, verdicts: Verdicts) -> Check:
     """For a profile, it fails when two homes have one memory, as a clone and its original do, when two agents
-    have one home, or when Hermes's gateway multiplexes profiles.
+    have one home, or when one gateway of Hermes serves several profiles whose provider cannot tell them apart.
     Fix: For a profile, run `apply`, or do what it prints."""
     if seen.unusable:
         return verdicts.unknown(seen.unusable[0])
@@ -101,6 +106,7 @@ def _wiring(seen: ProfileComparison) -> Iterator[ProfileFault]:
         fix = "Install Hermes on the host, or give its path as the profile's `hermes`."
         yield ProfileFault("no Hermes", problem, fix)
         return
+    yield from (ProfileFault(*conflict) for conflict in conflicts(seen))
     if seen.effective.home.files[CONFIG].text is None and not seen.unusable:
         yield ProfileFault("no profile", f"{facts.home} has no {CONFIG}", seen.apply)
         return
@@ -161,6 +167,28 @@ def _surroundings(seen: ProfileComparison) -> Iterator[ProfileFault]:
         yield ProfileFault("its gateway needs a restart", evidence, seen.restart, warning=True)
 
 
+def _restarts(seen: ProfileComparison) -> Iterator[ProfileFault]:
+    """Of its own gateway's unit. Where one gateway serves all, that may be the unit of any home beside it."""
+    facts = seen.facts
+    beside = (path for path in seen.homes if path == facts.top or path.startswith(f"{facts.top}/profiles/"))
+    for path in beside if facts.installation.one_gateway else [facts.home]:
+        if (state := seen.homes[path].home.unit_state) is None:
+            continue
+        unit = state.unit
+        fix = f"See why: journalctl {'' if unit.system else '--user '}-u {unit.name}"
+        if state.error:
+            yield ProfileFault(f"the state of {unit.name} is not known", state.error, fix, warning=True)
+        elif state.failed:
+            yield ProfileFault(
+                "its gateway has failed", f"systemd has given up on {unit.name}", fix, warning=True
+            )
+        elif state.restarts >= _LOOP and state.up_for is not None and state.up_for < _SETTLED_AFTER:
+            evidence = (
+                f"systemd has restarted {unit.name} {state.restarts} times, last in the past ten minutes"
+            )
+            yield ProfileFault("its gateway keeps restarting", evidence, fix, warning=True)
+
+
 def _gate_is_proxied(seen: ProfileComparison) -> bool:
     """As urllib decides it, which the plugin uses: loopback is no exception, and lower case wins."""
     proxy, spared = (
@@ -214,7 +242,8 @@ def _sharing(seen: ProfileComparison) -> Iterator[ProfileFault]:
         fix = seen.apply if path in homes_of_agents else f"Give {path} ids of its own, or make it an agent."
         evidence = f"both use {namespace}, as a clone and its original do"
         yield ProfileFault(f"{path} has the same memory", evidence, fix)
-    if seen.spec.provider is Provider.NONE:
+    yield from (ProfileFault(*conflict) for conflict in mixed_memories(seen))
+    if seen.spec.provider in (Provider.NONE, Provider.FLEETMEM) or facts.installation.one_gateway:
         return
     for home in (seen.homes[path] for path in dict.fromkeys((facts.top, facts.home)) if path in seen.homes):
         gateway = home.home.gateway
@@ -223,7 +252,8 @@ def _sharing(seen: ProfileComparison) -> Iterator[ProfileFault]:
                 f"the gateway of {home.path} multiplexes profiles",
                 "with gateway.multiplex_profiles one process serves them all, and the first profile to speak "
                 "fixes the ids under which every other one searches and writes",
-                "Turn gateway.multiplex_profiles off there, restart that gateway, and run one for each profile.",
+                "Use `provider: fleetmem`. Or turn gateway.multiplex_profiles off there, restart that gateway, "
+                "and run one for each profile.",
             )
 
 

@@ -7,11 +7,10 @@ from typing import Any
 
 from fleetmem.checks.verdict import Verdicts
 from fleetmem.hermes.effective import HermesSettings, wanted_namespace
-from fleetmem.hermes.fitted import fitted
+from fleetmem.hermes.fitted import awaiting_keys, fitted
 from fleetmem.hermes.formats import ABSENT, same, value_at
-from fleetmem.hermes.spec import AppliedProfile, CronJob, Package, ProfileSpec, Setting, on_host
+from fleetmem.hermes.spec import AppliedProfile, CronJob, Package, ProfileSpec, Setting
 from fleetmem.hermes.survey import CronJobFacts, ProfileFacts, ProfileSurvey
-from fleetmem.hermes.wanted import AWAIT_KEYS
 from fleetmem.host.system import systemd
 from fleetmem.inventory.problems import looks_like_secret
 from fleetmem.inventory.profile import names_a_secret
@@ -142,10 +141,7 @@ class ProfileComparison:
         spec, facts = self.spec, self.facts
         if not facts.unit or not spec.variables or facts.keys.file is None:
             return None
-        words = [f"{facts.home}/{AWAIT_KEYS}", facts.keys.file]
-        if set(spec.host_files) == set(spec.variables):
-            for name, path in spec.host_files.items():
-                words += [name, on_host(path, self.survey.user_home)]
+        words = awaiting_keys(spec, facts.home, facts.keys.file, self.survey.user_home)
         blanks = {"KEYS": facts.keys.file, "ARGUMENTS": " ".join(map(systemd.word, words))}
         template = (packaged_folder("units") / "hermes-gateway.conf").read_text()
         return systemd.render(template, blanks, system=False)
@@ -162,12 +158,17 @@ class ProfileComparison:
 
     @property
     def restart(self) -> str:
-        unit = self.facts.unit
+        gateway = self.effective.home.gateway
+        unit = gateway.unit if gateway else self.facts.unit  # another profile may have launched it
         if unit and unit.installed:
             return f"systemctl {'' if unit.system else '--user '}restart {unit.name}"
+        if gateway and gateway.home != self.facts.home:
+            return f"stop pid {gateway.pid}, and start the gateway of {gateway.home} again"
         return f"stop it, then: fleetmem exec {self.spec.agent} -- hermes gateway run"
 
     def install_command(self, package: Package) -> str:
+        if self.facts.installation.launcher:  # it builds its own environments
+            return "hermes pm install"
         python = self.facts.installation.python
         return shlex.join(["uv", "pip", "install", "--python", python, *package.requirement])
 
@@ -186,5 +187,6 @@ def compare_profiles(
 ) -> list[ProfileComparison]:
     homes = {path: HermesSettings.of(path, home, survey.user_home) for path, home in survey.homes.items()}
     return [
-        ProfileComparison(host, fitted(spec, survey.profiles[spec.agent]), survey, homes) for spec in specs
+        ProfileComparison(host, fitted(spec, survey.profiles[spec.agent], survey.user_home), survey, homes)
+        for spec in specs
     ]

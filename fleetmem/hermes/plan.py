@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fleetmem.hermes.comparison import ProfileComparison
+from fleetmem.hermes.compatibility import conflicts, mixed_memories
 from fleetmem.hermes.effective import wanted_namespace
 from fleetmem.hermes.formats import ABSENT, UnusableFileError, edited, same, value_at
 from fleetmem.hermes.spec import CONFIG, AppliedProfile, CronJob, Keys, Package, ProfileSpec, Setting, on_host
@@ -91,6 +92,7 @@ def _obstacles(seen: ProfileComparison) -> Iterator[str]:
     yield from (f"cannot read host-file:{path}. Create it on the host." for path in facts.keys.unreadable)
     if seen.spec.secrets and facts.keys.file is None:
         yield "the host has no private tmpfs folder for keys: neither /run/user/UID nor /dev/shm."
+    yield from (f"{what}: {why}. {fix}" for what, why, fix in (*mixed_memories(seen), *conflicts(seen)))
     for mismatch in seen.overridden():
         yield f"{seen.effective.home.managed_folder}/{mismatch}, and Hermes lets that win. Remove it there."
 
@@ -207,6 +209,10 @@ def _drop_in(plan: ProfilePlan, seen: ProfileComparison) -> None:
 
 def _notes(seen: ProfileComparison) -> Iterator[str]:
     spec = seen.spec
+    if untested := seen.facts.installation.untested:
+        yield f"{untested}. `fleetmem verify` has it load the provider, and compares its turns with the journal."
+    if spec.provider is Provider.HY_MEMORY and seen.facts.installation.one_gateway:
+        yield "on this Hermes the plugin stores cron runs as the user's words, and `provider: fleetmem` does not."
     if any(mismatch.setting.keys == ("HY_MEMORY_WRITE_TURN_WINDOW",) for mismatch in seen.own_mismatches()):
         yield (
             "every turn is written at once, so none is lost; that means more extraction calls than the plugin's "

@@ -9,10 +9,12 @@ from fleetmem.checks.verdict import Check, Status, Verdicts
 from fleetmem.hermes.comparison import ProfileComparison
 from fleetmem.hermes.plan import BUILT_IN_ONLY
 from fleetmem.hermes.spec import ENV, AppliedProfile
-from fleetmem.hermes.survey import Turn
+from fleetmem.hermes.survey import SpoolFacts, Turn
+from fleetmem.host.hermes.provider.spool import FOLDER
 from fleetmem.inventory.alert_policy import NothingSaved
 from fleetmem.inventory.profile import Provider
 from fleetmem.protocol.requests import Arrival, Arrivals
+from fleetmem.wording import counted, span
 
 IN_FLIGHT = 5.0  # seconds in which Hermes may still be sending a turn that has ended
 
@@ -53,6 +55,13 @@ def never_arrived(turns: Sequence[Turn], journal: Arrivals, window: int = 1) -> 
     return [turn for turn in unmatched.values() if turn.ended_at > floor]
 
 
+def with_spooled(journal: Arrivals, spool: SpoolFacts) -> Arrivals:
+    """What waits in the spool will arrive. The spool is read first, so a write on its way is in one or both."""
+    arrived = {arrival.key for arrival in journal.arrivals}
+    waiting = [write for write in spool.waiting if write.key not in arrived]
+    return journal.model_copy(update={"arrivals": (*journal.arrivals, *waiting)})
+
+
 def since_wired(turns: Sequence[Turn], applied: AppliedProfile) -> list[Turn]:
     return [turn for turn in turns if turn.message > applied.last_message or turn.asked_at > applied.wired_at]
 
@@ -77,18 +86,46 @@ def check_saved(
     reaches its memory](hermes.md#talked-but-saved-nothing).
     Fix: Run `writes replay AGENT`."""
     # `journal` is what reached it, or why it could not be asked; None for other providers.
+    talk = seen.facts.talk
+    if (error := talk.error or seen.facts.spool.error) or seen.applied is None:
+        return verdicts.unknown(error or "the profile has not been applied")
+    held_up = _in_spool(seen, verdicts, limits)
+    if held_up and held_up.status is Status.FAIL:
+        return held_up
+    found = _of_turns(seen, seen.applied, journal, verdicts, limits)
+    return held_up if held_up and found.status is Status.PASS else found
+
+
+def _in_spool(seen: ProfileComparison, verdicts: Verdicts, limits: NothingSaved) -> Check | None:
+    spool, folder = seen.facts.spool, f"{seen.facts.home}/{FOLDER}"
+    ages = [age for write in spool.waiting if (age := seen.survey.at - write.received_at) > IN_FLIGHT]
+    if spool.refused:
+        fix = "Rename the .refused files there to .json to have them sent again, or delete them."
+        return verdicts.failed(f"{counted(spool.refused, 'write')} that the gate would not take", folder, fix)
+    if not ages:
+        return None
+    verdict = verdicts.failed if max(ages) >= limits.after.total_seconds() else verdicts.warned
+    fix = f"Mend what `fleetmem verify --limit {seen.host}` finds, then: fleetmem writes replay {seen.spec.agent}"
+    return verdict(
+        f"{counted(len(ages), 'write')} waiting in its spool, for up to {span(max(ages))}", folder, fix
+    )
+
+
+def _of_turns(
+    seen: ProfileComparison,
+    applied: AppliedProfile,
+    journal: Arrivals | str | None,
+    verdicts: Verdicts,
+    limits: NothingSaved,
+) -> Check:
     spec, talk = seen.spec, seen.facts.talk
-    if talk.error or seen.applied is None:
-        return verdicts.unknown(talk.error or "the profile has not been applied")
-    turns = [
-        turn for turn in since_wired(talk.turns, seen.applied) if turn.ended_at < seen.survey.at - IN_FLIGHT
-    ]
+    turns = [turn for turn in since_wired(talk.turns, applied) if turn.ended_at < seen.survey.at - IN_FLIGHT]
     if spec.provider is Provider.NONE:
         count = sum(turn.source == "cli" for turn in turns)
         evidence = f"state.db has {count} recent turns from the command line"
         return verdicts.warned(BUILT_IN_ONLY, evidence, "Give the profile a provider.")
     if not turns:
-        return verdicts.passed("no recent talk", "state.db, without cron runs, which have no memory")
+        return verdicts.passed("no recent talk", "state.db, without cron runs")
     if spec.provider is Provider.HONCHO:
         evidence = f"state.db has {len(turns)} recent turns, and fleetmem does not read Honcho's store"
         fix = f"fleetmem exec {spec.agent} -- hermes honcho status"
@@ -97,7 +134,7 @@ def check_saved(
         return _in_store(seen, turns, verdicts, limits)
     if not isinstance(journal, Arrivals):
         return verdicts.unknown(f"the journal could not be asked: {journal}")
-    return _in_journal(seen, turns, journal, verdicts, limits)
+    return _in_journal(seen, turns, with_spooled(journal, seen.facts.spool), verdicts, limits)
 
 
 def _in_journal(

@@ -102,6 +102,11 @@ class ProfileSpec(Wire):
             if reference.startswith(HOST_FILE_PREFIX)
         }
 
+    @property
+    def token_file(self) -> str | None:
+        """On the host. It is known once the spec has been fitted to it."""
+        return self.value_of(FLEETMEM, "token_file") or None
+
     def value_of(self, file: str, *keys: str) -> Any:
         return next((s.value for s in self.settings if (s.file, s.keys) == (file, keys)), None)
 

@@ -6,10 +6,11 @@ from typing import Any
 from fleetmem.hermes.spec import AppliedProfile, ProfileSpec
 from fleetmem.hermes.wiki import JOB_PREFIX
 from fleetmem.host.archive.rules import EntryState
+from fleetmem.protocol.requests import Arrival
 from fleetmem.protocol.wire import Wire
 
 LOOK_BACK = 7 * 86400.0  # how much of an agent's talk the checks compare
-TESTED_VERSION, _STOOD_IN_FOR = "0.19.0", "0.22."
+_TRIED_VERSIONS = ("0.19.0", "0.22.")
 
 
 class File(Wire):
@@ -63,14 +64,14 @@ class Installation(Wire):
     launcher: bool = False  # Hermes rebuilds its environments, so nothing put in one or linked to one lasts
     one_gateway: bool = False  # one process serves all profiles, whatever multiplex_profiles says
     secrets_command: bool = False
+    terminal_temp_dir: bool = False  # its terminal has a variable of its own for that
+    bundles_honcho: bool = True
 
     @property
-    def caveat(self) -> str | None:
-        """What to say of a Hermes that fleetmem's tests do not run."""
-        if self.problem or self.version == TESTED_VERSION:
+    def untested(self) -> str | None:
+        """What to say of a Hermes that fleetmem has not been tried with."""
+        if self.problem or self.version.startswith(_TRIED_VERSIONS):
             return None
-        if self.version.startswith(_STOOD_IN_FOR):
-            return f"Hermes {self.version} is tested only through stand-ins and a fork"
         return f"Hermes {self.version or 'of an unknown version'} is untested"
 
 
@@ -86,6 +87,7 @@ class HeldKeys(Wire):
     held: tuple[str, ...] = ()
     stale: tuple[str, ...] = ()
     unreadable: tuple[str, ...] = ()  # host files
+    multiline: tuple[str, ...] = ()
 
 
 class Turn(Wire):
@@ -102,6 +104,12 @@ class Talk(Wire):
     error: str | None = None
     last_message: int = 0
     turns: tuple[Turn, ...] = ()
+
+
+class SpoolFacts(Wire):
+    error: str | None = None
+    waiting: tuple[Arrival, ...] = ()  # oldest first, each at the time when it was made
+    refused: int = 0
 
 
 class LastSaved(Wire):
@@ -146,6 +154,9 @@ class ProfileFacts(Wire):
     unit: GatewayUnit | None = None
     drop_in: File = File()
     talk: Talk = Talk()
+    spool: SpoolFacts = SpoolFacts()
+    has_honcho_plugin: bool = False
+    is_another_users: bool = False
     store: LastSaved | None = None
     server_problem: str | None = None
     used: dict[str, int | None]  # characters, by memory file

@@ -11,7 +11,7 @@ from typing import Any
 from fleetmem.errors import BadInputError
 from fleetmem.hermes import wiki
 from fleetmem.hermes.spec import CONFIG, ENV, FLEETMEM, HONCHO, Keys, Package, ProfileSpec, Setting, WikiSpec
-from fleetmem.host.hermes import memory_hook
+from fleetmem.host.hermes import memory_hook, provider
 from fleetmem.host.hermes.keys import TOKEN
 from fleetmem.inventory.model import Agent, Host, Inventory
 from fleetmem.inventory.profile import ArchivePolicy, McpServer, Profile, Provider
@@ -109,6 +109,11 @@ def wanted_profile(inventory: Inventory, agent: Agent) -> ProfileSpec:
 def hidden_variable(purpose: str) -> str:
     """Hermes's terminal tool saves its environment to a file, but withholds names of this shape from it."""
     return f"AUXILIARY_FLEETMEM_{re.sub('[^A-Z0-9]', '_', purpose.upper())}_API_KEY"
+
+
+def is_withheld_from_terminal(variable: str) -> bool:
+    """Of the variables that fleetmem sets by itself. One under a profile's `secrets` may be any."""
+    return variable.startswith("AUXILIARY_FLEETMEM_") or variable in ("ANTHROPIC_API_KEY", "HONCHO_API_KEY")
 
 
 def honcho_host(home: str) -> str:
@@ -214,8 +219,8 @@ def _wiki(draft: ProfileDraft) -> None:
 def _fleetmem(draft: ProfileDraft) -> None:
     if draft.profile.provider is not Provider.FLEETMEM:
         return
-    agent, source = draft.agent, packaged_folder("provider")
-    for file in sorted([*source.rglob("*.py"), *source.glob("*.yaml")]):
+    agent, source = draft.agent, Path(provider.__file__).parent
+    for file in sorted([*source.glob("*.py"), *source.glob("*.yaml")]):
         draft.files[f"plugins/fleetmem/{file.relative_to(source)}"] = file.read_text(encoding="utf-8")
     draft.own(FLEETMEM, version=1, url=f"http://127.0.0.1:{draft.host.port}")
     draft.own(FLEETMEM, user_id=agent.user_id, agent_id=agent.agent_id)

@@ -20,6 +20,7 @@ class Layout:
         self.launch = self.root / "launch.json"
         self.rollback_point = self.root / "rollout.json"
         self.holdings = self.root / "holdings.json"
+        self.tokens = self.root / "tokens.json"
         self.journal = self.root / "journal.db"
         self.snapshots = self.root / "snapshots"
         self.environments = self.root / "environments"

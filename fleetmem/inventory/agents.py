@@ -66,6 +66,10 @@ def _check_home(agent: Agent, given: AgentKeys, document: Document) -> None:
     here = ("agents", agent.name)
     if document.doubts((*here, "profile"), (*here, "home")):
         return
+    if given.client and given.profile:
+        document.reject(
+            (*here, "client"), "the profile's provider is this agent's client. Remove one of them."
+        )
     if given.home and not given.profile:
         document.reject((*here, "home"), "only an agent with a profile has a home. Add one, or remove this.")
     is_profile_name = re.fullmatch(r"[a-z0-9_-]+", agent.name) and agent.name not in _RESERVED_BY_HERMES

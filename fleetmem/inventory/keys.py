@@ -21,6 +21,7 @@ from fleetmem.inventory.values import (
     SshTarget,
     Url,
 )
+from fleetmem.protocol.spec import GateClient
 
 FORMAT = 1
 
@@ -115,6 +116,9 @@ class AgentKeys(Section):
     token: SecretReference | None = None
     """A reference to this agent's [token](access.md). Its memories then need the token, and the token reaches
     nothing else."""
+    client: GateClient | None = None
+    """For an agent without a profile, the [client](access.md#other-clients) that searches are answered for:
+    `hermes-plugin`, which is the default, `hy-memory-provider` or `openclaw`."""
     wait_for_store: bool = False
     """Answer this agent's writes with Hy-Memory's own reply, not as soon as they are in the journal."""
     spend_limit: float | None = Field(None, gt=0)

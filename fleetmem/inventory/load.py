@@ -116,6 +116,7 @@ def _agent_spec(agent: Agent, keys: InventoryKeys) -> AgentSpec:
         wait_for_store=agent.wait_for_store,
         spend_limit=keys.agents[agent.name].spend_limit,
         token=agent.token,
+        client=keys.agents[agent.name].client,
     )
 
 

@@ -18,7 +18,9 @@ from fleetmem.node.control.windows import WindowRequests
 from fleetmem.node.delivery.courier import Courier
 from fleetmem.node.gate.intake import Intake
 from fleetmem.node.gate.recall import Recall
+from fleetmem.node.gate.routes import Routes
 from fleetmem.node.gate.server import Gate
+from fleetmem.node.gate.tokens import Tokens
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.keyring import Keyring, runtime_file
 from fleetmem.node.meter.readings import Readings
@@ -52,11 +54,19 @@ class Node:
         self._windows = WindowController(self._parts)
         intake, recall = Intake(journal.queue, courier), Recall(supervisor, journal.queue)
         canary_token = secrets.token_urlsafe()
-        self._gate = Gate(lambda: supervisor.applied.spec, intake, recall, canary_token)
+        routes, tokens = Routes(intake, recall, canary_token), Tokens(layout.tokens, self._keyring.get)
+        self._gate = Gate(lambda: supervisor.applied.spec, routes, tokens)
         self._canary = Canary(journal, courier, canary_token)
         self._trials = Trials(self._parts, self._canary)
         self._reporter = Reporter(
-            self._parts, self._windows, self._keyring, self._readings, intake, recall, self._trials
+            self._parts,
+            self._windows,
+            self._keyring,
+            self._readings,
+            intake,
+            recall,
+            self._trials,
+            self._gate,
         )
 
     async def run(self, listener: socket.socket) -> None:
@@ -76,6 +86,7 @@ class Node:
                 parts.supervisor.kill_when_hung,
                 parts.courier.run,
                 parts.journal.tend,
+                self._gate.keep_following_spec,
                 self._save,
                 self._recheck_gateway,
                 lambda: self._trials.run_when_due(lambda: not self._windows.busy),
@@ -136,6 +147,7 @@ class Node:
         changed = self._keyring.inject(request.secrets)
         if changed:
             logger.info("received %s", ", ".join(request.secrets))
+            await self._gate.follow_spec()
             self._parts.supervisor.nudge()
             self._parts.courier.hurry()
         return requests.Done(changed=changed)
@@ -144,6 +156,7 @@ class Node:
         with self._windows.occupied("an apply"):
             self._keyring.inject(request.secrets)
             await reconfigure(request, self._parts, self._windows)
+            await self._gate.follow_spec()
             self._readings.llm = request.llm_seen or self._readings.llm
             self._readings.embedder = request.embedder_seen or self._readings.embedder
             self._readings.save()

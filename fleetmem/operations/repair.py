@@ -77,7 +77,7 @@ def plan(
 def run(fleet: OpenFleet, planned: PlannedRepair, listener: Listener, *, digest: bool = True) -> RepairResult:
     """With `digest`, a graph that was made anew gets its schemas back at once."""
     host, job, digested = planned.host, planned.job, None
-    references = job.spec_after(planned.applied).sidecar.injected_references
+    references = job.spec_after(planned.applied).injected_references
     Grants(fleet.inventory, fleet.state_folder).require(host, references)
     fleet.link(host).call(Inject(secrets=fleet.secrets.resolve(references)))
     request = OpenWindow(window_id=new_window_id(), kind=WindowKind.REPAIR, repair=job, keep=None)

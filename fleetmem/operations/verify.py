@@ -40,7 +40,7 @@ def _verify_sidecar(fleet: OpenFleet, host: Host, deep: bool) -> list[Check]:
     canary = [_canary(fleet, host)] if deep else []  # first, so that the other checks see its calls
     secrets, trouble = {}, None
     try:
-        secrets = fleet.secrets.resolve(host.spec.sidecar.injected_references)
+        secrets = fleet.secrets.resolve(host.spec.injected_references)
     except FleetmemError as error:
         trouble = error
     seen, replies = fleet.link(host).observe_with(Inject(secrets=secrets, dry_run=True))

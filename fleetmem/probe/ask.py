@@ -1,6 +1,6 @@
 """Puts a suite's questions to the hosts, as their agents would."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from fleetmem.controller.fleet import Fleet
@@ -10,6 +10,7 @@ from fleetmem.inventory.model import Host
 from fleetmem.probe.hits import NoAnswer, Recalled, read_reply
 from fleetmem.probe.suite import Probe
 from fleetmem.probe.verdict import ProbeVerdict, judge
+from fleetmem.protocol.spec import HOST_FILE_PREFIX
 
 _TIMEOUT = 30.0  # for one search
 
@@ -40,10 +41,19 @@ def _ask(fleet: Fleet, host: Host, probes: Sequence[Probe]) -> list[ProbeResult]
         for probe, agent in zip(probes, agents, strict=True)
     ]
     try:
-        answers = fleet.link(host).remote(search, _TIMEOUT * len(searches))(host.port, searches, _TIMEOUT)
+        secrets = fleet.secrets.resolve(agent.token for agent in agents if agent.token)
+        tokens = [_token(agent.token, secrets) for agent in agents]
+        ask = fleet.link(host).remote(search, _TIMEOUT * len(searches))
+        answers = ask(host.port, searches, _TIMEOUT, tokens)
     except FleetmemError as error:
         answers = [SearchAnswer(trouble=str(error))] * len(searches)
     return [_outcome(host, probe, answer) for probe, answer in zip(probes, answers, strict=True)]
+
+
+def _token(reference: str | None, secrets: Mapping[str, str]) -> dict[str, str]:
+    if reference and reference.startswith(HOST_FILE_PREFIX):
+        return {"file": reference.removeprefix(HOST_FILE_PREFIX)}
+    return {"value": secrets[reference]} if reference else {}
 
 
 def _outcome(host: Host, probe: Probe, answer: SearchAnswer) -> ProbeResult:

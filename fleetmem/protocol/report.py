@@ -191,6 +191,11 @@ class SearchFacts(Wire):
     last_degraded_at: float | None = None
 
 
+class AccessFacts(Wire):
+    problems: tuple[str, ...] = ()  # with a token or a `listen` address
+    denials: Refusals | None = None  # requests that lacked the right token
+
+
 class DiskFacts(Wire):
     free: int  # on the fuller of the journal's disk and the bank's
     total: int
@@ -225,6 +230,7 @@ class NodeReport(Wire):
     last_deep_look_at: float | None = None
     proofs: Proofs | None = None
     extractions: Extractions = Extractions()
+    access: AccessFacts | None = None
 
     @property
     def index_is_damaged(self) -> bool:

@@ -132,15 +132,18 @@ class SidecarSpec(Wire):
         return sorted(self.llm.secret_references | self.embedder.secret_references)
 
     @property
-    def injected_references(self) -> list[str]:
-        """The secrets that the controller supplies; the node reads `host-file:` ones itself."""
-        return [ref for ref in self.secret_references if not ref.startswith(HOST_FILE_PREFIX)]
-
-    @property
     def models_key(self) -> str:
         """Equal for sidecars whose writes should take about equally long."""
         llm = self.llm
         return f"{llm.model} at {llm.base_url}, thinking {llm.thinking.write}, {self.embedder.model}"
+
+
+class GateClient(StrEnum):
+    """The clients of the gate that want a search's reply in different shapes."""
+
+    HERMES_PLUGIN = "hermes-plugin"
+    HY_MEMORY_PROVIDER = "hy-memory-provider"
+    OPENCLAW = "openclaw"
 
 
 class AgentSpec(Wire):
@@ -150,6 +153,7 @@ class AgentSpec(Wire):
     wait_for_store: bool = False
     spend_limit: float | None = None  # a day, in the money of the prices
     token: str | None = None  # a reference, never the token
+    client: GateClient | None = None
 
 
 class HostSpec(Wire):
@@ -168,6 +172,12 @@ class HostSpec(Wire):
     @property
     def token_references(self) -> list[str]:
         return sorted({agent.token for agent in self.agents if agent.token})
+
+    @property
+    def injected_references(self) -> list[str]:
+        """The secrets that the controller supplies; the node reads `host-file:` ones itself."""
+        references = {*self.sidecar.secret_references, *self.token_references}
+        return sorted(ref for ref in references if not ref.startswith(HOST_FILE_PREFIX))
 
     def agent_in(self, user_id: str | None, agent_id: str | None) -> AgentSpec | None:
         return next((a for a in self.agents if (a.user_id, a.agent_id) == (user_id, agent_id)), None)

@@ -55,7 +55,7 @@ class JournalLoss(Wire):
 
 
 class Refusals(Wire):
-    """The writes that the gate has turned away since the node started."""
+    """The requests that the gate has turned away for one kind of reason since the node started."""
 
     count: int
     last_at: float

@@ -91,8 +91,9 @@ def replay(agent: str, since: float | None, dry_run: bool, as_json: bool) -> Non
     if as_json:
         listed = [{"session": turn.session, "at": iso_time(turn.ended_at)} for turn in turns]
         print_json({"ok": True, "agent": agent, "sent": sent, "turns": listed})
-    elif turns:
-        print_table(("SESSION", "AT"), ((turn.session, iso_time(turn.ended_at)) for turn in turns))
+    elif turns or sent:
+        if turns:
+            print_table(("SESSION", "AT"), ((turn.session, iso_time(turn.ended_at)) for turn in turns))
         say(f"Turns that would be sent: {len(turns)}." if dry_run else f"Turns sent to the journal: {sent}.")
     else:
         say(f"No turn of {agent} is missing from the journal.")

@@ -67,7 +67,7 @@ def promote(link: NodeLink, spec: ProfileSpec, ids: Sequence[str]) -> list[Archi
 def require_long_term_memory(spec: ProfileSpec) -> None:
     if not spec.provider.takes_graduates:
         raise FleetmemError(
-            f"{spec.agent} has the provider {spec.provider}. Entries graduate only to hy-memory or honcho."
+            f"{spec.agent} has the provider {spec.provider}. Entries graduate only to fleetmem, hy-memory or honcho."
         )
 
 

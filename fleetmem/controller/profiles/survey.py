@@ -19,7 +19,7 @@ from fleetmem.host.hermes import python as hermes_python
 from fleetmem.host.hermes.survey import records, survey
 from fleetmem.inventory.alert_policy import Thresholds
 from fleetmem.inventory.model import Host
-from fleetmem.inventory.profile import ArchivePolicy, Provider
+from fleetmem.inventory.profile import ArchivePolicy
 from fleetmem.protocol.requests import Arrivals, GetArrivals
 
 _RECORDS = TypeAdapter(dict[str, AppliedProfile])
@@ -77,7 +77,13 @@ def verify_profiles(fleet: Fleet, host: Host, *, deep: bool = False) -> list[Che
     return [
         check
         for seen in found
-        for check in judge(link, seen, troubles.get(seen.spec.agent), limits, deep=deep)
+        for check in judge(
+            link,
+            seen,
+            troubles.get(seen.spec.agent),
+            limits,
+            deep=deep or bool(seen.facts.installation.untested),
+        )
     ]
 
 
@@ -115,7 +121,7 @@ def judge(
 
 def _arrivals(link: NodeLink, seen: ProfileComparison) -> Arrivals | str | None:
     spec = seen.spec
-    if spec.provider is not Provider.HY_MEMORY or not seen.facts.talk.turns:
+    if not spec.provider.uses_gate or not seen.facts.talk.turns:
         return None
     since = seen.survey.at - LOOK_BACK
     try:

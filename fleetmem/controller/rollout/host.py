@@ -50,7 +50,7 @@ def roll_out(fleet: Fleet, plan: HostPlan, progress: Progress) -> None:
     if plan.action is Action.NOTHING:
         return
     link = fleet.link(plan.host)
-    secrets = fleet.secrets.resolve(plan.spec.sidecar.injected_references)
+    secrets = fleet.secrets.resolve(plan.spec.injected_references)
     if plan.action is Action.INJECT:
         link.call(Inject(secrets=secrets))
     else:
@@ -62,7 +62,7 @@ def prepare(fleet: Fleet, plan: HostPlan, progress: Progress) -> None:
     if plan.action not in (Action.NOTHING, Action.INJECT):
         link = fleet.link(plan.host)
         require_supervisor(link, progress)
-        secrets = fleet.secrets.resolve(plan.spec.sidecar.injected_references)
+        secrets = fleet.secrets.resolve(plan.spec.injected_references)
         _Rollout(link, plan, secrets, progress).prepare()
 
 

@@ -12,12 +12,13 @@ from fleetmem.controller.rollout.obstacles import in_the_way, leftover_jobs
 from fleetmem.controller.rollout.orphans import HostEdit, leaves_a_sound_bank, refusals
 from fleetmem.controller.state.placements import Placement
 from fleetmem.controller.transport.base import HostUnreachableError
-from fleetmem.errors import FleetmemError
+from fleetmem.errors import BadInputError, FleetmemError
 from fleetmem.inventory.model import Host
 from fleetmem.protocol.observation import Observation
 from fleetmem.protocol.report import BankFacts, NodeState
 from fleetmem.protocol.requests import Inject
 from fleetmem.protocol.spec import HostSpec, is_version_1
+from fleetmem.protocol.tokens import token_problems
 
 _NODE_KEYS = ("fleetmem", "supervisor", "units")
 _naming = threading.Lock()  # or each host's thread would hash the release before the first has cached it
@@ -73,7 +74,12 @@ def plan_host(
     """Changes nothing. Raises if a secret is missing, or the host cannot be asked."""
     assert host.spec
     spec, link = host.spec, fleet.link(host)
-    secrets = fleet.secrets.resolve(spec.sidecar.injected_references)
+    secrets = fleet.secrets.resolve(spec.injected_references)
+    tokens = {
+        agent.name: secrets[agent.token] for agent in spec.agents if agent.token and agent.token in secrets
+    }
+    if problems := token_problems(tokens):
+        raise BadInputError(f"{'; '.join(problems.values())}. Nothing was changed.")
     seen, replies = link.observe_with(Inject(secrets=secrets, dry_run=True))
     with _naming:
         own_release = release.release_name(shipped=host.ssh is not None)

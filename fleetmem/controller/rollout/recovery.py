@@ -31,7 +31,7 @@ def reinstall(fleet: Fleet, host: Host, state_folder: Path, progress: Progress) 
     """The node is told that its bank held memories. So it journals writes, and serves no empty bank."""
     assert host.spec
     link, spec = fleet.link(host), host.spec
-    secrets = fleet.secrets.resolve(spec.sidecar.injected_references)
+    secrets = fleet.secrets.resolve(spec.injected_references)
     with sole_apply(state_folder), leased(link, state_folder, progress):
         seen = link.observe()
         if not seen.lost:

@@ -51,7 +51,7 @@ def apply_sidecars(
             results |= _Run(fleet, state_folder, start_empty, progress).carry_out(due)
     for line in _left_the_inventory(fleet, remembered):
         progress(f"note: {line}")
-    injected = any(isinstance(p, HostPlan) and p.spec.sidecar.injected_references for p in results.values())
+    injected = any(isinstance(p, HostPlan) and p.spec.injected_references for p in results.values())
     if injected and fleet.history and not fleet.history.controller_is_running():
         progress(_UNWATCHED)
     return results

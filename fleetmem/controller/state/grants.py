@@ -24,7 +24,7 @@ class _File(Wire):
 
 
 def named_for(inventory: Inventory, host: Host) -> set[str]:
-    named = set(host.spec.sidecar.injected_references if host.spec else ())
+    named = set(host.spec.injected_references if host.spec else ())
     if declares_profiles(inventory, host):
         from fleetmem.hermes.wanted import wanted_profiles
 

@@ -120,7 +120,7 @@ class HostObserver:
             asked.append(Inject(secrets=fetched.values))
         seen, replies = link.observe_with(*asked)
         report = seen.report
-        references = tuple(seen.applied.sidecar.injected_references) if seen.applied else observed.references
+        references = tuple(seen.applied.injected_references) if seen.applied else observed.references
         if report is None or replies is None:
             return self._checked(observed, seen, references, fetched)
         skew = self.clock() - report.at

@@ -1,5 +1,6 @@
 """A host's Hermes profiles: their keys, their archive and their checks, by what was last applied to each."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -23,8 +24,9 @@ def check_profiles(
     loads: Mapping[str, ProviderLoad],
     now: float,
 ) -> ProfilesSeen:
-    """Raises FleetmemError if they could not be read. While paused, no key is sent and nothing graduates."""
+    """Raises FleetmemError if they could not be read. While paused, no key or spool is sent, and nothing graduates."""
     from fleetmem.controller.profiles.archive import tend
+    from fleetmem.controller.profiles.lost_turns import send_spool
     from fleetmem.controller.profiles.survey import applied_profiles, judge, take_survey
     from fleetmem.hermes.checks import Loaded
     from fleetmem.hermes.comparison import compare_profiles
@@ -50,6 +52,11 @@ def check_profiles(
         if lacking and spec.agent not in troubles and not keys.unreadable:
             link.remote(deliver)(spec.home, **keys_for(spec, secrets))
             survey = take_survey(link, specs, secrets)
+    for spec in () if paused else specs:
+        if survey.profiles[spec.agent].spool.waiting:
+            with contextlib.suppress(FleetmemError):  # they stay in the spool, which `saved` reports
+                send_spool(link, spec)
+                survey = take_survey(link, specs, secrets)
     behind = tend(link, specs, graduate=not paused)
     found = compare_profiles(link.host.name, specs, survey)
     checks, to_load = [], []

@@ -72,10 +72,11 @@ def with_call(held: Mapping[str, Held], call: Mapping[str, Any], at: float) -> d
         matches = {text for text in working if old_text and old_text in text}
         if action == "add":
             working.append(content)
-        elif action in ("remove", "replace") and len(matches) == 1:  # with more, Hermes refuses
+        elif action in ("remove", "replace", "patch") and len(matches) == 1:  # with more, Hermes refuses
             (text,) = matches
             working.remove(text)
-            working += [content] if action == "replace" else []
+            if action != "remove":
+                working.append(content if action == "replace" else text.replace(old_text, content, 1))
             if text in held:
                 cause = Cause.REMOVED if action == "remove" else Cause.REPLACED
                 marked[text] = replace(held[text], doomed_to=cause, doomed_at=at)
@@ -91,7 +92,7 @@ def _steps(call: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
     steps = call.get("operations") or [call]
     for step in steps if isinstance(steps, list) else ():
         if isinstance(step, dict):
-            action, old_text, content = (
-                str(step.get(key) or "").strip() for key in ("action", "old_text", "content")
+            action, old_text, content, alias = (
+                str(step.get(key) or "").strip() for key in ("action", "old_text", "content", "new_text")
             )
-            yield action, old_text, content
+            yield action, old_text, content or alias

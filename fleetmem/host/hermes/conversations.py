@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from fleetmem.host.call import HostError
+from fleetmem.host.hermes.provider.gate import Gate, ProviderError
 from fleetmem.host.layout import expand
 
 _STRUCTURED = "\x00json:"
@@ -24,7 +25,7 @@ _NUDGES = (
 )
 _INTERRUPTED = "Operation interrupted"  # in place of an answer; no provider is sent such a turn
 _SKILL = "[IMPORTANT: The user has invoked the "
-# Hermes runs these without a memory provider.
+# These are not the user's words, and no provider should store them.
 _MESSAGES = """
 SELECT m.*, s.source, s.parent_session_id FROM messages m JOIN sessions s ON s.id = m.session_id
 WHERE m.timestamp >= ? AND m.role IN ('user', 'assistant') AND s.source NOT IN ('cron', 'subagent', 'curator')
@@ -56,11 +57,11 @@ def last_saved(store: str) -> dict[str, Any]:
     return {"at": at and at.replace(tzinfo=at.tzinfo or UTC).timestamp()}
 
 
-def resend(home: str, keys: list[str], port: int, user_id: str, agent_id: str) -> int:
+def resend(
+    home: str, keys: list[str], port: int, user_id: str, agent_id: str, token_file: str | None = None
+) -> int:
     """Send these turns to the gate, oldest first and under their own time. Returns how many it took."""
-    import http.client  # late, since it loads ssl, which no survey needs
-
-    sent, wanted = 0, set(keys)
+    sent, wanted, gate = 0, set(keys), Gate(f"http://127.0.0.1:{port}", token_file)
     try:
         for turn in (turn for turn in _turns(expand(home) / "state.db", 0.0) if turn["key"] in wanted):
             body = {
@@ -70,14 +71,9 @@ def resend(home: str, keys: list[str], port: int, user_id: str, agent_id: str) -
                 "messages": turn["messages"],
                 "memory_at": datetime.fromtimestamp(turn["ended_at"], UTC).isoformat(),
             }
-            headers = {"Content-Type": "application/json", "Idempotency-Key": turn["key"], "Prefer": "wait=0"}
-            with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as gate:
-                gate.request("POST", "/api/v1/add", json.dumps(body), headers)
-                reply = gate.getresponse()
-                if reply.status != 200:
-                    raise HostError(f"the gate took {sent} turns, then said: {reply.read(300)!r}")
+            gate.post("add", body, 60, turn["key"])
             sent += 1
-    except (sqlite3.Error, http.client.HTTPException, OSError) as error:
+    except (sqlite3.Error, ProviderError, OSError) as error:
         raise HostError(f"stopped after {sent} turns: {error}. It is safe to run this again.") from error
     return sent
 

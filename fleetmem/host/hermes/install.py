@@ -37,6 +37,9 @@ if "hermes_cli" in packages:
     found["version"] = "" if version == "0.0.0" else version
     found["one_gateway"] = has("hermes_cli/gateway_multiplex_mode")
     found["secrets_command"] = has("agent/secret_sources/command")
+    found["bundles_honcho"] = has("plugins/memory/honcho/client")
+    terminal = os.path.join(packages["hermes_cli"], "../tools/environments/local.py")
+    found["terminal_temp_dir"] = os.path.exists(terminal) and b"TERMINAL_TEMP_DIR" in open(terminal, "rb").read()
 print("\\n" + json.dumps(found), flush=True)
 os._exit(0)
 """

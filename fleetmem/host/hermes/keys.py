@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,11 @@ def token_file(keys: str | Path) -> Path:
     return Path(keys).with_suffix(".token")
 
 
+def temp_folder(keys: str | Path) -> Path:
+    """For Hermes's terminal, which saves its environment in a file."""
+    return Path(keys).with_suffix(".tmp")
+
+
 def held(home: str) -> dict[str, str]:
     file = keys_file(home)
     text = file.read_bytes().decode() if file and file.exists() else ""
@@ -43,6 +49,7 @@ def compare(home: str, values: dict[str, str], host_files: dict[str, str]) -> di
         "held": sorted(present),
         "stale": sorted(k for k, v in (values | from_files).items() if v and present.get(k, v) != v),
         "unreadable": sorted(host_files[name] for name, value in from_files.items() if value is None),
+        "multiline": sorted(k for k, v in (values | from_files).items() if v and "\n" in v),
     }
 
 
@@ -69,6 +76,7 @@ def deliver(home: str, values: dict[str, str], host_files: dict[str, str]) -> st
     if not keys:
         file.unlink(missing_ok=True)
         return None
+    temp_folder(file).mkdir(mode=0o700, exist_ok=True)
     if held(home) != keys:
         escaped = {name: re.sub(r'([\\"$`])', r"\\\1", value) for name, value in keys.items()}
         durable.write_file(file, "".join(f'{name}="{value}"\n' for name, value in escaped.items()))
@@ -79,3 +87,5 @@ def erase(home: str) -> None:
     if file := keys_file(home):
         file.unlink(missing_ok=True)
         token_file(file).unlink(missing_ok=True)
+        if temp_folder(file).exists():
+            shutil.rmtree(temp_folder(file))

@@ -41,6 +41,14 @@ def work():
         honcho = honcho_client()
         config = honcho.HonchoClientConfig.from_global_config()
         honcho.get_honcho_client(config).peer(config.ai_peer).get_metadata()
+    if found["available"] and name == "fleetmem":
+        from agent.memory_manager import MemoryManager
+        manager = MemoryManager()
+        manager.add_provider(provider)
+        manager.initialize_all("fleetmem-check", agent_context="check")
+        found["error"] = provider.memory.problem()
+        if not manager.has_tool("fleetmem_search"):
+            found["error"] = "Hermes does not take the provider's tools"
     return found
 """
 _KEEP_JOBS = """

@@ -12,7 +12,7 @@ from typing import Any, TypedDict
 from fleetmem.host.archive import entries
 from fleetmem.host.archive.memory_files import characters_used
 from fleetmem.host.call import HostError
-from fleetmem.host.hermes import conversations, gateway, install, memory_hook, wiki
+from fleetmem.host.hermes import conversations, gateway, install, memory_hook, spooled, wiki
 from fleetmem.host.hermes import keys as hermes_keys
 from fleetmem.host.layout import expand
 
@@ -24,6 +24,7 @@ _MANAGED_DIR = re.compile(
 
 class TalkSurvey(TypedDict):
     talk: dict[str, object]
+    spool: dict[str, object]
     at: float
     gateway_runs: bool
 
@@ -71,8 +72,8 @@ def survey(root: str, questions: dict[str, dict[str, Any]]) -> dict[str, object]
 
 
 def talk_of(home: str) -> TalkSurvey:
-    talk = conversations.talk(home, 0.0)
-    return {"talk": talk, "at": time.time(), "gateway_runs": bool(gateway.running(expand(home).resolve()))}
+    talk, runs = conversations.talk(home, 0.0), bool(gateway.running(expand(home).resolve()))
+    return {"talk": talk, "spool": spooled.facts(home), "at": time.time(), "gateway_runs": runs}
 
 
 def prepare_run(home: str, hermes: str | None, keys: dict[str, Any]) -> PreparedRun:
@@ -135,6 +136,9 @@ def _profile(root: str, agent: str, asked: dict[str, Any], installation: object)
         "drop_in": read(Path(unit["drop_in"])) if unit else {},
         "keys": hermes_keys.compare(str(home), **asked["keys"]),
         "talk": conversations.talk(str(home), time.time() - asked["look_back"]),
+        "spool": spooled.facts(str(home)),
+        "has_honcho_plugin": os.path.isdir(home / "plugins/honcho"),
+        "is_another_users": os.path.isdir(home) and home.stat().st_uid != os.getuid(),
         "store": conversations.last_saved(asked["store"]) if asked["store"] else None,
         "server_problem": _server_problem(asked["server"]) if asked["server"] else None,
         "installation": installation,

@@ -6,6 +6,8 @@ import json
 import time
 from typing import Any, TypedDict
 
+from fleetmem.host.system.secrets import read_secret
+
 
 class SearchAnswer(TypedDict, total=False):
     """The `reply` and its `seconds`, or the `trouble`."""
@@ -15,11 +17,15 @@ class SearchAnswer(TypedDict, total=False):
     trouble: str
 
 
-def search(port: int, searches: list[dict[str, Any]], timeout: float) -> list[SearchAnswer]:
+def search(
+    port: int, searches: list[dict[str, Any]], timeout: float, tokens: list[dict[str, str]] | None = None
+) -> list[SearchAnswer]:
+    """`tokens` has an entry for each search: its agent's `value`, the `file` that holds that, or neither."""
     answers: list[SearchAnswer] = []
-    for body in searches:
+    for body, given in zip(searches, tokens or [{}] * len(searches), strict=True):
+        token = read_secret(given["file"]) if "file" in given else given.get("value")
         try:
-            answers.append(_ask(port, body, timeout))
+            answers.append(_ask(port, body, token, timeout))
         except TimeoutError:  # the rest would each wait as long
             silence: SearchAnswer = {"trouble": f"port {port} did not answer a search within {timeout:.0f} s"}
             return answers + [silence] * (len(searches) - len(answers))
@@ -30,10 +36,11 @@ def search(port: int, searches: list[dict[str, Any]], timeout: float) -> list[Se
     return answers
 
 
-def _ask(port: int, body: dict[str, Any], timeout: float) -> SearchAnswer:
+def _ask(port: int, body: dict[str, Any], token: str | None, timeout: float) -> SearchAnswer:
+    headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
     started = time.monotonic()
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=timeout)) as connection:
-        connection.request("POST", "/api/v1/search", json.dumps(body), {"Content-Type": "application/json"})
+        connection.request("POST", "/api/v1/search", json.dumps(body), headers)
         response = connection.getresponse()
         content = response.read()
     seconds = time.monotonic() - started

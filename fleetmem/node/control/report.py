@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from fleetmem import __version__
 from fleetmem.node.gate.intake import Intake
 from fleetmem.node.gate.recall import Recall
+from fleetmem.node.gate.server import Gate
 from fleetmem.node.keyring import Keyring
 from fleetmem.node.meter.readings import Readings
 from fleetmem.node.parts import NodeParts
@@ -28,6 +29,7 @@ class Reporter:
     intake: Intake
     recall: Recall
     trials: Trials
+    gate: Gate
     started_at: float = field(default_factory=time.time)
     _last_facts: RunnerFacts | None = None
 
@@ -35,7 +37,7 @@ class Reporter:
         supervisor, history = self.parts.supervisor, self.parts.journal.history
         await supervisor.stop_if_bank_lost()
         facts, error = await self._runner_facts()
-        bank = await supervisor.bank.facts()
+        bank, access = await supervisor.bank.facts(), await self.gate.follow_spec()
         applied, window, runner = supervisor.applied, self.windows.window, supervisor.runner
         good_digest, proofs = history.last_digest(good=True), self.trials.proofs
         just_died = runner is None and supervisor.state is NodeState.SERVING
@@ -69,6 +71,7 @@ class Reporter:
             last_deep_look_at=proofs.deep_look_at,
             proofs=proofs,
             extractions=self.trials.extractions,
+            access=access,
         )
 
     async def _runner_facts(self) -> tuple[RunnerFacts | None, str | None]:

@@ -51,10 +51,13 @@ class RefusedError(Exception):
         self.status = status
 
 
-def refuse_web_pages(headers: Mapping[str, str]) -> None:
-    """A page may post to loopback, or point its own name at it. Browsers cannot hide either."""
+def refuse_web_pages(headers: Mapping[str, str], *, any_host: bool = False) -> None:
+    """A page may post to loopback, or point its own name at it. Browsers cannot hide either.
+
+    Where every request needs a token, the name by which the host was reached does not matter.
+    """
     from_a_page = "Origin" in headers or headers.get("Sec-Fetch-Site", "none") != "none"
-    if from_a_page or not _LOOPBACK.fullmatch(headers.get("Host", "localhost")):
+    if from_a_page or not (any_host or _LOOPBACK.fullmatch(headers.get("Host", "localhost"))):
         raise RefusedError("requests from web pages, or for a Host other than loopback, are refused", 403)
 
 

@@ -7,10 +7,13 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
+from urllib.parse import quote
 
 from fleetmem.errors import FleetmemError
 from fleetmem.node.bank.chroma import owner_of
+from fleetmem.node.gate.admission import RefusedError
 from fleetmem.node.gate.pending import Waiting, pending_hits
+from fleetmem.node.gate.replies import shaped_for
 from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.entries import NewWrite
 from fleetmem.node.journal.queue import Queue
@@ -44,6 +47,16 @@ class Recall:
                     await asyncio.sleep(0.02)
 
     async def search(self, request: Mapping[str, Any]) -> Response:
+        response, agents = await self._search(request), self._supervisor.applied.spec.agents
+        named = (a for a in agents if a.user_id in request["user_ids"])
+        clients = (a.client for a in named if a.agent_id in request.get("agent_ids", [a.agent_id]))
+        client = next(filter(None, clients), None)
+        if client is None or response.status != 200:
+            return response
+        reply = json.loads(response.body)
+        return Response(200, json.dumps(reply | {"memories": shaped_for(client, reply["memories"])}).encode())
+
+    async def _search(self, request: Mapping[str, Any]) -> Response:
         started = time.monotonic()
         # Read first: a write that is stored during the search must show in one place or the other.
         pending = self._pending(request)
@@ -77,6 +90,17 @@ class Recall:
             logger.warning("an edit's owner could not be looked up: %s", error)
             return edit
         return replace(edit, owner=owner, unowned=owner is None)
+
+    async def user_of(self, edit: NewWrite) -> object:
+        """Whose memory an edit would change, or None if there is no such memory. The graph's are in no row."""
+        if made := self._queue.memory_with_id(str(edit.memory_id)):
+            return made.user_id
+        if edit.owner:
+            return edit.owner[0]
+        found = await self.read("GET", f"/api/v1/memories/{quote(str(edit.memory_id), safe='')}", None)
+        if found.status not in (200, 404):
+            raise RefusedError("the sidecar cannot say whose memory this is; `fleetmem status` says why", 503)
+        return json.loads(found.body).get("user_id", "") if found.status == 200 else None
 
     def _pending(self, request: Mapping[str, Any]) -> list[dict[str, Any]]:
         agents, sessions = request.get("agent_ids"), request.get("session_ids")

@@ -51,7 +51,7 @@ class Queue:
         body = json.dumps(write.body, ensure_ascii=False)
         if write.kind not in (WriteKind.DELETE, WriteKind.DELETE_ALL):
             self.require_room(len(body))
-        target = self._memory_with_id(write.memory_id) if write.memory_id else None
+        target = self.memory_with_id(write.memory_id) if write.memory_id else None
         named = write.owner or (write.user_id, write.agent_id)
         user_id, agent_id = (target.user_id, target.agent_id) if target else named
         values = {
@@ -175,7 +175,7 @@ class Queue:
             yield found[0]
             found = self._db.entries(condition.format(">"), found[0].lane)
 
-    def _memory_with_id(self, memory_id: str) -> Memory | None:
+    def memory_with_id(self, memory_id: str) -> Memory | None:
         """None once it has been deleted: a second delete must not hit the same fact, told again since."""
         rows = self._db.rows(
             "SELECT user_id, agent_id, fingerprint FROM made WHERE memory_id = ?1 AND NOT EXISTS ("

@@ -6,7 +6,7 @@ from typing import Any
 import aiohttp
 
 from fleetmem.node.delivery.courier import Courier
-from fleetmem.node.gate.server import CANARY_HEADER
+from fleetmem.node.gate.routes import CANARY_HEADER
 from fleetmem.node.journal.entries import NewWrite
 from fleetmem.node.journal.journal import Journal
 from fleetmem.protocol.requests import CanaryResult

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from fleetmem.host.hermes import provider
 from fleetmem.inventory.problems import InvalidFilesError
-from fleetmem.packaged import packaged_folder
 
 OWN = "    provider: fleetmem\n"
 
@@ -40,7 +40,7 @@ def test_apply_copies_the_provider_and_names_the_agents_memory_once(desk):
     assert yaml.safe_load((desk.home / "config.yaml").read_text())["memory"] == {"provider": "fleetmem"}
     for name in ("__init__.py", "plugin.yaml"):
         copy = desk.home / "plugins/fleetmem" / name
-        assert copy.read_bytes() == (packaged_folder("provider") / name).read_bytes()
+        assert copy.read_bytes() == Path(provider.__file__).with_name(name).read_bytes()
     assert (desk.faults(), desk.plan().changes) == ({}, [])
 
 

@@ -1,0 +1,3 @@
+name: fleetmem
+description: Long-term memory through the gate of a fleetmem host.
+kind: exclusive
