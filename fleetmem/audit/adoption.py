@@ -143,7 +143,7 @@ def _adopt_agents(adoption: Adoption, case: AuditedSidecar) -> None:
 
 
 def _adopt_other_profile(adoption: Adoption, host: str, profile: HermesProfile) -> None:
-    if profile.error or profile.provider == Provider.HY_MEMORY:
+    if profile.error or profile.provider in (Provider.HY_MEMORY, Provider.FLEETMEM):
         reason = profile.error or "its sidecar was not found here"
     elif (profile.provider or Provider.NONE) not in list(Provider):
         reason = f"fleetmem does not run the provider {profile.provider}; see `fleetmem migrate`"

@@ -34,7 +34,7 @@ def mixed_memories(seen: ProfileComparison) -> Iterator[Conflict]:
         alone = "Set `gateway: {standalone: true}` in the `config` of every named profile."
         yield Conflict(
             "its memory would be mixed with another profile's",
-            f"one gateway of this Hermes serves all profiles, and {provider} takes its ids from the one that launched it",
+            f"one gateway serves all profiles, and {provider} takes its ids from the one that launched it",
             _SWITCH if provider is Provider.HY_MEMORY else alone,
         )
 

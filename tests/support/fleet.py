@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -57,14 +58,18 @@ def request(port, method, path, body=None, headers=None, timeout=180):
         return Reply(reply.status, dict(reply.getheaders()), json.loads(reply.read()))
 
 
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"} if token else {}
+
+
 class Agent:
     """A client of the gate, in one namespace."""
 
-    def __init__(self, port, user_id, agent_id):
-        self.port, self.user_id, self.agent_id = port, user_id, agent_id
+    def __init__(self, port, user_id, agent_id, token=None):
+        self.port, self.user_id, self.agent_id, self.token = port, user_id, agent_id, token
 
     def post(self, route, body, headers=None):
-        return request(self.port, "POST", f"/api/v1/{route}", body, headers)
+        return request(self.port, "POST", f"/api/v1/{route}", body, bearer(self.token) | (headers or {}))
 
     def say(self, text, headers=None, **more):
         """Returns the acknowledgement."""
@@ -145,8 +150,8 @@ class LocalFleet:
             process.wait()
         for root in self._roots:
             self._kill_node_in(root)
-            if secrets := runtime_file(root):
-                secrets.unlink(missing_ok=True)
+            if held := runtime_file(root):
+                held.unlink(missing_ok=True)
 
     def add_host(self, name, agents, version):
         self.inventory["hosts"][name] = {
@@ -218,9 +223,17 @@ class LocalFleet:
 
     def agent(self, name):
         entry = self.inventory["agents"][name]
+        ids = entry.get("user_id", f"sam-{name}"), entry.get("agent_id", name)
         return Agent(
-            self.port(entry["host"]), entry.get("user_id", f"sam-{name}"), entry.get("agent_id", name)
+            self.port(entry["host"]), *ids, self.env.get(entry.get("token", "").removeprefix("env:"))
         )
+
+    def give_token(self, agent, token=None):
+        """Sets or replaces it in the inventory and at its source, and returns it."""
+        variable = f"{agent.upper()}_TOKEN"
+        self.inventory["agents"][agent]["token"] = f"env:{variable}"
+        self.env[variable] = token or f"tok/{secrets.token_hex(12)}+="
+        return self.env[variable]
 
     def link(self, host="atlas"):
         """For polling, where starting a command each time would be too slow."""

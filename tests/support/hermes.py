@@ -1,7 +1,9 @@
 """A fleet whose agents are the real Hermes."""
 
 import contextlib
+import json
 import sqlite3
+import subprocess
 import time
 from pathlib import Path
 
@@ -95,3 +97,17 @@ def hermes_fleet(folder, **options):
         HermesFleet(folder, gateway, model, **options) as fleet,
     ):
         yield fleet
+
+
+def in_one_process(fleet, runtime, turns):
+    """Has Hermes's own code serve these turns, each an agent, a context and its words. Returns what it recalled."""
+    homes = json.dumps([(str(fleet.home(agent)), context, said) for agent, context, said in turns])
+    code = Path(__file__).with_name("one_process.py").read_text()
+    env = {"HOME": fleet.env["HOME"], "TURNS": homes, "HY_MEMORY_USER_ID": "sam-ops"} | offline(
+        fleet.user_home
+    )
+    done = subprocess.run(
+        [*runtime, f"exec({code!r}, dict(__name__='__main__'))"], env=env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return json.JSONDecoder().raw_decode(done.stdout)[0]

@@ -25,7 +25,7 @@ def facts(home: str) -> dict[str, object]:
 def send(home: str, port: int, token_file: str | None) -> int:
     """Returns how many the gate took. The address is the controller's word, since the agent may write its home."""
     try:
-        return len(Spool(expand(home)).drain(Gate(f"http://127.0.0.1:{port}", token_file)))
+        return Spool(expand(home)).drain(Gate(f"http://127.0.0.1:{port}", token_file))
     except ProviderError as error:
         raise HostError(f"the spool in {home} could not be sent: {error}.") from None
 

@@ -4,6 +4,7 @@ It needs no lock. Whoever sends goes from the oldest file on, and the gate takes
 """
 
 import json
+import logging
 import os
 import secrets
 import time
@@ -17,7 +18,8 @@ from .gate import Gate, ProviderError
 FOLDER, FORMAT = "fleetmem/spool", 1
 MOST_WRITES, MOST_BYTES = 2000, 32 * 2**20
 SEND_TIMEOUT = 3.0  # Hermes waits 5 s for a provider when it exits
-_NEVER_TAKEN = (400, 403, 413)  # such a write must not hold up the ones behind it
+_NEVER_TAKEN = (400, 413)
+logger = logging.getLogger(__name__)
 
 Write = dict[str, Any]
 
@@ -84,18 +86,27 @@ class Spool:
                 whole = {}
             yield file, whole or None
 
-    def drain(self, gate: Gate) -> list[str]:
-        """Returns the keys of the writes that the gate took. Raises at the first that has to wait."""
-        taken = []
+    def drain(self, gate: Gate) -> int:
+        """Returns how many the gate took, or raises if any has to wait. No write holds up others by its own fault."""
+        taken, forbidden = 0, None
         for file, write in self.waiting():
-            is_taken = write is not None and _is_taken(gate, write)
             try:
-                file.unlink() if is_taken else file.rename(file.with_suffix(".refused"))
-            except FileNotFoundError:  # another process was quicker
-                pass
-            except OSError as error:
-                raise ProviderError(f"cannot remove {file}: {error.strerror}") from None
-            taken += [write["key"]] if write and is_taken else []
+                if write is None:
+                    raise ProviderError("it is damaged", 400)
+                send(gate, write)
+            except ProviderError as error:
+                if error.status == 403:  # its ids may be from before a change
+                    forbidden = error
+                elif error.status in _NEVER_TAKEN:
+                    logger.error("fleetmem sets %s aside: %s", file, error)
+                    _take_out(file, to=file.with_suffix(".refused"))
+                else:
+                    raise
+            else:
+                _take_out(file)
+                taken += 1
+        if forbidden:
+            raise forbidden
         return taken
 
     def _sizes(self) -> Iterator[int]:
@@ -104,11 +115,9 @@ class Spool:
                 yield file.stat().st_size
 
 
-def _is_taken(gate: Gate, write: Write) -> bool:
+def _take_out(file: Path, to: Path | None = None) -> None:
     try:
-        send(gate, write)
-    except ProviderError as error:
-        if error.status not in _NEVER_TAKEN:
-            raise
-        return False
-    return True
+        with suppress(FileNotFoundError):  # another process was quicker
+            file.rename(to) if to else file.unlink()
+    except OSError as error:
+        raise ProviderError(f"cannot remove {file}: {error.strerror}") from None
