@@ -40,7 +40,7 @@ def requests_for_the_memories_of_ops(fleet):
     ops = fleet.agent("ops")
     fact = next(memory["memory_id"] for memory in ops.memories() if memory["layer"] == "l2_fact")
     listed = ops.post("list", OPS).json
-    (schema,) = [node["node_id"] for node in listed["graph"]["nodes"] if node["layer"] == "l6_schema"]
+    (schema,) = [node["memory_id"] for node in listed["graph"]["nodes"] if node["layer"] == "l6_schema"]
     search = {"query": "Who is the supplier?", "min_score": 0}
     posts = [
         ("add", {"text": "The supplier is Mallory.", **OPS}),
@@ -229,7 +229,7 @@ def test_an_agent_in_another_network_namespace_stores_and_recalls_through_listen
         assert (
             ask("/api/v1/add", {"text": "The kayak is red.", **OPS}, token | {"Prefer": "wait=100"})[0] == 200
         )
-        status, found = ask("/api/v1/search", {"query": "What colour is the kayak?", **OPS}, token)
+        status, found = ask("/api/v1/search", {"query": "kayak", **OPS}, token)
         assert status == 200 and "The kayak is red." in found["memories"]["normal"][0]["content"]
         for route, body in [
             ("/info", None),

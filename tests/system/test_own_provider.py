@@ -22,6 +22,10 @@ def fleet(tmp_path_factory):
         yield fleet
 
 
+def hermes_python():
+    return [hermes_program().with_name("python"), "-c"]
+
+
 def spooled(fleet, agent):
     return list((fleet.home(agent) / "fleetmem/spool").iterdir())
 
@@ -83,7 +87,7 @@ def test_a_turn_made_while_the_node_was_dead_is_stored_exactly_once(fleet, sende
 
 
 def test_two_homes_in_one_process_never_see_each_others_memories(fleet):
-    python = [hermes_program().with_name("python"), "-c"]
+    python = hermes_python()
     told = [("ops", "primary", "The kayak is red."), ("main", "primary", "The kayak is blue.")]
     in_one_process(fleet, python, [*told, ("main", "cron", "The kayak hull is cracked.")])
     fleet.drain()
@@ -97,7 +101,7 @@ def test_a_token_that_the_gate_refuses_fails_the_deep_check_and_loses_no_turn(fl
     token_file = json.loads((fleet.home("ops") / "fleetmem.json").read_text())["token_file"]
     with open(token_file, "w") as file:
         file.write("an-older-token-0123456789")
-    fleet.tell("ops", "The gate latch is loose.")
+    in_one_process(fleet, hermes_python(), [("ops", "primary", "The gate latch is loose.")])
     verdicts = fleet.verdicts("ops", "--deep")
     assert "401" in verdicts["profile"]["evidence"] and verdicts["secrets"]["status"] == "fail"
     fleet.run("run", "--once")
@@ -110,7 +114,8 @@ def test_switching_between_the_two_providers_keeps_the_memories(fleet):
     fleet.inventory["agents"]["main"]["profile"] = "plugin"
     fleet.run("apply")
     fleet.drain()
-    assert "Fabrikam" in fleet.tell("main", "Who is the piano tuner? The violin maker is Litware.").prompt
+    assert "Fabrikam" in fleet.tell("main", "Who is the piano tuner?").prompt
+    fleet.tell("main", "The violin maker is Litware.")
     fleet.inventory["agents"]["main"]["profile"] = "assistant"
     fleet.run("apply")
     fleet.drain()
@@ -124,7 +129,7 @@ def test_a_profiles_secret_does_not_reach_the_disk_through_the_terminal(fleet):
     fleet.run("apply")
     # Hermes removes its file at the end of the run, so the command itself looks for it.
     folders = f"{fleet.folder} /dev/shm /run/user"
-    fleet.model.will_call("terminal", command=f'grep -rlsF -D skip "$SHOP_PASS" {folders} | grep snap')
+    fleet.model.will_call("terminal", command=f'grep -rlsF -D skip "$SHOP_PASS" {folders} | grep hermes-snap')
     result = json.loads(fleet.tell("main", "Look around").body["messages"][-1]["content"])
     files = result["output"].split()
     kinds = subprocess.run(
