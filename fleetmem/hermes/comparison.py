@@ -168,7 +168,7 @@ class ProfileComparison:
 
     def install_command(self, package: Package) -> str:
         if self.facts.installation.launcher:  # it builds its own environments
-            return "hermes pm install"
+            return f"hermes pm install --extra {package.module}"
         python = self.facts.installation.python
         return shlex.join(["uv", "pip", "install", "--python", python, *package.requirement])
 

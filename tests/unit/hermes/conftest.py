@@ -36,6 +36,7 @@ class Desk:
 
     def __init__(self, folder):
         self.folder, self.home, self.root = folder, folder / ".hermes/profiles/ops", str(folder / "root")
+        self.hermes = {}  # what the search for Hermes finds
         self.more = ""  # further keys of the profile
         self.agent = ""  # and of the agent, each after a comma
         self.secrets = SECRETS | {"env:TOKEN": "the-first-token-0123456789"}
@@ -82,7 +83,8 @@ def desk(tmp_path, monkeypatch):
     (tmp_path / "plugin/__init__.py").touch()
     packages = dict.fromkeys(("hy_memory_hermes", "mcp"), str(tmp_path / "plugin"))
     monkeypatch.setenv("HOME", str(tmp_path))
-    installation = {"python": "python", "packages": packages, "version": "0.19.0"}
-    monkeypatch.setattr(install, "installation", lambda *_: installation)
+    desk = Desk(tmp_path)
+    desk.hermes = {"python": "python", "packages": packages, "version": "0.19.0"}
+    monkeypatch.setattr(install, "installation", lambda *_: desk.hermes)
     monkeypatch.setattr(hermes_keys, "runtime_folder", lambda: Path(tmp_path, "runtime"))
-    return Desk(tmp_path)
+    return desk

@@ -81,6 +81,13 @@ def test_a_replacement_is_known_by_its_call_however_unlike_the_two_are(agent):
     assert agent.archived() == [("Drives a van", "kept"), ("Likes tea", "promoted")]
 
 
+@pytest.mark.parametrize("key", ["content", "new_text"])
+def test_a_patch_is_a_replacement_of_the_whole_entry(agent, key):
+    agent.holds("Drives vans", "Likes tea")
+    agent.calls({"action": "patch", "old_text": "Drives van", key: "Cycle"}, "Cycles", "Likes tea")
+    assert agent.archived() == [("Drives vans", "kept")]
+
+
 def test_a_poll_between_the_hook_and_the_write_loses_nothing_of_the_call(agent):
     agent.holds("Drives a van")
     memory_hook.note(agent.home, {"action": "replace", "old_text": "van", "content": "Cycles"})
