@@ -1,5 +1,6 @@
 """What a benchmark's `run` yields: each figure that it measured, beside its target."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -13,6 +14,12 @@ class Figure:
     @property
     def verdict(self):
         return {True: "met", False: "MISSED", None: ""}[self.met]
+
+
+def median_with_bounds(values):
+    """The median, and its 95% confidence interval, whatever the distribution."""
+    values, middle, reach = sorted(values), len(values) // 2, math.ceil(0.98 * math.sqrt(len(values)))
+    return values[middle], values[middle - reach], values[middle + reach]
 
 
 def table(rows):

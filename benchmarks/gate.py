@@ -12,7 +12,6 @@ import asyncio
 import contextlib
 import http.client
 import json
-import math
 import multiprocessing
 import random
 import sqlite3
@@ -25,9 +24,10 @@ from pathlib import Path
 import psutil
 from aiohttp import web
 
-from benchmarks.figures import Figure
+from benchmarks.figures import Figure, median_with_bounds
 from fleetmem.demo import faults
-from fleetmem.demo.gateway import ScriptedGateway, topic_facts
+from fleetmem.demo.gateway import ScriptedGateway
+from fleetmem.demo.sentences import topic_facts
 from tests.support.fleet import Agent, LocalFleet
 from tests.support.stock import StockSidecar
 from tests.support.waiting import free_port, is_listening, wait_until
@@ -50,12 +50,6 @@ def in_turns(count, *actions):
 
 def medians(count, *actions):
     return map(statistics.median, in_turns(count, *actions))
-
-
-def median_with_bounds(values):
-    """The median, and its 95% confidence interval, whatever the distribution."""
-    values, middle, reach = sorted(values), len(values) // 2, math.ceil(0.98 * math.sqrt(len(values)))
-    return values[middle], values[middle - reach], values[middle + reach]
 
 
 def _serve_nothing(port):

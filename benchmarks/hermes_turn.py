@@ -36,9 +36,13 @@ def run(rounds=20):
                 fleet.tell(agent, fact)
                 times[agent].append(time.monotonic() - started)
         fleet.drain()
-        stored = sum(fact in facts for facts in (fleet.agent(name).facts() for name in times) for fact in told)
+        stored = sum(
+            fact in facts for facts in (fleet.agent(name).facts() for name in times) for fact in told
+        )
     own, plugin = map(statistics.median, times.values())
-    ratio, low, high = median_with_bounds([ours / theirs for ours, theirs in zip(*times.values(), strict=True)])
+    ratio, low, high = median_with_bounds(
+        [ours / theirs for ours, theirs in zip(*times.values(), strict=True)]
+    )
     result = f"{own:.2f} s; {plugin:.2f} s with the plugin; ratio {ratio:.2f} ({low:.2f} to {high:.2f})"
     yield Figure("a turn with the provider fleetmem", result, "no longer", low <= 1)
     yield Figure("facts stored", str(stored), str(2 * rounds), stored == 2 * rounds)

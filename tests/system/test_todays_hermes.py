@@ -56,7 +56,10 @@ def test_one_process_keeps_two_profiles_apart_and_stores_no_cron_run(fleet):
     ("more", "advice"),
     [
         ({"provider": "hy-memory"}, "Set `provider: fleetmem`"),
-        ({"provider": "honcho", "honcho": {"url": "http://127.0.0.1:9"}}, "hermes plugins install honcho"),
+        (
+            {"provider": "honcho", "honcho": {"base_url": "http://127.0.0.1:9"}},
+            "hermes plugins install honcho",
+        ),
     ],
 )
 def test_a_provider_that_cannot_work_there_is_refused_and_nothing_changes(fleet, monkeypatch, more, advice):

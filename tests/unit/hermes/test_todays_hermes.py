@@ -9,7 +9,7 @@ from fleetmem.hermes.checks import check_profile
 from fleetmem.host.hermes import gateway
 
 OWN = "    provider: fleetmem\n"
-ONE_LINE = 'sk-injected \\ "$x` \'y\''
+ONE_LINE = "sk-injected \\ \"$x` 'y'"
 
 
 @pytest.fixture
