@@ -64,3 +64,13 @@ def test_after_a_reboot_the_gateway_waits_for_its_keys_and_starts_when_they_arri
             subprocess.run(["grep", "-rlsF", "-D", "skip", AGENT_KEY_MARK, atlas.folder / "disk"]).returncode
             == 1
         )
+
+        atlas.run(
+            f"cat >> .config/systemd/user/{UNIT}.d/test.conf",
+            input="Type=simple\nExecStartPost=\nExecStart=\nExecStart=/bin/false\nRestartSec=1\n",
+        )
+        fleet.run("apply")
+        atlas.run(f"systemctl --user daemon-reload; systemctl --user restart {UNIT}")
+        wait_until(lambda: int(unit_says(atlas, "NRestarts")) >= 3, "systemd to restart the gateway")
+        profile = fleet.verdicts("ops")["profile"]
+        assert profile["status"] == "warn" and "keeps restarting" in profile["actual"]
