@@ -65,6 +65,12 @@ class HermesFleet(LocalFleet):
         assert self.run("exec", agent, "--", "hermes", "-z", text).out.strip() == ANSWER
         return self.model.last_turn
 
+    def chat(self, agent, text):
+        """The same through `hermes chat`, which waits for the MCP servers to start. `-z` does not."""
+        self.model.heard.clear()
+        assert ANSWER in self.run("exec", agent, "--", "hermes", "chat", "--quiet", "--query", text).out
+        return self.model.last_turn
+
     def verdicts(self, agent, *arguments):
         found = self.run("verify", "--json", *arguments, expect=None).json["checks"]
         return {check["check"]: check for check in found if check["agent"] == agent}

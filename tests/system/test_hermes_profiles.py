@@ -97,7 +97,7 @@ def test_hermes_rewriting_its_config_is_no_drift_and_it_gets_only_the_allowed_to
     assert verdicts["profile"]["status"] == "pass"
     assert verdicts["saved"]["status"] == "warn" and "one-shot" in verdicts["saved"]["actual"]
 
-    turn = fleet.tell("ops", "Hello")
+    turn = fleet.chat("ops", "Hello")
     assert [tool for tool in turn.tools if "shed" in tool] == ["mcp__shed__look"]
     assert "How to prune quinces" in turn.prompt
 

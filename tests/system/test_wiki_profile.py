@@ -31,7 +31,7 @@ def test_hermes_gets_the_wikis_tools_and_three_jobs_and_a_second_apply_adds_none
         assert [listed.count(name) for name in JOBS] == [1, 1, 1]
         fleet.model.will_call("mcp__wiki__write_file", path=str(vault / "raw/note.md"), content="Bleed it.")
         assert {"mcp__wiki__read_text_file", "mcp__wiki__search_files"} <= {
-            *fleet.tell("ops", "Note it.").tools
+            *fleet.chat("ops", "Note it.").tools
         }
         assert (vault / "raw/note.md").read_text() == "Bleed it."
 
