@@ -79,6 +79,9 @@ def test_a_private_name_that_only_a_later_request_would_need_is_named_at_start(
         assert named in refusal["message"]
         for path, text in users.items():
             path.write_text(text)
+            # Python would take the next edit for this one, if it has the same length and falls in the same second.
+            for compiled in path.parent.glob(f"__pycache__/{path.stem}.*"):
+                compiled.unlink()
 
 
 def test_it_connects_to_nothing_but_the_meter(new_runner, gateway, tmp_path):
