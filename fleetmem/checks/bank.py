@@ -172,3 +172,20 @@ def check_isolation(subject: Subject, verdicts: Verdicts) -> Check:
         f"on Hy-Memory {spec.sidecar.version} {leaks}",
         f"Give each agent its own user_id in the inventory, then: fleetmem repair namespace {spec.name}",
     )
+
+
+@CheckDefinition("catalog", "ready to answer searches by words")
+def check_catalog(subject: Subject, verdicts: Verdicts) -> Check:
+    """It fails when the node cannot read its [catalog](recall.md) or keep it up to date, so that agents may recall
+    nothing in an outage. It warns until the catalog has been filled for the first time.
+    Fix: Mend the cause that it names. The node then fills the catalog again by itself."""
+    facts = subject.report.catalog
+    if facts is None:
+        return verdicts.unknown("the node does not say")
+    if facts.problem:
+        fix = f"Mend that cause; the node keeps trying. See: fleetmem logs {subject.host}"
+        return verdicts.failed("it does not follow the bank", facts.problem, fix)
+    if facts.memories is None:
+        fix = "Wait until a runner serves, and the node has read the bank through it."
+        return verdicts.warned("not filled yet", "the node's catalog", fix)
+    return verdicts.passed(f"{facts.memories:,} current", "the node's catalog")

@@ -29,6 +29,7 @@ HOST_CHECKS: tuple[DefinedCheck[Subject, [], Check | list[Check]], ...] = (
     bank.check_namespaces,
     bank.check_isolation,
     journal.check_journal,
+    bank.check_catalog,
     upkeep.check_digest,
     upkeep.check_disk,
     proofs.check_canary,

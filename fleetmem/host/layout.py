@@ -22,6 +22,7 @@ class Layout:
         self.holdings = self.root / "holdings.json"
         self.tokens = self.root / "tokens.json"
         self.journal = self.root / "journal.db"
+        self.catalog = self.root / "catalog.db"
         self.snapshots = self.root / "snapshots"
         self.environments = self.root / "environments"
         self.log = self.root / "logs" / "node.log"

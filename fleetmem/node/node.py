@@ -9,6 +9,7 @@ from pathlib import Path
 
 from fleetmem.host.layout import CONTROL_SOCKET, Layout
 from fleetmem.node import backoff, systemd
+from fleetmem.node.catalog.keeper import Catalog
 from fleetmem.node.control import server as control
 from fleetmem.node.control.apply import reconfigure
 from fleetmem.node.control.imports import ImportRequests
@@ -49,10 +50,11 @@ class Node:
         self._readings = Readings(journal, lambda: supervisor.applied.spec)
         meter = Meter(applied.spec.sidecar, self._keyring.get, self._readings)
         supervisor: Supervisor = Supervisor(layout, applied, journal, self._keyring, meter)
-        courier = Courier(journal, supervisor, meter)
+        self._catalog = Catalog(layout.catalog, journal)
+        courier = Courier(journal, supervisor, meter, self._catalog)
         self._parts = NodeParts(journal, supervisor, courier, meter, SnapshotFolder(layout.snapshots))
         self._windows = WindowController(self._parts)
-        intake, recall = Intake(journal.queue, courier), Recall(supervisor, journal.queue)
+        intake, recall = Intake(journal.queue, courier), Recall(supervisor, journal.queue, self._catalog)
         canary_token = secrets.token_urlsafe()
         routes, tokens = Routes(intake, recall, canary_token), Tokens(layout.tokens, self._keyring.get)
         self._gate = Gate(lambda: supervisor.applied.spec, routes, tokens)
@@ -67,6 +69,7 @@ class Node:
             recall,
             self._trials,
             self._gate,
+            self._catalog,
         )
 
     async def run(self, listener: socket.socket) -> None:
@@ -79,6 +82,7 @@ class Node:
         async with asyncio.TaskGroup() as group:
             watchdog = group.create_task(systemd.announce_and_feed_watchdog())
             await self._windows.recover()
+            await self._catalog.prepare()
             self._canary.clear_leftovers()
             server = await control.serve(Path(self._layout.run.name, CONTROL_SOCKET), self._handlers())
             duties = (
@@ -86,6 +90,7 @@ class Node:
                 parts.supervisor.kill_when_hung,
                 parts.courier.run,
                 parts.journal.tend,
+                lambda: self._catalog.follow(parts.supervisor),
                 self._gate.keep_following_spec,
                 self._save,
                 self._recheck_gateway,

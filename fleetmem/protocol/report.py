@@ -191,6 +191,11 @@ class SearchFacts(Wire):
     last_degraded_at: float | None = None
 
 
+class CatalogFacts(Wire):
+    memories: int | None  # None until it has been filled
+    problem: str | None = None
+
+
 class AccessFacts(Wire):
     problems: tuple[str, ...] = ()  # with a token or a `listen` address
     denials: Refusals | None = None  # requests that lacked the right token
@@ -231,6 +236,7 @@ class NodeReport(Wire):
     proofs: Proofs | None = None
     extractions: Extractions = Extractions()
     access: AccessFacts | None = None
+    catalog: CatalogFacts | None = None
 
     @property
     def index_is_damaged(self) -> bool:

@@ -13,6 +13,7 @@ from urllib.parse import unquote
 from .attempts.registry import Attempts
 from .attempts.writes import Write
 from .bank import Bank
+from .catalog import all_ids, current_memories
 from .digest import digest
 from .errors import RequestError
 from .hy_memory.client import Reply
@@ -68,6 +69,10 @@ class Server:
         match method, path:
             case "GET", "/fleetmem/facts":
                 return 200, self._bank.facts()
+            case "GET", "/fleetmem/catalog/ids":
+                return 200, {"ids": all_ids(self._bank)}
+            case "POST", "/fleetmem/catalog/memories":
+                return 200, {"memories": current_memories(self._bank, body["ids"])}
             case "POST", "/fleetmem/attempts":
                 return 200, self._attempts.run(Write.parse(body))
             case "POST", "/fleetmem/digest":

@@ -34,7 +34,7 @@ FAMILIES = {
     "parked_writes": ("gauge", "Writes that wait for the operator."),
     "oldest_queued_write_age_seconds": ("gauge", "How long the oldest queued write has waited."),
     "recall_duration_seconds": ("histogram", "The time of a search at the gate."),
-    "recall_degraded": ("counter", "Searches that the gate had to answer with nothing."),
+    "recall_degraded": ("counter", "Searches that the gate had to answer by words."),
     "runner_exits": ("counter", "Times that the runner ended without being asked to."),
     "gateway_up": ("gauge", "0 while the meter finds the model gateway out of service."),
     "spend_limit_reached": ("gauge", "How many of the spend limits of the host and its agents are reached."),

@@ -77,6 +77,7 @@ def observation(spec=None, holder=100, **changes):
         "journal": {"id": "j", "queued": 0, "parked": 0, "parked_undeclared": 0, "oldest_queued_at": None}
         | {"size": 4096, "size_limit": 2**30},
         "searches": {},
+        "catalog": {"memories": 3},
         "proofs": {
             name: {"passed": True, "at": NOW - 3600, "evidence": "a trial"}
             for name in ("embedder", "extraction")

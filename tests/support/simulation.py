@@ -124,6 +124,7 @@ class SimulatedNode:
                 size_limit=10**9,
             ),
             searches=facts.SearchFacts(),
+            catalog=facts.CatalogFacts(memories=3),
             disk=facts.DiskFacts(free=10**11, total=2 * 10**11, bank_size=10**8),
             last_digest=next(iter(self.windows), None),
             last_good_digest_at=next((window.ended for window in self.windows if window.ok), None),

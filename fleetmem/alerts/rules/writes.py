@@ -139,8 +139,8 @@ def _recall(given: RuleInput, report: NodeReport) -> Iterator[Finding]:
     if failed >= limits.failures:
         yield given.critical(
             Name.RECALL_FAILING,
-            "Searches fail although the runner serves, so agents go without their memories.",
-            f"The gate answered {failed} with nothing within {span(limits.within.total_seconds())}, "
+            "Searches fail although the runner serves, so agents recall by words alone.",
+            f"The gate answered {failed} by words within {span(limits.within.total_seconds())}, "
             f"the last {ago(report.searches.last_degraded_at, report.at)}.",
             f"fleetmem logs {given.host}; fleetmem verify --deep --limit {given.host}",
             certain=True,

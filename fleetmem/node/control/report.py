@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass, field
 
 from fleetmem import __version__
+from fleetmem.node.catalog.keeper import Catalog
 from fleetmem.node.gate.intake import Intake
 from fleetmem.node.gate.recall import Recall
 from fleetmem.node.gate.server import Gate
@@ -30,6 +31,7 @@ class Reporter:
     recall: Recall
     trials: Trials
     gate: Gate
+    catalog: Catalog
     started_at: float = field(default_factory=time.time)
     _last_facts: RunnerFacts | None = None
 
@@ -38,6 +40,7 @@ class Reporter:
         await supervisor.stop_if_bank_lost()
         facts, error = await self._runner_facts()
         bank, access = await supervisor.bank.facts(), await self.gate.follow_spec()
+        catalog = await self.catalog.facts()
         applied, window, runner = supervisor.applied, self.windows.window, supervisor.runner
         good_digest, proofs = history.last_digest(good=True), self.trials.proofs
         just_died = runner is None and supervisor.state is NodeState.SERVING
@@ -72,6 +75,7 @@ class Reporter:
             proofs=proofs,
             extractions=self.trials.extractions,
             access=access,
+            catalog=catalog,
         )
 
     async def _runner_facts(self) -> tuple[RunnerFacts | None, str | None]:

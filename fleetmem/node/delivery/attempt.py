@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fleetmem.node.catalog.keeper import Catalog
 from fleetmem.node.delivery.verdict import (
     AttemptResult,
     Decision,
@@ -46,7 +47,13 @@ class Delivery:
     """If a step raises, the write stays `delivering`, and `settle` later asks the runner what became of it."""
 
     def __init__(
-        self, entry: Entry, spec: HostSpec, runner: RunnerProcess, journal: Journal, meter: Meter
+        self,
+        entry: Entry,
+        spec: HostSpec,
+        runner: RunnerProcess,
+        journal: Journal,
+        meter: Meter,
+        catalog: Catalog,
     ) -> None:
         self._entry = entry
         self._spec = spec
@@ -57,6 +64,7 @@ class Delivery:
         self.owner = Owner(entry.id, entry.user_id, write_id=entry.id)
         self.reuse: Reuse | None = None
         self._meter = meter
+        self._catalog = catalog
         agent = spec.agent_in(entry.user_id, entry.agent_id)
         self.agent = agent.name if agent else None
 
@@ -94,8 +102,13 @@ class Delivery:
             for stage in faulty_stages(result.faults) or (() if trace.failure else (None,)):
                 reuse.discard(stage)
             await self._conclude(attempt_id, "undo")
+            await self._catalog.refresh(
+                self._runner, result.touched, erasing=False
+            )  # a scan may have seen it
             return Delivered(verdict, result, trace)
         await self._conclude(attempt_id, "commit")
+        deletes = entry.kind in (WriteKind.DELETE, WriteKind.DELETE_ALL)
+        await self._catalog.refresh(self._runner, result.touched, erasing=deletes)
         work = Work.UNEXTRACTED if entry.kind is WriteKind.IMPORT else work_done(result, trace)
         timed = WriteFinished(
             agent=self.agent,
@@ -105,6 +118,8 @@ class Delivery:
             baseless=result.baseless,
         )
         self._finish(result, None if entry.replay or entry.user_id == CANARY_USER else timed)
+        if deletes:
+            await self._catalog.note_deletes_followed()
         return Delivered(verdict, result, trace)
 
     async def settle(self) -> Delivered:
@@ -113,7 +128,9 @@ class Delivery:
         found = await self._runner.call("GET", f"attempts/{attempt_id}", timeout=_SETTLE_TIMEOUT)
         if found["state"] != "committed":
             await self._conclude(attempt_id, "undo")
+            self._catalog.scan_again()
             return Delivered(Verdict(Decision.CRASH, "its delivery was interrupted"))
+        self._catalog.scan_again()
         result = AttemptResult.model_validate(found["result"])
         self._finish(result, None)
         return Delivered(Verdict(Decision.COMMIT), result)

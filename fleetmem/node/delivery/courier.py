@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from fleetmem.node.catalog.keeper import Catalog
 from fleetmem.node.delivery.attempt import Delivered, Delivery
 from fleetmem.node.delivery.limits import SpendLimits, limit_on, waiting_reason
 from fleetmem.node.delivery.verdict import Decision, Setbacks, Verdict
@@ -28,12 +29,13 @@ logger = logging.getLogger(__name__)
 
 
 class Courier:
-    def __init__(self, journal: Journal, supervisor: Supervisor, meter: Meter) -> None:
+    def __init__(self, journal: Journal, supervisor: Supervisor, meter: Meter, catalog: Catalog) -> None:
         self.limits = SpendLimits(journal.history, lambda: supervisor.applied.spec)
         self._journal = journal
         self._queue = journal.queue
         self._supervisor = supervisor
         self._meter = meter
+        self._catalog = catalog
         self._woken = asyncio.Event()
         self._in_flight: dict[str, str] = {}  # write id by lane
         self._setbacks: dict[str, Setbacks] = {}
@@ -142,7 +144,8 @@ class Courier:
             if entry.state is WriteState.QUEUED:
                 for write_id in self._in_flight.values():
                     self._setbacks.setdefault(write_id, Setbacks()).alone = len(self._in_flight) == 1
-            delivery = Delivery(entry, self._supervisor.applied.spec, runner, self._journal, self._meter)
+            spec = self._supervisor.applied.spec
+            delivery = Delivery(entry, spec, runner, self._journal, self._meter, self._catalog)
             deliveries.create_task(self._deliver(entry, delivery, runner))
         return min(pauses, default=None)
 

@@ -29,6 +29,7 @@ class AttemptResult(Wire):
     reply: dict[str, Any]
     made: tuple[MadeMemory, ...] = ()
     changed: bool = False
+    touched: tuple[str, ...] = ()  # the stores' ids of all that it may have changed
     target: Memory | None = None
     faults: tuple[str, ...] = ()
     overrules_newer: bool = False

@@ -5,19 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from fleetmem.node.words import words
+
 MOST_HITS = 2
 LONGEST_HIT = 200
 _SENTENCE = re.compile(r"[^\n]+?(?:[.!?](?=\s|$)|[。\uff01\uff1f]|$)", re.MULTILINE)
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f"  # kana, Han and Thai are written without spaces
-_WORD = re.compile(f"[{_UNSPACED}]+|[^\\W_{_UNSPACED}]+")
-_FILLER = frozenset(
-    re.findall(
-        r"\w+",
-        "a about an and are as at be but by can did do does for from had has have how i if in is it its me my no not"
-        " of on or our please s so t tell that the their there this to was we were what when where which who why will"
-        " with you your",
-    )
-)
 
 
 @dataclass(frozen=True)
@@ -59,10 +51,4 @@ def _passages(text: str) -> Iterator[str]:
 
 
 def _terms(text: str) -> set[str]:
-    terms: set[str] = set()
-    for word in _WORD.findall(text.casefold()):
-        if re.match(f"[{_UNSPACED}]", word):
-            terms.update(word[start : start + 2] for start in range(max(len(word) - 1, 1)))
-        elif word not in _FILLER:
-            terms.add(word.removesuffix("s") if len(word) > 3 else word)
-    return terms
+    return {word.removesuffix("s") if len(word) > 3 else word for word in words(text)}

@@ -1,4 +1,7 @@
-"""Searches and other reads: passed to the runner, and held while one takes over from another."""
+"""Searches and other reads: passed to the runner, and held while one takes over from another.
+
+A search that no runner answers in time is answered by words, from the catalog.
+"""
 
 import asyncio
 import json
@@ -11,9 +14,12 @@ from urllib.parse import quote
 
 from fleetmem.errors import FleetmemError
 from fleetmem.node.bank.chroma import owner_of
+from fleetmem.node.catalog.keeper import Catalog
+from fleetmem.node.catalog.search import Scope
 from fleetmem.node.gate.admission import RefusedError
+from fleetmem.node.gate.by_words import USUAL_LIMIT, channels
 from fleetmem.node.gate.pending import Waiting, pending_hits
-from fleetmem.node.gate.replies import shaped_for
+from fleetmem.node.gate.replies import Hits, shaped_for
 from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.entries import NewWrite
 from fleetmem.node.journal.queue import Queue
@@ -29,7 +35,8 @@ logger = logging.getLogger(__name__)
 
 
 class Recall:
-    def __init__(self, supervisor: Supervisor, queue: Queue) -> None:
+    def __init__(self, supervisor: Supervisor, queue: Queue, catalog: Catalog) -> None:
+        self._catalog = catalog
         self._supervisor = supervisor
         self._queue = queue
         self.facts = SearchFacts(within=dict.fromkeys(_LATENCY_BOUNDS, 0))
@@ -68,9 +75,7 @@ class Recall:
             trouble = f"no answer within {HOLD:.0f} s"
         self._count(time.monotonic() - started, degraded=trouble is not None)
         if trouble:
-            logger.warning("a search was degraded: %s", trouble)
-            nothing: dict[str, Any] = {"profile": [], "schema": [], "proactive": [], "normal": pending}
-            reply = {"request_id": "", "memories": nothing, "degraded": True, "degraded_reason": trouble}
+            reply = await self._by_words(request, pending, trouble)
         elif pending and response.status == 200:
             reply = json.loads(response.body)
             # First, because the Hermes plugin stops at the first entry that does not fit.
@@ -101,6 +106,17 @@ class Recall:
         if found.status not in (200, 404):
             raise RefusedError("the sidecar cannot say whose memory this is; `fleetmem status` says why", 503)
         return json.loads(found.body).get("user_id", "") if found.status == 200 else None
+
+    async def _by_words(self, request: Mapping[str, Any], pending: Hits, trouble: str) -> dict[str, Any]:
+        scope = Scope(request["user_ids"], request.get("agent_ids", ()), request.get("session_ids", ()))
+        try:
+            found = await self._catalog.search(request["query"], scope, request.get("limit", USUAL_LIMIT))
+        except FleetmemError as error:
+            logger.error("a search by words failed: %s", error)
+            found, trouble = [], f"{trouble}, and the catalog could not be searched"
+        logger.warning("a search was degraded: %s", trouble)
+        memories = channels(pending, found)
+        return {"request_id": "", "memories": memories, "degraded": True, "degraded_reason": trouble}
 
     def _pending(self, request: Mapping[str, Any]) -> list[dict[str, Any]]:
         agents, sessions = request.get("agent_ids"), request.get("session_ids")

@@ -75,7 +75,7 @@ class Database:
                 with db:
                     yield db
             except sqlite3.Error as error:
-                if not _is_damage(error):
+                if not is_damage(error):
                     self._accept_growth()
                     raise
                 self._replace(f"was damaged ({salvage.without_text(error)})")
@@ -264,13 +264,13 @@ def _fault_in(path: Path, mark: watermark.Watermark | None = None) -> str | None
             if finding == "ok" and mark and mark.is_ahead_of(watermark.sequences(db)):
                 return "was set back"
     except sqlite3.Error as error:
-        if not _is_damage(error):
+        if not is_damage(error):
             raise
         finding = salvage.without_text(error)
     return None if finding == "ok" else f"was damaged ({finding.splitlines()[-1]})"
 
 
-def _is_damage(error: sqlite3.Error) -> bool:
+def is_damage(error: sqlite3.Error) -> bool:
     code = getattr(error, "sqlite_errorcode", 0)
     return (
         code & 0xFF in _DAMAGE

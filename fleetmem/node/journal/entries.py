@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -73,3 +74,20 @@ class Deletions:
     fingerprints: frozenset[str] = frozenset()
     # If one of the write's own memories is among them: all that it made the last time.
     made_before: frozenset[str] | None = None
+
+
+@dataclass(frozen=True)
+class Deletion:
+    """Of one memory, or else of all that a user has under these agents and sessions. Empty means any."""
+
+    user_id: str | None
+    memory_id: str | None = None
+    agent_ids: Sequence[str] = ()
+    session_ids: Sequence[str] = ()
+
+    def covers(self, user_id: str, agent_id: str, session_id: str) -> bool:
+        return (
+            user_id == self.user_id
+            and (not self.agent_ids or agent_id in self.agent_ids)
+            and (not self.session_ids or session_id in self.session_ids)
+        )

@@ -13,6 +13,7 @@ from fleetmem.node.journal.entries import (
     ANY_LANE,
     NO_LANE,
     UNDECLARED,
+    Deletion,
     Deletions,
     Entry,
     MadeMemory,
@@ -153,6 +154,23 @@ class Queue:
             frozenset(Memory.model_validate_json(row["target"]).fingerprint for row in done),
             frozenset(row["fingerprint"] for row in made) if lost_one and entry.replay else None,
         )
+
+    def deletions_after(self, position: int) -> list[Deletion]:
+        """Those that were acknowledged and have not been carried out, or were only after a position."""
+        rows = self._db.rows(
+            "SELECT user_id, memory_id, body FROM writes LEFT JOIN texts ON write_id = id"
+            f" WHERE kind IN ('delete', 'delete_all') AND id IN (SELECT id FROM writes WHERE {WAITING}"
+            " UNION SELECT id FROM writes WHERE state = 'parked'"
+            " UNION SELECT write_id FROM changes WHERE position > ?)",
+            position,
+        )
+        scopes = (json.loads(row["body"] or "{}") for row in rows)
+        return [
+            Deletion(
+                row["user_id"], row["memory_id"], scope.get("agent_ids", ()), scope.get("session_ids", ())
+            )
+            for row, scope in zip(rows, scopes, strict=True)
+        ]
 
     def waiting_words(self, user_id: str, limit: int) -> list[sqlite3.Row]:
         """What a user said in the newest writes that are not stored yet, and are not about to be erased."""

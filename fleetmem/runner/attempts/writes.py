@@ -122,6 +122,7 @@ def perform(bank: Bank, write: Write, log: UndoLog) -> dict[str, Any]:
         stated_at=int(write.made_at.timestamp()) if write.made_at else None,
     )
     target = _find_target(bank, write) if write.memory_id else None
+    unlogged = bank.graph.schema_ids(write.body.get("user_id")) if bank.graph and not activity.log else []
     with setting(current, activity):
         imported = BatchImport(bank, write.body, activity).run() if write.kind is AttemptKind.IMPORT else None
         status, reply = imported.reply if imported else _send(bank, write, target)
@@ -140,6 +141,11 @@ def perform(bank: Bank, write: Write, log: UndoLog) -> dict[str, Any]:
         "reply": reply,
         "made": effects.made(activity.before, after, raw),
         "changed": changed,
+        "touched": [
+            *activity.before,
+            *unlogged,
+            *(key for table, key in log.of_kind("node") if table == "Memory"),
+        ],
         "target": target and effects.identity(target),
         "faults": faults,
         "baseless": write.kind is AttemptKind.ADD and is_baseless(bank.collection, activity.before, after),

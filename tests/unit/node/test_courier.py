@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from fleetmem.node import backoff
+from fleetmem.node.catalog.keeper import Catalog
 from fleetmem.node.delivery.courier import Courier
 from fleetmem.node.delivery.limits import day_of
 from fleetmem.node.delivery.verdict import MOST_CRASHES, Decision, Setbacks
@@ -61,7 +62,7 @@ class Host:
         self.applied = SimpleNamespace(spec=spec)
         self.readings = Readings(self.journal, lambda: self.applied.spec)
         self.meter = Meter(spec.sidecar, lambda _: None, self.readings)
-        self.courier = Courier(self.journal, self, self.meter)
+        self.courier = Courier(self.journal, self, self.meter, Catalog(folder / "catalog.db", self.journal))
 
     async def __aenter__(self):
         self.task = asyncio.create_task(self.courier.run())

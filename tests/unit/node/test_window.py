@@ -13,6 +13,7 @@ import pytest
 from fleetmem.errors import FleetmemError
 from fleetmem.host import durable
 from fleetmem.host.layout import BankFiles
+from fleetmem.node.catalog.keeper import Catalog
 from fleetmem.node.delivery.courier import Courier
 from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.entries import NewWrite
@@ -109,7 +110,8 @@ class Node:
             tracing=lambda _, purpose, name, __: contextlib.nullcontext(Trace(purpose, name)),
             finish_calls=nothing,
         )
-        self.courier, self.runner = Courier(self.journal, self, meter), Runner(self)
+        catalog = Catalog(folder / "catalog.db", self.journal)
+        self.courier, self.runner = Courier(self.journal, self, meter, catalog), Runner(self)
         self.parts = NodeParts(self.journal, self, self.courier, meter, SnapshotFolder(folder / "snapshots"))
         self.windows = WindowController(self.parts)
         self.actions, self.fault_at, self.fault = [], None, None

@@ -15,7 +15,9 @@ from .spool import Spool, new_write, send
 _SEARCH_TIMEOUT = 5.0  # the gate holds a search for 4 s while a runner takes over
 _LONGEST_QUERY = 2000
 _LONGEST_PAUSE = 30.0
-_INCOMPLETE = "Long-term memory could not be searched just now, so it may hold more than is shown here."
+_INCOMPLETE = (
+    "Long-term memory could not be searched in full just now, so it may hold more than is shown here."
+)
 logger = logging.getLogger(__name__)
 
 
