@@ -50,8 +50,10 @@ def paid(fleet, stage):
 
 
 def kept(fleet):
+    """Not the answers of a write that another test has left parked, which stay for its retry."""
+    query = "SELECT stage FROM answers WHERE owner NOT IN (SELECT id FROM writes WHERE state = 'parked')"
     with contextlib.closing(sqlite3.connect(f"file:{fleet.root()}/journal.db?mode=ro", uri=True)) as db:
-        return [stage for (stage,) in db.execute("SELECT stage FROM answers")]
+        return [stage for (stage,) in db.execute(query)]
 
 
 def booked(fleet, agent, stage):
