@@ -23,12 +23,12 @@ class _Attempt:
 
 
 def _without_text(result: dict[str, Any]) -> dict[str, Any]:
-    """Only a reply's error messages can quote a memory. What it touched can be a whole bank's ids."""
+    """Only a reply's error messages can quote a memory."""
     reply = {
         key: opening_words(value) if "error" in key and isinstance(value, str) else value
         for key, value in result["reply"].items()
     }
-    return {**result, "reply": reply, "touched": []}
+    return {**result, "reply": reply}
 
 
 class Attempts:
