@@ -97,6 +97,7 @@ def a_graph_of_the_wrong_width_is_rebuilt_though_no_runner_can_start(fleet):
 def a_stray_collection_is_merged_with_no_llm_call(fleet):
     ops = fleet.agent("ops")
     assert "May" not in ops.recall("boiler serviced")
+    fleet.wait_for(lambda report: report.proofs.extraction, "the trial that `apply` had no runner for")
     fleet.gateway.forget_calls()
     follow_fix(fleet, "collection")
     assert "May" in ops.recall("boiler serviced") and schemas(ops, "garden") and not llm_calls(fleet)
