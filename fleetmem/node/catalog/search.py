@@ -22,7 +22,7 @@ AND (:agent_ids = '[]' OR agent_id IN (SELECT value FROM json_each(:agent_ids))
 AND (:session_ids = '[]' OR session_id IN (SELECT value FROM json_each(:session_ids)))
 AND coalesce(valid_until >= :now, TRUE)
 AND memory_id NOT IN (SELECT value FROM json_each(:deleted))
-AND (:deleted_scopes = '[]' OR NOT in_deleted_scope(user_id, agent_id, session_id))
+AND (NOT :any_deleted_scope OR NOT in_deleted_scope(user_id, agent_id, session_id))
 """
 
 
@@ -42,11 +42,9 @@ def search(
     wanted = list(dict.fromkeys(words_and_characters(query[:_LONGEST_QUERY])))[:_MOST_WORDS]
     owners = _any_of("owner", [owner_word(user_id) for user_id in scope.user_ids[:_MOST_USERS]])
     wholesale = [deletion for deletion in deletions if deletion.memory_id is None]
-    lists = asdict(scope) | {
-        "deleted": [deletion.memory_id for deletion in deletions if deletion.memory_id],
-        "deleted_scopes": [deletion.user_id for deletion in wholesale],
-    }
-    values = {name: json.dumps(value) for name, value in lists.items()} | {"now": now, "limit": max(limit, 0)}
+    lists = asdict(scope) | {"deleted": [deletion.memory_id for deletion in deletions if deletion.memory_id]}
+    values: dict[str, object] = {name: json.dumps(value) for name, value in lists.items()}
+    values |= {"any_deleted_scope": bool(wholesale), "now": now, "limit": max(limit, 0)}
     with catalog.opened() as db:
         db.create_function("in_deleted_scope", 3, lambda *ids: any(each.covers(*ids) for each in wholesale))
         counts = {word: _count(db, values, f"{owners} AND {_any_of('text', [word])}") for word in wanted}

@@ -102,9 +102,8 @@ class Delivery:
             for stage in faulty_stages(result.faults) or (() if trace.failure else (None,)):
                 reuse.discard(stage)
             await self._conclude(attempt_id, "undo")
-            await self._catalog.refresh(
-                self._runner, result.touched, erasing=False
-            )  # a scan may have seen it
+            # A scan may have read what the attempt stored before it was undone.
+            await self._catalog.refresh(self._runner, result.touched, erasing=False)
             return Delivered(verdict, result, trace)
         await self._conclude(attempt_id, "commit")
         deletes = entry.kind in (WriteKind.DELETE, WriteKind.DELETE_ALL)

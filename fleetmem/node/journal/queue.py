@@ -164,13 +164,7 @@ class Queue:
             " UNION SELECT write_id FROM changes WHERE position > ?)",
             position,
         )
-        scopes = (json.loads(row["body"] or "{}") for row in rows)
-        return [
-            Deletion(
-                row["user_id"], row["memory_id"], scope.get("agent_ids", ()), scope.get("session_ids", ())
-            )
-            for row, scope in zip(rows, scopes, strict=True)
-        ]
+        return [_deletion(*row) for row in rows]
 
     def waiting_words(self, user_id: str, limit: int) -> list[sqlite3.Row]:
         """What a user said in the newest writes that are not stored yet, and are not about to be erased."""
@@ -229,23 +223,22 @@ def _set_state(
     return db.execute(update, (state, reason, spent, entry.id)).rowcount > 0
 
 
+def _deletion(user_id: str | None, memory_id: str | None, body: str | None) -> Deletion:
+    scope = json.loads(body or "{}")
+    return Deletion(user_id, memory_id, scope.get("agent_ids", ()), scope.get("session_ids", ()))
+
+
 def _erase_scope(db: sqlite3.Connection, delete_all: Entry) -> None:
     """Remove the text of every earlier write that a delete_all covers, parked ones and waiting imports too."""
-    scope = json.loads(
-        db.execute("SELECT body FROM texts WHERE write_id = ?", (delete_all.id,)).fetchone()[0]
-    )
-    agents, sessions = scope.get("agent_ids"), scope.get("session_ids")
+    body = db.execute("SELECT body FROM texts WHERE write_id = ?", (delete_all.id,)).fetchone()[0]
+    deletion = _deletion(delete_all.user_id, None, body)
     earlier = db.execute(
-        "SELECT id, agent_id, session_id FROM writes WHERE user_id = ?"
+        "SELECT id, user_id, agent_id, session_id FROM writes WHERE user_id = ?"
         f" AND (place < ? AND kind IN ('add', 'add_extracted', 'update', 'import') AND NOT {WAITING}"
         " OR behind NOT NULL AND received_at < ?)",
         (delete_all.user_id, delete_all.place, delete_all.received_at),
     )
-    covered = [
-        (row["id"],)
-        for row in earlier.fetchall()
-        if (not agents or row["agent_id"] in agents) and (not sessions or row["session_id"] in sessions)
-    ]
+    covered = [(write_id,) for write_id, *ids in earlier.fetchall() if deletion.covers(*ids)]
     db.executemany("DELETE FROM texts WHERE write_id = ?", covered)
     db.executemany("DELETE FROM made WHERE write_id = ?", covered)
     db.executemany("DELETE FROM imports WHERE write_id = ?", covered)
