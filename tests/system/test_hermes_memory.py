@@ -125,9 +125,12 @@ def test_days_of_talk_that_saved_nothing_are_found_and_replayed_once_and_cron_ru
     record_turns(
         fleet.home("main"), "chat", "telegram", ["The cat is Crumb.", "The van is blue."], ago=2 * DAY
     )
+    # While the newer turns count as in flight, the two old ones alone fail the check for a moment.
     verdicts = wait_until(
-        lambda: (found := fleet.verdicts("main"))["saved"]["status"] == "fail" and found, "a failed check"
+        lambda: "last 3 turns" in (found := fleet.verdicts("main"))["saved"]["actual"] and found,
+        "a check that misses the three newest turns",
     )
+    assert verdicts["saved"]["status"] == "fail"
     assert verdicts["profile"]["status"] == "fail"
     assert "fleetmem writes replay main" in verdicts["saved"]["fix"]
 

@@ -254,18 +254,23 @@ def test_a_wrong_width_fails_dims_and_a_changed_model_name_fails_llm(fleet, agen
 
 
 @pytest.fixture
-def forgetful_meter(fleet):
-    """The meter remembers a refused parameter until its node ends."""
-    yield
-    fleet.gateway.heal()
-    fleet.kill_node()
+def own_fleet(sidecar, make_fleet):
+    """The meter remembers a refused parameter until its node ends.
+
+    The shared node is never restarted: among dozens of equal vectors, Chroma's rebuilt index can miss rows.
+    """
+    fleet = make_fleet(version=sidecar.inventory["sidecar"]["version"])
     fleet.run("apply")
+    fleet.agent("ops").store(BEFORE[0])
+    fleet.gateway.forget_calls()
+    return fleet
 
 
 @pytest.mark.parametrize(
     "fault", [faults.RejectsMaxTokens(), faults.RejectsCapAbove(8192), faults.RejectsDimensions()], ids=repr
 )
-def test_a_refused_parameter_is_mended_and_remembered(fleet, agent, forgetful_meter, fault):
+def test_a_refused_parameter_is_mended_and_remembered(own_fleet, fault):
+    fleet, agent = own_fleet, own_fleet.agent("ops")
     fleet.gateway.inject(fault)
 
     agent.store(f"{CONTRADICTION} Bye, {agent.agent_id}!")

@@ -50,7 +50,7 @@ def agent(desk):
 @pytest.mark.parametrize(
     ("removed", "left", "state"),
     [
-        ("The boiler code is 4711.", "The user is in Leeds.", "promoted"),
+        ("The boiler code is 47x11.", "The user is in Leeds.", "promoted"),
         ("Fixed the stale-cache bug", "Likes tea", "waiting"),
         ("Sam lives in Berlin", "Sam lives in Munich", "waiting"),
         ("用户住在北京", "用户住在上海", "waiting"),
@@ -139,12 +139,12 @@ def test_the_archive_has_its_say(agent):
 
 
 def test_what_was_forgotten_is_off_the_disk_and_never_graduates_by_itself(agent):
-    text = "The pin is" + " 4711" * 400  # long, so that nothing overwrites it by chance
+    text = "The pin is" + " 47x11" * 400  # long, so that nothing overwrites it by chance
     agent.holds(text)
     agent.removes("pin")
     agent.poll(auto_after=None)
     archive.forget(agent.root, agent.ids())
-    assert b"4711" not in Path(agent.root, "archive.db").read_bytes()
+    assert b"47x11" not in Path(agent.root, "archive.db").read_bytes()
     agent.holds(text)
     agent.removes("pin")
     assert agent.archived() == [(text, "waiting")]
