@@ -86,7 +86,7 @@ groups:
       - alert: FleetmemRecallFailing
         expr: increase(fleetmem_recall_degraded_total[30m]) >= 3
         labels: {severity: critical}
-        annotations: {summary: "Searches come back empty on {{ $labels.host }}. See `fleetmem logs`."}
+        annotations: {summary: "Searches are answered by words alone on {{ $labels.host }}. See `fleetmem logs`."}
       # 32 hours suits a nightly schedule.
       - alert: FleetmemDigestOverdue
         expr: >-

@@ -80,10 +80,10 @@ def _sidecar(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
     failed = _failed(given, check_sidecar.name)
     if report.state is NodeState.BLOCKED:
         blocking = _failed(given, report.obstacle.check) if report.obstacle else failed
-        summary = "The runner may not start. Writes wait; recall is empty."
+        summary = "The runner may not start. Writes wait; recall is by words alone."
         yield down(summary, cause, blocking.fix if blocking else "")
     elif report.state is NodeState.RESTARTING:
-        yield down("The runner died and is not back. Writes wait; recall is empty.", cause)
+        yield down("The runner died and is not back. Writes wait; recall is by words alone.", cause)
     elif is_starting(report) and starting_for >= start_timeout:
         yield down(f"The runner has been starting for {span(starting_for)}.", cause)
     elif report.window and report.at - report.window.started > 2 * given.window_timeout + start_timeout:
@@ -111,7 +111,7 @@ def _secrets(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:
     host = given.host
     fix = f"Restore the secret; `fleetmem run` then supplies it, or `fleetmem apply --limit {host}`."
     if report.missing_secrets:
-        summary = f"The node waits for {', '.join(report.missing_secrets)}. Recall is empty."
+        summary = f"The node waits for {', '.join(report.missing_secrets)}. Recall is by words alone."
         evidence = (
             given.secret_problem or (report.obstacle and report.obstacle.message) or "The node says so."
         )

@@ -17,7 +17,7 @@ Results = dict[str, HostPlan | FleetmemError]
 
 _INSTALLS_AT_ONCE = 8
 _UNWATCHED = (
-    "warning: no controller is running here, so after a reboot a node will journal, and recall nothing, "
+    "warning: no controller is running here, so after a reboot a node will journal, and recall by words alone, "
     "until the next apply. Keep one running: fleetmem service install"
 )
 
