@@ -14,7 +14,14 @@ from fleetmem.inventory.model import Host
 from fleetmem.operations.events import Listener, ProgressLine, progress_to, stage
 from fleetmem.operations.fleet import OpenFleet
 from fleetmem.protocol.report import NodeState
-from fleetmem.protocol.requests import GetReport, GetSnapshots, OpenWindow, PlanRestore, RestorePlan
+from fleetmem.protocol.requests import (
+    GetReport,
+    GetSnapshots,
+    OpenWindow,
+    PlanRestore,
+    RestoreOptions,
+    RestorePlan,
+)
 from fleetmem.protocol.windows import Snapshot, WindowKind, WindowRecord, new_window_id
 
 _OUTAGE_TIMEOUT = 30.0
@@ -24,8 +31,7 @@ _OUTAGE_TIMEOUT = 30.0
 class PlannedRestore:
     host: Host
     effect: RestorePlan
-    replay: bool
-    until: float | None
+    options: RestoreOptions
     root_is_lost: bool  # so the node is installed anew first
     copy: tuple[Snapshot, Path] | None  # the copy to send to the host, and its stores
 
@@ -39,24 +45,27 @@ def plan(
     folder: Path | None = None,
     until: float | None = None,
     replay: bool = True,
+    ask_model: bool = False,
+    recovering: bool = False,
 ) -> PlannedRestore:
     """Finds the snapshot and verifies it: the newest unless one is named, and from `folder` if that is given."""
     host = fleet.node_named(host_name)
     link = fleet.link(host)
+    options = RestoreOptions(
+        snapshot=snapshot, replay=replay, until=until, ask_model=ask_model, recovering=recovering
+    )
     with stage(listener, "Nothing was changed."):
         lost = link.observe().lost
         folder = folder or _copies_if_needed(fleet, link, snapshot, root_is_lost=lost is not None)
         copy = copies.find(folder, host.name, snapshot, until) if folder else None
         if lost is None:
             elsewhere = copy[0] if copy else None
-            effect = link.call(
-                PlanRestore(snapshot=snapshot, elsewhere=elsewhere, replay=replay, until=until)
-            )
+            effect = link.call(PlanRestore(elsewhere=elsewhere, **options.model_dump()))
         elif copy:
             effect = plan_recovery(host, copy[0])
         else:
             raise FleetmemError(f"{host.name}: {lost.evidence}. {lost.fix}")
-    return PlannedRestore(host, effect, replay, until, lost is not None, copy)
+    return PlannedRestore(host, effect, options, lost is not None, copy)
 
 
 def run(fleet: OpenFleet, planned: PlannedRestore, listener: Listener) -> WindowRecord:
@@ -68,13 +77,8 @@ def run(fleet: OpenFleet, planned: PlannedRestore, listener: Listener) -> Window
     if planned.copy:
         with stage(listener, "The restore had not begun."):
             copies.send(link, *planned.copy)
-    request = OpenWindow(
-        window_id=new_window_id(),
-        kind=WindowKind.RESTORE,
-        snapshot=planned.effect.snapshot.id,
-        replay=planned.replay,
-        until=planned.until,
-    )
+    options = planned.options.model_dump() | {"snapshot": planned.effect.snapshot.id}
+    request = OpenWindow(window_id=new_window_id(), kind=WindowKind.RESTORE, **options)
     left = "The node finishes a restore that it has begun, with its replay, or else keeps the old bank."
     with stage(listener, left):
         record = run_window(fleet, host, request, progress_to(listener))

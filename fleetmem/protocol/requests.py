@@ -148,7 +148,16 @@ class YieldTurn(Request[Done]):
     window_id: str
 
 
-class OpenWindow(Request[WindowRecord]):
+class RestoreOptions(Wire):
+    snapshot: str | None = None  # by default the newest, or the newest before `until`
+    replay: bool = True
+    until: float | None = None
+    ask_model: bool = False  # deliver every write again, and use no effects
+    # Bring the bank back as it last was, and embed it again if the host's embedder is another.
+    recovering: bool = False
+
+
+class OpenWindow(Request[WindowRecord], RestoreOptions):
     """Answered at once: the node runs the window to its end by itself."""
 
     op = "window.open"
@@ -157,9 +166,6 @@ class OpenWindow(Request[WindowRecord]):
     timeout: float = 1800.0
     keep: Retention | None = Retention()  # None prunes nothing
     repair: Repair | None = None
-    snapshot: str | None = None  # restore: which one
-    replay: bool = True
-    until: float | None = None
 
 
 class Windows(Wire):
@@ -185,19 +191,17 @@ class GetSnapshots(Request[Snapshots]):
 
 class RestorePlan(Wire):
     snapshot: Snapshot
-    replay: int  # writes that would be delivered again
-    left_out: int  # writes after the snapshot that would not be
+    replay: int  # writes after the snapshot that would come back
+    exact: int = 0  # those of them that need no call to the model
+    left_out: int  # writes after the snapshot that would not
     other_journal: bool  # it was taken beside another journal, whose later writes are not here
     undoes: tuple[str, ...] = ()  # the repair windows since, whose work the snapshot lacks
 
 
-class PlanRestore(Request[RestorePlan]):
+class PlanRestore(Request[RestorePlan], RestoreOptions):
     op = "restore.plan"
     reply_timeout = 600.0
-    snapshot: str | None = None  # default: the newest, or the newest before `until`
     elsewhere: Snapshot | None = None  # instead, a copy that the controller has verified, and will send
-    replay: bool = True
-    until: float | None = None
 
 
 class CanaryResult(Wire):

@@ -124,9 +124,9 @@ class WindowRecord(Wire):
     work_done: bool = False  # finished or rolled back: a crash from here on leaves nothing to undo
     bank_unchanged: bool = False  # it failed, and whatever it had done to the bank has been taken back
     agents: tuple[AgentDigest, ...] = ()
-    replayed: int = 0  # writes that a restore queued again
+    replayed: int = 0  # writes after its snapshot that a restore brings back
     replaced_bank: str | None = None  # where a restore put the bank that it replaced
-    progress: str | None = None  # how far a repair has come
+    progress: str | None = None  # how far a repair or a restore has come
     mended: RepairCounts | None = None  # set once a repair is final
 
     @property

@@ -15,7 +15,8 @@ from .settings import RunnerSettings
 from .stores import vector_store_class
 from .stores.index_sample import IndexSample, sample_index
 from .stores.kuzu_graph import Graph
-from .stores.kuzu_watch import restore_graph, watch_kuzu
+from .stores.kuzu_images import restore_graph
+from .stores.kuzu_watch import watch_kuzu
 from .stores.undo_log import UndoLog
 
 _INDEX_SAMPLE = 24

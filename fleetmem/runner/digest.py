@@ -4,15 +4,18 @@ import asyncio
 import json
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
+from . import effects
 from .activity import Activity, FaultSource, Stage, current, note_fault, setting
 from .bank import Bank
 from .errors import RequestError
 from .logs import log
 from .rows import Schema
+from .stores.kuzu_effects import fingerprints
+from .stores.undo_log import Key
 
 Schemas = Mapping[str, Schema]
 
@@ -33,6 +36,7 @@ class DigestVerdict:
     schemas: int = 0
     reason: str | None = None
     damaged: bool = False
+    effects: str | None = None  # None if it changed nothing
 
 
 def _was_rejected(call: Mapping[str, Any]) -> bool:
@@ -106,7 +110,7 @@ def digest(bank: Bank, request: dict[str, Any]) -> DigestVerdict:
     if bank.graph.problem:
         return DigestVerdict(DigestOutcome.FAILED, reason=bank.graph.problem)
     with _one_at_a_time:
-        before = bank.graph.schemas(user_id)
+        before, old = bank.graph.schemas(user_id), fingerprints(bank.graph, user_id)
         activity = Activity(attempt_id)
         results: list[dict[str, Any]] = []
         with setting(current, activity):
@@ -115,4 +119,8 @@ def digest(bank: Bank, request: dict[str, Any]) -> DigestVerdict:
             except Exception as error:  # noqa: BLE001
                 log.exception("the digest raised")
                 note_fault(FaultSource.GRAPH, f"Hy-Memory's digest raised {type(error).__name__}")
-        return judge(before, bank.graph.schemas(user_id), activity, results)
+        verdict = judge(before, bank.graph.schemas(user_id), activity, results)
+        new = fingerprints(bank.graph, user_id)
+        keys: list[Key] = [("row", row_id) for row_id in activity.before]
+        keys += [key for key in old | new if old.get(key) != new.get(key)]
+        return replace(verdict, effects=effects.read(bank, keys) if keys else None)

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import unquote
 
+from . import effects
 from .attempts.registry import Attempts
 from .attempts.writes import Write
 from .bank import Bank
@@ -77,6 +78,10 @@ class Server:
                 return 200, self._attempts.run(Write.parse(body))
             case "POST", "/fleetmem/digest":
                 return 200, asdict(digest(self._bank, body))
+            case "POST", "/fleetmem/effects/read":
+                return 200, {"effects": effects.read(self._bank, body["keys"])}
+            case "POST", "/fleetmem/effects/apply":
+                return 200, {"faults": effects.apply(self._bank, body["attempt_id"], body["effects"])}
             case "POST", "/fleetmem/trials/embedder":
                 return 200, try_embedder(self._bank, body)
             case "POST", "/fleetmem/trials/extraction":

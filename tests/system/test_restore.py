@@ -88,7 +88,7 @@ def test_a_restore_can_stop_short_and_a_copy_restores_onto_a_new_host(make_fleet
     ops.delete(late)
     reworded = {"memory": [{"content": "The code of the safe is 7.", "tags": [], "owner": "user"}]}
     gateway.inject(faults.Says(json.dumps(reworded)), "extract", when=late)
-    assert "parked" in fleet.run("restore", "atlas", "--yes", expect=1).err
+    assert "parked" in fleet.run("restore", "atlas", "--yes", "--ask-model", expect=1).err
     assert ops.facts() == [early, kept] and fleet.write(secret).state == "parked"
 
     ruin(fleet, "kuzu_db.wal")

@@ -21,6 +21,11 @@ from fleetmem.protocol.requests import RestorePlan
 )
 @click.option("--until", type=moment, metavar="TIME", help="Replay only what came before this ISO 8601 time.")
 @click.option("--no-replay", is_flag=True, help="Go back to the snapshot, and replay nothing.")
+@click.option(
+    "--ask-model",
+    is_flag=True,
+    help="Have the model extract each write again, in place of its recorded effects.",
+)
 @dry_run_option
 @yes_option
 @json_option
@@ -30,6 +35,7 @@ def command(
     folder: Path | None,
     until: float | None,
     no_replay: bool,
+    ask_model: bool,
     dry_run: bool,
     yes: bool,
     as_json: bool,
@@ -37,7 +43,14 @@ def command(
     """Put a snapshot in the place of HOST's bank, and replay the writes made since. The old bank is kept."""
     fleet = load_fleet()
     planned = restore.plan(
-        fleet, host_name, show_event, snapshot=snapshot, folder=folder, until=until, replay=not no_replay
+        fleet,
+        host_name,
+        show_event,
+        snapshot=snapshot,
+        folder=folder,
+        until=until,
+        replay=not no_replay,
+        ask_model=ask_model,
     )
     host, plan = planned.host, planned.effect
     progress(_describe(host.name, plan))
@@ -46,6 +59,7 @@ def command(
         "host": host.name,
         "snapshot": plan.snapshot.id,
         "replayed": plan.replay,
+        "exact": plan.exact,
         "left_out": plan.left_out,
     }
     if dry_run:
@@ -69,6 +83,11 @@ def _describe(host: str, plan: RestorePlan) -> str:
     text = f"{host}: snapshot {plan.snapshot.id} of {iso_time(plan.snapshot.taken_at)} is whole."
     text += " It holds no memories." if plan.snapshot.filled is False else ""
     text += f" {plan.replay} writes to replay, {plan.left_out} left out."
+    text += (
+        f" The replay asks the model about {plan.replay - plan.exact or 'none'} of them."
+        if plan.replay
+        else ""
+    )
     text += f" It undoes the repairs {', '.join(plan.undoes)}." if plan.undoes else ""
     text += " It comes from another journal, whose later writes are not here." if plan.other_journal else ""
     return text

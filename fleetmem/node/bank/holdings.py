@@ -26,7 +26,7 @@ _LAST_CHANGE_FILLED = """
 SELECT coalesce(kind IN ('add', 'add_extracted', 'import')
                 AND (? OR EXISTS (SELECT 1 FROM made WHERE made.write_id = writes.id)), 0)
 FROM changes LEFT JOIN writes ON writes.id = changes.write_id
-WHERE position > ? AND kind IS NOT 'update' ORDER BY position DESC LIMIT 1
+WHERE position > ? AND (kind != 'update' OR base NOT NULL) ORDER BY position DESC LIMIT 1
 """
 _DELIVERING = "SELECT kind FROM writes WHERE state IN ('queued', 'delivering') AND state = 'delivering'"
 logger = logging.getLogger(__name__)

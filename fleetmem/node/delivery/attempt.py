@@ -1,5 +1,6 @@
 """One attempt at one write: run it, judge it, and then commit it or undo it."""
 
+import base64
 import logging
 import time
 import uuid
@@ -18,6 +19,7 @@ from fleetmem.node.delivery.verdict import (
 )
 from fleetmem.node.journal.answers import Owner
 from fleetmem.node.journal.database import JournalError
+from fleetmem.node.journal.effects import Effects, layout_of
 from fleetmem.node.journal.entries import Entry
 from fleetmem.node.journal.imports import Portion
 from fleetmem.node.journal.journal import Journal
@@ -116,7 +118,7 @@ class Delivery:
             models_key=sidecar.models_key,
             baseless=result.baseless,
         )
-        self._finish(result, None if entry.replay or entry.user_id == CANARY_USER else timed)
+        await self._finish(result, None if entry.replay or entry.user_id == CANARY_USER else timed)
         if deletes:
             await self._catalog.note_deletes_followed()
         return Delivered(verdict, result, trace)
@@ -131,7 +133,7 @@ class Delivery:
             return Delivered(Verdict(Decision.CRASH, "its delivery was interrupted"))
         self._catalog.scan_again()
         result = AttemptResult.model_validate(found["result"])
-        self._finish(result, None)
+        await self._finish(result, None)
         return Delivered(Verdict(Decision.COMMIT), result)
 
     async def abandon(self, reason: str) -> Delivered:
@@ -160,7 +162,22 @@ class Delivery:
     async def _conclude(self, attempt_id: str, how: str) -> None:
         await self._runner.call("POST", f"attempts/{attempt_id}/{how}", {}, timeout=_SETTLE_TIMEOUT)
 
-    def _finish(self, result: AttemptResult, timed: WriteFinished | None) -> None:
+    async def _finish(self, result: AttemptResult, timed: WriteFinished | None) -> None:
         state = final_state(self._entry, result, self._spec.sidecar.mode)
         portion = Portion(result.placed, result.put_off) if self._entry.kind is WriteKind.IMPORT else None
-        self._queue.finish(self._entry, state, result.made, result.target, timed, portion)
+        effects = await self._effects(result)
+        self._queue.finish(self._entry, state, result.made, result.target, timed, portion, effects)
+
+    async def _effects(self, result: AttemptResult) -> Effects | None:
+        """Read after the commit, also after a crash: until this write has ended, its user has no other."""
+        entry, body = self._entry, b""
+        user_id = result.target.user_id if result.target else entry.user_id
+        if user_id is None or user_id == CANARY_USER:
+            return None
+        if entry.kind is not WriteKind.DELETE_ALL:
+            if not result.keys:
+                return None
+            request = {"keys": result.keys}
+            reply = await self._runner.call("POST", "effects/read", request, timeout=_SETTLE_TIMEOUT)
+            body = base64.b64decode(reply["effects"])
+        return Effects(user_id, entry.received_at, layout_of(self._spec.sidecar), body, entry.id)

@@ -30,6 +30,7 @@ class AttemptResult(Wire):
     made: tuple[MadeMemory, ...] = ()
     changed: bool = False
     touched: tuple[str, ...] = ()  # the stores' ids of all that it may have changed
+    keys: tuple[tuple[str, ...], ...] | None = None  # by which its effects are read; None if they cannot be
     target: Memory | None = None
     faults: tuple[str, ...] = ()
     overrules_newer: bool = False

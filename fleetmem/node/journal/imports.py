@@ -26,7 +26,7 @@ WHERE key IN (SELECT value FROM json_each(?1)) AND user_id = ?2 AND agent_id = ?
 """
 _UNDONE = """
 DELETE FROM imports WHERE write_id IN (SELECT id FROM writes WHERE kind = 'import' AND (
-    state = 'stored' AND NOT EXISTS (SELECT 1 FROM changes WHERE write_id = writes.id AND position <= ?)
+    state = 'stored' AND NOT EXISTS (SELECT 1 FROM changes WHERE write_id = writes.id AND position NOT BETWEEN ? AND ?)
     OR state = 'nothing_to_store' AND ?))
 """
 _WAITING = """
@@ -122,9 +122,11 @@ class Portion:
             _put_off(db, entry, body, self.put_off)
 
 
-def forget_undone_imports(db: sqlite3.Connection, base: int, *, facts_left_out: bool) -> None:
+def forget_undone_imports(
+    db: sqlite3.Connection, base: int, restored_at: int, *, facts_left_out: bool
+) -> None:
     """After a restore to `base`. What the model found known may have been known from a fact that is left out."""
-    db.execute(_UNDONE, (base, facts_left_out))
+    db.execute(_UNDONE, (base + 1, restored_at, facts_left_out))
 
 
 def _fate(row: sqlite3.Row) -> Fate | None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from fleetmem.errors import FleetmemError
 from fleetmem.node.journal.database import Database
+from fleetmem.node.journal.effects import add_break
 from fleetmem.node.journal.entries import UNDECLARED
 from fleetmem.node.journal.queue import WAITING
 from fleetmem.protocol.spec import Applied
@@ -27,6 +28,10 @@ def commit_repair(database: Database, record: WindowRecord, moves: Sequence[Move
         query = "SELECT id FROM writes WHERE user_id = ? AND agent_id = ? AND kind != 'delete_all'"
         for move, found in [(move, db.execute(query, move.source).fetchall()) for move in moves]:
             _refile(db, json.dumps([row["id"] for row in found]), move)
+            db.execute(
+                "DELETE FROM effects WHERE user_id = ?", move.source[:1]
+            )  # they name the old namespace
+        add_break(db)
         # Every agent has news for the next digest.
         db.execute("DELETE FROM notes WHERE key LIKE 'digested %'")
         # The memories stay, though the collection may be a new one.

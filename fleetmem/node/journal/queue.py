@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fleetmem.node.journal.database import Database, JournalError
+from fleetmem.node.journal.effects import Effects, add_change
 from fleetmem.node.journal.entries import (
     ANY_LANE,
     NO_LANE,
@@ -114,6 +115,7 @@ class Queue:
         target: Memory | None,
         event: EventBody | None = None,
         portion: Portion | None = None,
+        effects: Effects | None = None,
     ) -> None:
         """The runner has committed its attempt."""
         with self._db.transaction() as db:
@@ -133,8 +135,9 @@ class Queue:
                 "INSERT OR REPLACE INTO made VALUES (?, ?, ?, ?, ?)",
                 [(m.memory_id, entry.id, m.user_id, m.agent_id, m.fingerprint) for m in made],
             )
-            if state is WriteState.STORED and entry.user_id != CANARY_USER:
-                db.execute("INSERT INTO changes (write_id) VALUES (?)", (entry.id,))
+            stored = state is WriteState.STORED
+            if (stored or effects) and entry.user_id != CANARY_USER:
+                add_change(db, entry.id if stored else None, effects)
             if entry.kind is WriteKind.DELETE_ALL:
                 _erase_scope(db, entry)
         if entry.kind is WriteKind.DELETE_ALL:

@@ -22,6 +22,7 @@ MAYBE_DELIVERED = "an older copy of the journal had it queued, and it may have b
 _NEW_HISTORY = (
     f"DELETE FROM writes WHERE NOT {UNDELIVERED}",
     "DELETE FROM changes",
+    "DELETE FROM effects",
     "DELETE FROM events",
     f"DELETE FROM notes WHERE key IN ('pruned through', '{GAP}', 'last cap hit') OR key LIKE 'digested %'",
     "INSERT OR REPLACE INTO notes VALUES ('id', lower(hex(randomblob(16))))",

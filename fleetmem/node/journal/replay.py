@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from fleetmem.errors import FleetmemError
+from fleetmem.node.journal import effects
 from fleetmem.node.journal.database import Database
+from fleetmem.node.journal.effects import Change, Effects
 from fleetmem.node.journal.imports import forget_undone_imports
 from fleetmem.node.journal.queue import WAITING
 from fleetmem.node.journal.recovery import GAP
-from fleetmem.protocol.windows import Snapshot
+from fleetmem.protocol.windows import Snapshot, WindowRecord
 from fleetmem.protocol.writes import WriteState
 
 LEFT_OUT = "left out by a restore"
@@ -24,6 +26,14 @@ class Replay:
     in_snapshot: Sequence[str]
     again: Sequence[str]
     left_out: Sequence[str]
+    exact: Sequence[Change] = ()  # the changes that come back by their effects, with no call to the model
+    foreign: bool = False  # the snapshot is from another journal
+
+    @property
+    def by_model(self) -> list[str]:
+        """Those of `again` that must be delivered again."""
+        applied = {change.write_id for change in self.exact}
+        return [write_id for write_id in self.again if write_id not in applied]
 
 
 def positions_held(position: int, restores: Mapping[int, int]) -> list[range]:
@@ -51,41 +61,79 @@ class Timeline:
         )
         return int(self._db.value(query, user_id) or 0)
 
-    def plan(self, snapshot: Snapshot, *, replay: bool, until: float | None) -> Replay:
+    def plan(
+        self,
+        snapshot: Snapshot,
+        *,
+        replay: bool,
+        until: float | None,
+        layout: str | None = None,
+        as_it_was: bool = False,
+    ) -> Replay:
+        """Given a `layout`, it uses the effects that fit. `as_it_was` leaves out what earlier restores left out."""
         base = self._position_of(snapshot)
         if replay and base < int(self._db.note(_PRUNED) or 0):
             raise FleetmemError(
                 f"the journal no longer holds every write made since snapshot {snapshot.id}. "
                 "Restore a newer one, or add --no-replay."
             )
-        held = positions_held(base, dict(map(tuple, self._db.rows(_RESTORES))))
+        restores = dict(map(tuple, self._db.rows(_RESTORES)))
+        held = positions_held(base, restores)
         changes = defaultdict(list)
-        for row in self._db.rows(_REPLAYABLE, LEFT_OUT):
-            changes[row["id"], row["received_at"], row["state"]].append(row["position"])
+        for row in self._db.rows(_REPLAYABLE, None if as_it_was else LEFT_OUT):
+            changes[row["id"], row["user_id"], row["received_at"], row["state"]].append(row["position"])
+        due: dict[str, list[str]] = defaultdict(list)
         in_snapshot: list[str] = []
         again: list[str] = []
         left_out: list[str] = []
-        for (write_id, received_at, state), positions in changes.items():
+        for (write_id, user_id, received_at, state), positions in changes.items():
             if any(position in span for position in positions for span in held):
                 in_snapshot.append(write_id)
             elif max(positions) > base or state == WriteState.QUEUED:
                 wanted = replay and (until is None or received_at <= until)
                 (again if wanted else left_out).append(write_id)
-        return Replay(base, in_snapshot, again, left_out)
+                due[user_id] += [write_id] * wanted
+        exact: list[Change] = []
+        if replay and layout and self.follows(snapshot):
+            spans = positions_held(self.position, restores) if as_it_was else [range(self.position + 1)]
+            with self._db.transaction() as db:
+                history, available = effects.history(db), effects.usable(db, layout, until)
+            allowed = {
+                c.position for c in history if c.position > base and any(c.position in s for s in spans)
+            }
+            exact = effects.exact_changes(history, base, due, available, allowed)
+        return Replay(base, in_snapshot, again, left_out, exact, foreign=snapshot.journal_id != self._db.id)
+
+    def effects_of(self, change: Change) -> bytes:
+        body: bytes = self._db.value("SELECT body FROM effects WHERE origin = ?", change.origin)
+        return body
+
+    def add_digests(self, done: Sequence[Effects], record: WindowRecord) -> None:
+        """In one step with the record by which the digests can no longer be rolled back."""
+        with self._db.transaction() as db:
+            for each in done:
+                effects.add_change(db, None, each)
+            db.execute("UPDATE windows SET record = ? WHERE id = ?", (record.model_dump_json(), record.id))
 
     def rewind(self, plan: Replay, window_id: str) -> None:
         """Record that the bank has gone back to a snapshot. Nothing leaves the journal."""
         with self._db.transaction() as db:
-            db.execute("INSERT INTO changes (window_id, base) VALUES (?, ?)", (window_id, plan.base))
+            restore = "INSERT INTO changes (window_id, base) VALUES (?, ?)"
+            restored_at = db.execute(restore, (window_id, plan.base)).lastrowid or 0
+            if plan.foreign:
+                effects.add_break(db)
+            for change in plan.exact:
+                effects.add_repeat(db, change)
+            applied = [change.write_id for change in plan.exact if change.write_id]
             # Whatever an unsettled attempt did, it did to the bank that was replaced.
             db.execute(f"UPDATE writes SET state = 'queued' WHERE {WAITING}")
-            for ids, change in (
-                (plan.in_snapshot, "state = 'stored', reason = NULL"),
-                (plan.again, "state = 'queued', reason = NULL, attempts = 0, replay = 1"),
+            for ids, update in (
+                ([*plan.in_snapshot, *applied], "state = 'stored', reason = NULL"),
+                (plan.by_model, "state = 'queued', reason = NULL, attempts = 0, replay = 1"),
                 (plan.left_out, f"state = 'dropped', reason = '{LEFT_OUT}', ended_at = {time.time()}"),
             ):
-                db.executemany(f"UPDATE writes SET {change} WHERE id = ?", [(write_id,) for write_id in ids])
-            forget_undone_imports(db, plan.base, facts_left_out=bool(plan.left_out))
+                db.executemany(f"UPDATE writes SET {update} WHERE id = ?", [(write_id,) for write_id in ids])
+            forget_undone_imports(db, plan.base, restored_at, facts_left_out=bool(plan.left_out))
 
     def follows(self, snapshot: Snapshot) -> bool:
         """Whether this journal saw every write since the snapshot."""
@@ -109,6 +157,7 @@ class Timeline:
             db.execute(
                 f"DELETE FROM writes WHERE id IN ({covered})", (min(before, now - RECORDS_KEPT), position)
             )
+            db.execute(_PRUNE_DIGESTS, (position,))
             db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (_PRUNED, str(pruned)))
         self._db.flush_erased()
 
@@ -119,7 +168,10 @@ class Timeline:
 
 _RESTORES = "SELECT position, base FROM changes WHERE base NOT NULL"
 _REPLAYABLE = """
-SELECT id, received_at, state, position FROM changes
+SELECT id, user_id, received_at, state, position FROM changes
 JOIN writes ON writes.id = changes.write_id JOIN texts ON texts.write_id = writes.id
-WHERE state != 'dropped' OR reason = ?
+WHERE state != 'dropped' OR reason = ? ORDER BY place
+"""
+_PRUNE_DIGESTS = """
+DELETE FROM effects WHERE write_id IS NULL AND origin NOT IN (SELECT origin FROM applications WHERE position > ?)
 """

@@ -94,6 +94,9 @@ class Swap:
         (self._workshop / self._stores.name).symlink_to(Path("..", self._staged.name))
         return self._workshop
 
+    def close_workshop(self) -> None:
+        _remove(self._workshop)
+
     def switch(self) -> None:
         self._stores.mkdir(exist_ok=True)  # so that `replaced` always marks a switch that has begun
         _remove(self.replaced)
@@ -107,7 +110,7 @@ class Swap:
             durable.rename(self.replaced, self._stores)
 
     def discard_staged(self) -> None:
-        _remove(self._workshop)
+        self.close_workshop()
         _remove(self._staged)
 
     def discard_replaced(self) -> None:

@@ -1,6 +1,8 @@
 """The nightly window: a snapshot, and then a digest of every agent that has something new."""
 
 import asyncio
+import base64
+import time
 import uuid
 from collections.abc import Sequence
 
@@ -8,6 +10,7 @@ from fleetmem.errors import FleetmemError
 from fleetmem.node.delivery.limits import waiting_reason
 from fleetmem.node.delivery.verdict import faulty_stages
 from fleetmem.node.journal.answers import Owner
+from fleetmem.node.journal.effects import Effects, layout_of
 from fleetmem.node.meter.answers import Blame, Failure
 from fleetmem.node.meter.models import EMBED
 from fleetmem.node.meter.reuse import Reuse
@@ -46,12 +49,14 @@ async def digest(window: Window, timeout: float) -> None:
         if failure := await parts.meter.models.probe(EMBED):
             raise FleetmemError(failure.reason)
         window.step(Step.WORK)
-        results |= await _digest_all(window, due, timeout)
+        done: list[Effects] = []
+        results |= await _digest_all(window, due, timeout, done)
         # The digest's runner has grown by gigabytes, which only its end gives back.
         await window.prepare()
         window.step(Step.START)
         await parts.supervisor.stop()
-        window.note(work_done=True)
+        parts.journal.timeline.add_digests(done, window.record.model_copy(update={"work_done": True}))
+        window.amend(work_done=True)
         await window.open()
     await window.verify()
     idle = {
@@ -116,19 +121,24 @@ def _news(parts: NodeParts, agent: AgentSpec) -> str:
     return f"{parts.journal.timeline.last_change(agent.user_id)} {parts.supervisor.applied.applied_at}"
 
 
-async def _digest_all(window: Window, agents: Sequence[AgentSpec], timeout: float) -> dict[str, AgentDigest]:
+async def _digest_all(
+    window: Window, agents: Sequence[AgentSpec], timeout: float, done: list[Effects]
+) -> dict[str, AgentDigest]:
     runner = window.parts.supervisor.runner
     if runner is None:
         raise FleetmemError("the digest's runner died before it began")
     runner.digesting = True
     try:
         async with asyncio.timeout(timeout):
-            return {agent.name: await _digest_one(window.parts, runner, agent) for agent in agents}
+            return {agent.name: await _digest_one(window.parts, runner, agent, done) for agent in agents}
     except TimeoutError:
         raise FleetmemError(f"the digest was ended at its timeout of {timeout:.0f} s") from None
 
 
-async def _digest_one(parts: NodeParts, runner: RunnerProcess, agent: AgentSpec) -> AgentDigest:
+async def _digest_one(
+    parts: NodeParts, runner: RunnerProcess, agent: AgentSpec, done: list[Effects]
+) -> AgentDigest:
+    """What it changed is added to `done`, also if it failed half way."""
     request = {"attempt_id": uuid.uuid4().hex, "user_id": agent.user_id, "agent_id": agent.agent_id}
     reuse = Reuse(parts.journal.answers, _owner(agent), parts.spec.sidecar)
     refusals: list[Failure] = []
@@ -141,6 +151,10 @@ async def _digest_one(parts: NodeParts, runner: RunnerProcess, agent: AgentSpec)
     with parts.meter.tracing(request["attempt_id"], Purpose.DIGEST, agent.name, reuse) as trace:
         trace.held_back = over_limit  # embeddings go on, or a schema that is paid for would get no vector
         reply = await runner.call("POST", "digest", request, timeout=None)
+    if packed := reply.get("effects"):
+        done.append(
+            Effects(agent.user_id, time.time(), layout_of(parts.spec.sidecar), base64.b64decode(packed))
+        )
     faulty = faulty_stages([reply["reason"] or ""])
     if reply["outcome"] == Outcome.FAILED and (faulty or not trace.failure):
         reuse.discard()

@@ -38,7 +38,7 @@ async def repair(window: Window, job: Repair) -> None:
     snapshot = read_manifest(parts.snapshots.folder / window.record.id)
     await asyncio.to_thread(swap.stage, parts.snapshots, snapshot)
     workshop = BankOnDisk(str(swap.open_workshop()))
-    mended = await _mend(window, job, after, workshop)
+    mended = await mend(window, job, after, workshop)
     workshop.write_label(spec)
     repaired_id = f"{window.record.id}-repaired"
     require_space(parts.snapshots.folder, workshop.size())
@@ -72,7 +72,7 @@ async def repair(window: Window, job: Repair) -> None:
     parts.courier.hurry()
 
 
-async def _mend(window: Window, job: Repair, after: Applied, workshop: BankOnDisk) -> RepairCounts:
+async def mend(window: Window, job: Repair, after: Applied, workshop: BankOnDisk) -> RepairCounts:
     # A meter of its own, because searches still need the old embedder.
     meter, attempt_id = window.parts.meter.beside(after.spec.sidecar), uuid.uuid4().hex
     overrides = {"data_dir": str(workshop.files.folder), "meter_token": meter.token}

@@ -1,17 +1,25 @@
-"""The window that puts a snapshot back, and has the journal replayed onto it."""
+"""The window that puts a snapshot back, and then what the journal holds beyond it."""
 
 import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
 
 from fleetmem.errors import FleetmemError
+from fleetmem.host import durable
+from fleetmem.node.bank.on_disk import BankOnDisk
+from fleetmem.node.journal.effects import Change, layout_of
 from fleetmem.node.journal.replay import Replay
 from fleetmem.node.parts import NodeParts
+from fleetmem.node.window.redo import redo
+from fleetmem.node.window.repair import mend
 from fleetmem.node.window.steps import Window
-from fleetmem.protocol.requests import OpenWindow, PlanRestore, RestorePlan
-from fleetmem.protocol.windows import Outcome, Snapshot, Step
+from fleetmem.protocol.requests import OpenWindow, PlanRestore, RestoreOptions, RestorePlan
+from fleetmem.protocol.windows import Outcome, Repair, RepairKind, Snapshot, Step
 from fleetmem.snapshots.folder import verify
 
 
-def choose(parts: NodeParts, snapshot_id: str | None, until: float | None) -> Snapshot:
+def choose(parts: NodeParts, request: RestoreOptions) -> Snapshot:
+    snapshot_id, until = request.snapshot, request.until
     early_enough = [s for s in parts.snapshots.snapshots() if until is None or s.taken_at <= until]
     snapshot = next((s for s in early_enough if snapshot_id in (None, s.id)), None)
     if snapshot is None:
@@ -19,26 +27,29 @@ def choose(parts: NodeParts, snapshot_id: str | None, until: float | None) -> Sn
         raise FleetmemError(
             f"there is no {which}{' from before that time' if until else ''}. See `fleetmem backup list`."
         )
-    return fitting(parts, snapshot)
+    return fitting(parts, snapshot, request)
 
 
-def fitting(parts: NodeParts, snapshot: Snapshot) -> Snapshot:
-    if misfit := snapshot.misfit(parts.spec.sidecar):
+def fitting(parts: NodeParts, snapshot: Snapshot, request: RestoreOptions) -> Snapshot:
+    if (misfit := snapshot.misfit(parts.spec.sidecar)) and not request.recovering:
         raise FleetmemError(f"{misfit}. Restore it onto a host that has those.")
     return snapshot
 
 
-async def _replay(parts: NodeParts, snapshot: Snapshot, request: PlanRestore | OpenWindow) -> Replay:
+async def _replay(parts: NodeParts, snapshot: Snapshot, request: RestoreOptions) -> Replay:
+    layout = None if request.ask_model else layout_of(parts.spec.sidecar)
     return await parts.journal.database.in_thread(
-        lambda: parts.journal.timeline.plan(snapshot, replay=request.replay, until=request.until)
+        lambda: parts.journal.timeline.plan(
+            snapshot, replay=request.replay, until=request.until, layout=layout, as_it_was=request.recovering
+        )
     )
 
 
 async def plan(parts: NodeParts, request: PlanRestore) -> RestorePlan:
     if request.elsewhere:
-        snapshot = fitting(parts, request.elsewhere)
+        snapshot = fitting(parts, request.elsewhere, request)
     else:
-        snapshot = choose(parts, request.snapshot, request.until)
+        snapshot = choose(parts, request)
         await asyncio.to_thread(verify, snapshot, parts.snapshots.stores(snapshot.id))
     replay = await _replay(parts, snapshot, request)
     undoes = tuple(
@@ -53,6 +64,7 @@ async def plan(parts: NodeParts, request: PlanRestore) -> RestorePlan:
         undoes=undoes,
         snapshot=snapshot,
         replay=len(replay.again),
+        exact=len(replay.again) - len(replay.by_model),
         left_out=len(replay.left_out),
         other_journal=not parts.journal.timeline.follows(snapshot),
     )
@@ -60,10 +72,12 @@ async def plan(parts: NodeParts, request: PlanRestore) -> RestorePlan:
 
 async def restore(window: Window, request: OpenWindow) -> None:
     parts, swap = window.parts, window.swap
-    snapshot = choose(parts, request.snapshot, request.until)
+    snapshot = choose(parts, request)
     await window.require_no_intruder()
     window.step(Step.PREPARE)
     await asyncio.to_thread(swap.stage, parts.snapshots, snapshot)
+    exact = (await _replay(parts, snapshot, request)).exact
+    await _bring_up_to_date(window, snapshot, exact)
     await window.prepare(migrate_graph=True)
     await window.stop()
     window.step(Step.WORK)
@@ -71,7 +85,7 @@ async def restore(window: Window, request: OpenWindow) -> None:
     window.step(Step.START)
     await window.open()
     await window.verify()
-    replay = await _replay(parts, snapshot, request)
+    replay = replace(await _replay(parts, snapshot, request), exact=exact)
     # The point of no return: until the journal has this, a failure or a crash puts the old bank back.
     parts.journal.timeline.rewind(replay, window.record.id)
     parts.courier.hurry()
@@ -81,3 +95,24 @@ async def restore(window: Window, request: OpenWindow) -> None:
         replayed=len(replay.again),
         replaced_bank=str(swap.replaced),
     )
+
+
+async def _bring_up_to_date(window: Window, snapshot: Snapshot, exact: Sequence[Change]) -> None:
+    """The staged snapshot takes the host's embedder, and then the effects."""
+    applied = window.parts.supervisor.applied
+    sidecar = applied.spec.sidecar
+    if not ((misfit := snapshot.misfit(sidecar)) or exact):
+        return
+    workshop = BankOnDisk(str(window.swap.open_workshop()))
+    if misfit:
+        job = Repair(
+            kind=RepairKind.EMBEDDINGS,
+            embedder=sidecar.embedder,
+            collection=sidecar.collection,
+            embed_all=True,
+        )
+        await mend(window, job, applied, workshop)
+    if exact:
+        await redo(window, exact, workshop)
+    await asyncio.to_thread(durable.sync_tree, workshop.files.stores)
+    window.swap.close_workshop()

@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 
 from ..activity import Activity, current, setting
 from ..bank import Bank
+from ..effects import keys_in
 from ..errors import RequestError
 from ..hy_memory.adaptations import known_tags
 from ..hy_memory.client import Reply, ask
@@ -16,7 +17,7 @@ from ..rows import BASIC_INFO, SCHEMA, Row, is_memory, stated_at
 from ..stores.undo_log import UndoLog
 from ..stores.vector_store import OneOf
 from ..substance import is_baseless
-from . import effects
+from . import outcome
 from .imports import BatchImport
 
 
@@ -66,7 +67,7 @@ def _find_target(bank: Bank, write: Write) -> Row | None:
     if not write.target:
         return None
     namespace = {key: write.target[key] for key in ("user_id", "agent_id")}
-    return effects.best_match(bank.collection.find(namespace).values(), write.target["fingerprint"])
+    return outcome.best_match(bank.collection.find(namespace).values(), write.target["fingerprint"])
 
 
 def _with_agents(bank: Bank, scope: dict[str, Any]) -> dict[str, Any]:
@@ -94,7 +95,7 @@ def _send(bank: Bank, write: Write, target: Row | None) -> Reply:
 def _overrules_newer(bank: Bank, activity: Activity, after: dict[str, Row]) -> bool:
     if activity.stated_at is None:
         return False
-    overruled = effects.replaced(activity.before, after)
+    overruled = outcome.replaced(activity.before, after)
     # 2.x blocks such a change and keeps both facts, so what was aimed at counts too.
     spared = [
         row_id for row_id in map(bank.client.row_id, activity.aimed_at) if row_id not in activity.before
@@ -103,7 +104,7 @@ def _overrules_newer(bank: Bank, activity: Activity, after: dict[str, Row]) -> b
     for row_id, row in after.items():
         if row.get("layer") == BASIC_INFO and activity.before[row_id] is None:
             where = {"user_id": row["user_id"], "layer": BASIC_INFO}
-            overruled += effects.contradicted(row, bank.collection.find(where).values())
+            overruled += outcome.contradicted(row, bank.collection.find(where).values())
     return any(stated_at(row) > activity.stated_at for row in overruled)
 
 
@@ -133,20 +134,21 @@ def perform(bank: Bank, write: Write, log: UndoLog) -> dict[str, Any]:
     if write.kind is AttemptKind.ADD and reply.get("success") and not reply.get("memory_id") and not faults:
         faults.append("Hy-Memory did not store the conversation")
     raw = bank.client.mode == "lite" or write.kind in (AttemptKind.UPDATE, AttemptKind.DELETE)
-    changed = effects.changed(activity.before, after, raw) or bool(reply.get("graph_deleted_count"))
+    changed = outcome.changed(activity.before, after, raw) or bool(reply.get("graph_deleted_count"))
     if target and target["layer"] == SCHEMA and bank.graph:
         changed = changed or bank.graph.memory(target["node_id"]) != target
     return {
         "status": status,
         "reply": reply,
-        "made": effects.made(activity.before, after, raw),
+        "made": outcome.made(activity.before, after, raw),
         "changed": changed,
         "touched": [
             *activity.before,
             *unlogged,
             *(key for table, key in log.of_kind("node") if table == "Memory"),
         ],
-        "target": target and effects.identity(target),
+        "keys": keys_in(bank, log),
+        "target": target and outcome.identity(target),
         "faults": faults,
         "baseless": write.kind is AttemptKind.ADD and is_baseless(bank.collection, activity.before, after),
         "overrules_newer": _overrules_newer(bank, activity, after),

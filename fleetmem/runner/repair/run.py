@@ -16,8 +16,8 @@ from ..rows import FACT, Vector
 from ..settings import RunnerSettings
 from ..stores import vector_store_class
 from ..stores.kuzu_graph import Graph
+from ..stores.kuzu_images import restore_graph
 from ..stores.kuzu_repair import carry_over, move_graph, remove_graph
-from ..stores.kuzu_watch import restore_graph
 from ..stores.undo_log import UndoLog
 from ..stores.vector_store import VectorStore
 from .namespace import move_rows

@@ -1,6 +1,5 @@
 """Repairs to the graph: copy it into one of another width with new vectors, or move its namespaces."""
 
-import json
 import re
 import uuid
 from collections.abc import Mapping
@@ -8,10 +7,10 @@ from pathlib import Path
 
 from ..errors import FaultError
 from ..rows import SCHEMA, Embed
+from .kuzu_effects import VECTORS, memory_text
 from .kuzu_graph import Graph
 from .vector_store import PAGE
 
-_VECTORS = ("embedding", "beh_embedding")
 _PARCEL = "table.parquet"  # in the working folder, since Cypher takes a path only as a literal
 
 
@@ -28,9 +27,9 @@ def carry_over(old: Graph, new: Graph, dims: int, embed: Embed) -> None:
             f"`{name}` {re.sub(r'[0-9]+]', f'{dims}]', kind)}" for name, kind in columns.items()
         )
         new.rows(f"CREATE NODE TABLE {table}({declared}, PRIMARY KEY ({key}))")
-        plain = [f"`{name}`" for name in columns if name not in _VECTORS]
+        plain = [f"`{name}`" for name in columns if name not in VECTORS]
         _copy(old, new, f"(n:{table})", [f"n.{name}" for name in plain], f"{table}({', '.join(plain)})")
-        for column in columns.keys() & _VECTORS:
+        for column in columns.keys() & VECTORS:
             _embed_column(old, new, table, column, embed)
     for table, source, target in old.edge_tables:
         columns = old.columns(table)
@@ -54,11 +53,8 @@ def _embed_column(old: Graph, new: Graph, table: str, column: str, embed: Embed)
     key, had_one = old.keys[table], f"n.{column} IS NOT NULL"
     if table == "Memory":
         wanted = f"{had_one} OR n.layer = '{SCHEMA}'" if column == "embedding" else had_one
-        text_key = "retrieval_text" if column == "embedding" else "beh_abstraction"
         found = old.rows(f"MATCH (n:Memory) WHERE {wanted} RETURN n.node_id, n.content, n.custom_json")
-        texts = [
-            (node, json.loads(custom or "{}").get(text_key) or content) for node, content, custom in found
-        ]
+        texts = [(node, memory_text(column, content, custom)) for node, content, custom in found]
     else:
         texts = old.rows(f"MATCH (n:{table}) WHERE {had_one} RETURN n.{key}, n.name")
     for start in range(0, len(texts), PAGE):

@@ -24,11 +24,11 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def _encode(value: datetime) -> dict[str, str]:
+def encode_time(value: datetime) -> dict[str, str]:
     return {"$time": value.isoformat()}
 
 
-def _decode(value: dict[str, Any]) -> Any:
+def decode_time(value: dict[str, Any]) -> Any:
     return datetime.fromisoformat(value["$time"]) if "$time" in value else value
 
 
@@ -46,7 +46,7 @@ class UndoLog:
             if not new:
                 return
             line = {"format": FORMAT, "attempt_id": self.attempt_id, "images": list(new.items())}
-            encoded = json.dumps(line, default=_encode).encode() + b"\n"
+            encoded = json.dumps(line, default=encode_time).encode() + b"\n"
             with open(self._path, "ab") as file:
                 file.truncate(self._size)  # a full disk may have left half a line
                 file.write(encoded)
@@ -79,7 +79,7 @@ class UndoLog:
         # What follows the last newline was cut short, so the change that it announced never began.
         for text in path.read_bytes().split(b"\n")[:-1]:
             try:
-                line = json.loads(text, object_hook=_decode)
+                line = json.loads(text, object_hook=decode_time)
                 if line["format"] > FORMAT:
                     raise StartError(
                         StartCheck.VERSION, f"{path} is from a newer fleetmem. Upgrade fleetmem."

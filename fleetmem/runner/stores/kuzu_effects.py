@@ -1,0 +1,95 @@
+"""The graph's part in effects. In an image, a vector is only `true`: it is embedded again from the node's text."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..rows import Embed
+from .cypher import Node
+from .kuzu_graph import Graph
+from .kuzu_images import Properties, all_edges, edges_between, node_image, own_properties, put_edges, put_node
+from .undo_log import Key, UndoLog
+
+VECTORS = ("embedding", "beh_embedding")
+
+
+def memory_text(column: str, content: str, custom_json: str | None) -> str:
+    """What Hy-Memory embeds for one of a memory's vectors."""
+    key = "retrieval_text" if column == "embedding" else "beh_abstraction"
+    return str(json.loads(custom_json or "{}").get(key) or content)
+
+
+def _texts(image: Properties) -> dict[str, str]:
+    """For each vector that the node has."""
+    return {
+        column: image["name"]
+        if "name" in image
+        else memory_text(column, image["content"], image["custom_json"])
+        for column in VECTORS
+        if image.get(column)
+    }
+
+
+def keys_in(graph: Graph, log: UndoLog) -> Iterator[Key]:
+    """An undo log leaves out the edges of a node that its attempt made."""
+    for key, before in log.images.items():
+        if key[0] != "row":
+            yield key
+        if key[0] == "node" and before is None:
+            yield from all_edges(graph, (key[1], key[2]))
+
+
+def image_of(graph: Graph, key: Key) -> Any:
+    if key[0] == "edges":
+        return edges_between(graph, key[1], (key[2], key[3]), (key[4], key[5]))
+    image = node_image(graph, (key[1], key[2]))
+    return image and image | {column: True for column in VECTORS if image.get(column)}
+
+
+def fingerprints(graph: Graph, user_id: str) -> dict[Key, int]:
+    """Of all that a user's digest may change. A digest keeps no undo log, so its changes are found by comparing."""
+
+    def matching(pattern: str, table: str, returned: str) -> list[Any]:
+        if "user_id" not in graph.columns(table):
+            return graph.rows(f"MATCH {pattern} RETURN {returned}")
+        return graph.rows(f"MATCH {pattern} WHERE a.user_id = $user RETURN {returned}", user=user_id)
+
+    found: dict[Key, int] = {}
+    for table, key in graph.keys.items():
+        columns = (
+            f"a.`{name}`{' IS NULL' * (name in VECTORS)}" for name in graph.columns(table) if name != key
+        )
+        for name, *values in matching(f"(a:{table})", table, ", ".join([f"a.{key}", *columns])):
+            found["node", table, name] = hash(repr(values))
+    for table, source, target in graph.edge_tables:
+        ends = f"a.{graph.keys[source]}, b.{graph.keys[target]}, r"
+        for a, b, edge in matching(f"(a:{source})-[r:{table}]->(b:{target})", source, ends):
+            between = ("edges", table, source, a, target, b)
+            found[between] = found.get(between, 0) + hash(repr(own_properties(edge)))
+    return found
+
+
+def apply_to_graph(graph: Graph, images: Mapping[Key, Any], embed: Embed) -> None:
+    nodes = {(key[1], key[2]): image for key, image in images.items() if key[0] == "node"}
+    texts = list(dict.fromkeys(text for image in nodes.values() for text in _texts(image or {}).values()))
+    vectors = dict(zip(texts, embed(texts), strict=True))
+    for node, image in nodes.items():
+        if image is None:
+            put_node(graph, node, None)
+        else:
+            _put(graph, node, image, {column: vectors[text] for column, text in _texts(image).items()})
+    for key, edges in images.items():
+        if key[0] == "edges":
+            put_edges(graph, key, edges)
+
+
+def _put(graph: Graph, node: Node, image: Properties, vectors: Properties) -> None:
+    old = node_image(graph, node)
+    if old is None or _texts(old) == _texts(image):
+        put_node(graph, node, image | {column: (old or vectors)[column] for column in vectors})
+        return
+    edges = all_edges(graph, node)  # Kuzu cannot change a vector that is in an index
+    put_node(graph, node, None)
+    put_node(graph, node, image | vectors)
+    for key, between in edges.items():
+        put_edges(graph, key, between)
