@@ -79,6 +79,9 @@ class AlertName(StrEnum):
     """The time under `overdue` has passed since a scheduled round, with no snapshot. It also fires when a
     snapshot could not be copied to the backup policy's `to`.
     Fix: Read `history`, then run `backup`."""
+    REPLICA_BEHIND = "replica_behind"
+    """The check `replica` fails, so a dead disk would now lose more than the last seconds.
+    Fix: Follow the check's fix."""
     MEMORY_NEARLY_FULL = "memory_nearly_full"
     """`MEMORY.md` or `USER.md` is `memory_files.percent` full, so the agent will soon evict entries.
     Fix: Have the agent tidy up, or raise the limit."""

@@ -67,11 +67,11 @@ def embedder_fix(subject: Subject) -> str:
 def check_collection(subject: Subject, verdicts: Verdicts) -> Check:
     """It fails when another collection holds memories, or this one is damaged. In any mode, it fails when the
     bank is gone or emptied, or is lost with the host's root folder.
-    Fix: Run `repair embeddings` for another collection, and otherwise [`restore`](backup.md). To go on without
+    Fix: Run `repair embeddings` for another collection, and otherwise [`recover`](replica.md). To go on without
     a lost bank, run `apply --start-empty` with all of the host's agents."""
     report, wanted = subject.report, subject.wanted.sidecar.chroma_collection
     if obstacle := subject.obstacle("collection"):
-        return verdicts.failed("lost or damaged", obstacle.message, subject.restore)
+        return verdicts.failed("lost or damaged", obstacle.message, subject.recover)
     if report.bank.error:
         return verdicts.unknown(report.bank.error)
     if report.runner and report.runner.collection != wanted:

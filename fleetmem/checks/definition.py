@@ -114,6 +114,10 @@ class Subject:
         return f"fleetmem restore {self.host}"
 
     @property
+    def recover(self) -> str:
+        return f"fleetmem recover {self.host}"
+
+    @property
     def no_runner(self) -> str:
         return self.report.runner_error or "no runner serves"
 

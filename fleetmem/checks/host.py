@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fleetmem.checks import access, bank, journal, models, process, proofs, secrets, upkeep
+from fleetmem.checks import access, bank, journal, models, process, proofs, replica, secrets, upkeep
 from fleetmem.checks.definition import DefinedCheck, Need, Subject
 from fleetmem.checks.verdict import Check
 from fleetmem.protocol.observation import Observation
@@ -30,6 +30,7 @@ HOST_CHECKS: tuple[DefinedCheck[Subject, [], Check | list[Check]], ...] = (
     bank.check_isolation,
     journal.check_journal,
     bank.check_catalog,
+    replica.check_replica,
     upkeep.check_digest,
     upkeep.check_disk,
     proofs.check_canary,

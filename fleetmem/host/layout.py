@@ -23,6 +23,8 @@ class Layout:
         self.tokens = self.root / "tokens.json"
         self.journal = self.root / "journal.db"
         self.catalog = self.root / "catalog.db"
+        self.replica = self.root / "replica.json"
+        self.recovery = self.root / "recovery"
         self.snapshots = self.root / "snapshots"
         self.environments = self.root / "environments"
         self.log = self.root / "logs" / "node.log"

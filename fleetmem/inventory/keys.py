@@ -2,12 +2,13 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from fleetmem.inventory.addresses import ListenAddresses
 from fleetmem.inventory.model import SupervisorKind
 from fleetmem.inventory.notify import Destination
 from fleetmem.inventory.profile import Profile
+from fleetmem.inventory.replica import ReplicaKeys
 from fleetmem.inventory.section import Section
 from fleetmem.inventory.sidecar_keys import SidecarKeys
 from fleetmem.inventory.values import (
@@ -32,9 +33,11 @@ def _format(version: int) -> int:
     return version
 
 
-def _none_is_no_sidecar(value: object) -> object:
+def _keys_or_none(value: object, info: ValidationInfo) -> object:
     if isinstance(value, str) and value != "none":
-        raise ValueError("must hold keys, or be the word none. Write `sidecar: none` for a host without one.")
+        raise ValueError(
+            f"must hold keys, or be the word none. Write `{info.field_name}: none` for a host without one."
+        )
     return None if value == "none" else value
 
 
@@ -97,9 +100,14 @@ class HostKeys(Section):
     next day, which begins at midnight in the time zone of the digest policy."""
     sidecar: Annotated[
         SidecarKeys | None,
-        BeforeValidator(_none_is_no_sidecar, json_schema_input_type=SidecarKeys | Literal["none"] | None),
+        BeforeValidator(_keys_or_none, json_schema_input_type=SidecarKeys | Literal["none"] | None),
     ] = SidecarKeys()
     """Merged over the fleet's `sidecar`, key by key. `none` for a host that has only profiles."""
+    replica: Annotated[
+        ReplicaKeys | None,
+        BeforeValidator(_keys_or_none, json_schema_input_type=ReplicaKeys | Literal["none"] | None),
+    ] = ReplicaKeys()
+    """Merged over the fleet's `replica`, key by key. `none` turns it off for this host."""
 
 
 class AgentKeys(Section):
@@ -138,6 +146,11 @@ class InventoryKeys(Section):
     """How to reach Vault. What is left out comes from the `VAULT_*` variables, or OpenBao's `BAO_*`."""
     sidecar: SidecarKeys = SidecarKeys()
     """Hy-Memory's settings, for every host. A required key may be given here or on each host."""
+    replica: Annotated[
+        ReplicaKeys | None,
+        BeforeValidator(_keys_or_none, json_schema_input_type=ReplicaKeys | Literal["none"] | None),
+    ] = None
+    """Where every host keeps its [replica](replica.md), from which `recover` brings it back."""
     hosts: dict[Name, _Host]
     """One host is one sidecar. Two on a machine each need their own `root` and `port`."""
     profiles: dict[Name, _Profile] = {}

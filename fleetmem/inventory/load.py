@@ -12,10 +12,11 @@ from fleetmem.inventory.machines import check_machines, data_dir_of
 from fleetmem.inventory.model import Agent, Host, Inventory
 from fleetmem.inventory.policies import DigestPolicy, Policies, load_policies
 from fleetmem.inventory.problems import InvalidFilesError, KeyPath, Problem
+from fleetmem.inventory.replica import replica_spec
 from fleetmem.inventory.sidecar import sidecar_spec
 from fleetmem.inventory.sidecar_env import env_advice
 from fleetmem.inventory.validation import NO_VALUE, read_as
-from fleetmem.protocol.spec import AgentSpec, HostSpec, Mode, SidecarSpec
+from fleetmem.protocol.spec import AgentSpec, HostSpec, Mode, Retention, SidecarSpec
 from fleetmem.secrets.vault_access import AppRole, VaultAccess
 
 _STAND_INS = {"version": FORMAT, "user": "USER", "hosts": {}}
@@ -91,7 +92,7 @@ def _host(
     host = keys.hosts[name]
     sidecar = sidecar_spec(keys, name, document)
     _check_limits(name, keys, sidecar, document)
-    spec = None
+    spec, keep = None, Retention(**policies.backup.keep.model_dump())
     if sidecar is not None:
         spec = HostSpec(
             name=name,
@@ -104,6 +105,13 @@ def _host(
             spend_limit=host.spend_limit,
             timezone=_limit_timezone(name, keys, policies.digest, document),
             listen=host.listen,
+            replica=replica_spec(keys.replica, host.replica, name, host.root, keep, document)
+            if host.managed
+            else None,
+        )
+    if (host.sidecar is None or not host.managed) and host.replica and host.replica.model_fields_set:
+        document.report(
+            ("hosts", name, "replica"), f"fleetmem runs no node on {name} to write it. Remove this."
         )
     return Host(name, host.ssh, host.groups, host.supervisor, host.root, host.port, host.managed, spec)
 

@@ -25,6 +25,13 @@ sidecar:                          # for every host; a host's own `sidecar` is me
     dims: 4096                    # the embedder's real width; a bank keeps that of its first boot
     # price: {{input: 0.01}}
 
+# replica:                        # a copy off each host, from which `fleetmem recover` undoes a dead disk
+#   url: s3://bucket/fleet        # or a folder on the host, such as /mnt/nas/fleet
+#   endpoint: http://nas.example:8333
+#   access_key: env:S3_ACCESS_KEY
+#   secret_key: env:S3_SECRET_KEY
+#   passphrase: env:REPLICA_PASSPHRASE  # encrypts all that leaves the host
+
 hosts:
   here:                           # this machine; another one takes `ssh: USER@HOST`
     supervisor: systemd           # or process, where there is no systemd

@@ -47,7 +47,7 @@ def _model_name(text: str) -> str:
     return text
 
 
-def _host_path(text: str) -> str:
+def host_path(text: str) -> str:
     if text != "~" and not text.startswith(("/", "~/")):
         raise ValueError("a path on a host cannot be relative. Start it with / or ~/.")
     if ".." in text.split("/"):
@@ -138,7 +138,7 @@ Name = Annotated[str, AfterValidator(_name)]
 Line = Annotated[str, AfterValidator(_line)]
 Identifier = Annotated[Line, AfterValidator(_identifier)]
 ModelName = Annotated[Line, AfterValidator(_model_name)]
-HostPath = Annotated[Line, AfterValidator(_host_path)]
+HostPath = Annotated[Line, AfterValidator(host_path)]
 ControllerPath = Annotated[Path, BeforeValidator(_controller_path)]  # relative to the inventory
 Url = Annotated[Line, AfterValidator(_url)]
 GatewayUrl = Annotated[

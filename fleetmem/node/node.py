@@ -27,17 +27,20 @@ from fleetmem.node.keyring import Keyring, runtime_file
 from fleetmem.node.meter.readings import Readings
 from fleetmem.node.meter.server import Meter
 from fleetmem.node.parts import NodeParts
+from fleetmem.node.replica.replicator import Replicator
 from fleetmem.node.supervisor.supervisor import Supervisor
 from fleetmem.node.trials.canary import Canary
 from fleetmem.node.trials.trials import Trials
 from fleetmem.node.window.controller import WindowController
 from fleetmem.protocol import requests
+from fleetmem.protocol.replica import ReadBackReplica
 from fleetmem.protocol.report import NodeReport
 from fleetmem.protocol.spec import Applied
 from fleetmem.snapshots.folder import SnapshotFolder
 
 _SAVE_EVERY = 5.0
 _LAST_WRITES_TIMEOUT = 20.0  # a write that takes longer is undone, and delivered after the next start
+_LAST_SEGMENT_TIMEOUT = 3.0
 logger = logging.getLogger("fleetmem.node")
 
 
@@ -54,6 +57,7 @@ class Node:
         courier = Courier(journal, supervisor, meter, self._catalog)
         self._parts = NodeParts(journal, supervisor, courier, meter, SnapshotFolder(layout.snapshots))
         self._windows = WindowController(self._parts)
+        self._replicator = Replicator(layout, self._parts, self._keyring.get)
         intake, recall = Intake(journal.queue, courier), Recall(supervisor, journal.queue, self._catalog)
         canary_token = secrets.token_urlsafe()
         routes, tokens = Routes(intake, recall, canary_token), Tokens(layout.tokens, self._keyring.get)
@@ -70,6 +74,7 @@ class Node:
             self._trials,
             self._gate,
             self._catalog,
+            self._replicator,
         )
 
     async def run(self, listener: socket.socket) -> None:
@@ -90,6 +95,8 @@ class Node:
                 parts.supervisor.kill_when_hung,
                 parts.courier.run,
                 parts.journal.tend,
+                self._replicator.ship,
+                self._replicator.keep,
                 lambda: self._catalog.follow(parts.supervisor),
                 self._gate.keep_following_spec,
                 self._save,
@@ -117,6 +124,7 @@ class Node:
         await parts.supervisor.stop(kill=bool(runner and runner.digesting) or not parts.courier.settled)
         await parts.meter.stop()
         self._readings.save()
+        await self._replicator.finish(_LAST_SEGMENT_TIMEOUT)
         parts.journal.database.close()
 
     async def _save(self) -> None:
@@ -141,6 +149,7 @@ class Node:
             requests.Apply: self._apply,
             requests.RunCanary: self._run_canary,
             requests.Shutdown: self._shutdown,
+            ReadBackReplica: self._read_back_replica,
             **JournalRequests(self._parts, self._readings).handlers,
             **ImportRequests(self._parts).handlers,
             **WindowRequests(self._parts, self._windows).handlers,
@@ -154,6 +163,7 @@ class Node:
             logger.info("received %s", ", ".join(request.secrets))
             await self._gate.follow_spec()
             self._parts.supervisor.nudge()
+            self._replicator.wake()
             self._parts.courier.hurry()
         return requests.Done(changed=changed)
 
@@ -162,6 +172,7 @@ class Node:
             self._keyring.inject(request.secrets)
             await reconfigure(request, self._parts, self._windows)
             await self._gate.follow_spec()
+            self._replicator.wake()
             self._readings.llm = request.llm_seen or self._readings.llm
             self._readings.embedder = request.embedder_seen or self._readings.embedder
             self._readings.save()
@@ -173,6 +184,10 @@ class Node:
             if self._parts.supervisor.runner is None:
                 return requests.CanaryResult(passed=None, evidence="no runner serves")
             return await self._trials.deep_look()
+
+    async def _read_back_replica(self, _: ReadBackReplica) -> requests.Done:
+        await self._replicator.read_back()
+        return requests.Done()
 
     async def _shutdown(self, request: requests.Shutdown) -> requests.Drained:
         with self._windows.occupied("a shutdown"):

@@ -17,11 +17,13 @@ from fleetmem.errors import BadInputError, FleetmemError
 from fleetmem.inventory.model import Host, has_node
 from fleetmem.operations.events import Listener, progress_to, stage
 from fleetmem.operations.fleet import FleetResult, OpenFleet, errors_in, successes_in
+from fleetmem.protocol.windows import WindowKind
 
 if TYPE_CHECKING:
     from fleetmem.controller.profiles.apply import HostProfiles
 
 _Profiles = FleetResult[dict[str, "HostProfiles"]]
+_NEW_BANK = ("data_dir", "sidecar.mode", "sidecar.version")  # earlier effects do not fit after these
 _RELEASED = "take back its keys and its gateway's drop-in; the profile and its memories stay"
 
 
@@ -76,9 +78,37 @@ def run(
     left = "The sidecars are done, and the profiles may not be. `fleetmem apply` finishes them."
     with stage(listener, left):
         profiles = _apply_profiles(fleet, _ready_for_profiles(with_profiles, sidecars), start_empty, listener)
-    done = _combined(sidecars, profiles)
+    with stage(listener, "The hosts are applied. `fleetmem backup` gives their replicas a snapshot."):
+        unprotected = _snapshot_for_replicas(fleet, list(successes_in(sidecars).values()), listener)
+    done = _combined(sidecars, FleetResult(profiles.found, unprotected | profiles.errors))
     Grants(fleet.inventory, fleet.state_folder).record(fleet.inventory.select(limit), done.errors)
     return done
+
+
+def _snapshot_for_replicas(
+    fleet: OpenFleet, plans: Sequence[HostPlan], listener: Listener
+) -> dict[str, FleetmemError]:
+    """A replica is of use only with a snapshot of the bank as it is now. Hermes's files go with that."""
+
+    def is_due(plan: HostPlan) -> bool:
+        if plan.starts_empty or any(change.key in _NEW_BANK for change in plan.changes):
+            return True
+        report = plan.seen.report if plan.action is Action.NOTHING else fleet.link(plan.host).observe().report
+        return bool(report and report.replica and report.replica.needs_snapshot)
+
+    if not (due := [plan.host for plan in plans if plan.spec.replica and is_due(plan)]):
+        return {}
+    from fleetmem.controller.windows.run import run_windows
+
+    results = run_windows(fleet, due, WindowKind.BACKUP, progress_to(listener))
+    reasons = {
+        name: r if isinstance(r, FleetmemError) else None if r.ok else r.reason for name, r in results.items()
+    }
+    return {
+        name: FleetmemError(f"it is applied, but its replica lacks a snapshot: {why}. Try: fleetmem backup")
+        for name, why in reasons.items()
+        if why
+    }
 
 
 def require_agents(fleet: OpenFleet, start_empty: Collection[str]) -> None:

@@ -62,7 +62,7 @@ def plan(
         report = _report_after_any_repair(fleet.link(host), listener)
     if report.bank.error and not report.bank.awaits_writer:
         raise FleetmemError(
-            f"{host.name}: {report.bank.error}. No repair mends that: fleetmem restore {host.name}"
+            f"{host.name}: {report.bank.error}. No repair mends that: fleetmem recover {host.name}"
         )
     match kind:
         case RepairKind.GRAPH:

@@ -46,14 +46,11 @@ def plan(
     until: float | None = None,
     replay: bool = True,
     ask_model: bool = False,
-    recovering: bool = False,
 ) -> PlannedRestore:
     """Finds the snapshot and verifies it: the newest unless one is named, and from `folder` if that is given."""
     host = fleet.node_named(host_name)
     link = fleet.link(host)
-    options = RestoreOptions(
-        snapshot=snapshot, replay=replay, until=until, ask_model=ask_model, recovering=recovering
-    )
+    options = RestoreOptions(snapshot=snapshot, replay=replay, until=until, ask_model=ask_model)
     with stage(listener, "Nothing was changed."):
         lost = link.observe().lost
         folder = folder or _copies_if_needed(fleet, link, snapshot, root_is_lost=lost is not None)

@@ -13,6 +13,7 @@ from fleetmem.errors import FleetmemError
 from fleetmem.inventory.model import Host
 from fleetmem.operations.events import Listener, stage
 from fleetmem.operations.fleet import OpenFleet
+from fleetmem.protocol.replica import ReadBackReplica
 from fleetmem.protocol.requests import CanaryResult, Inject, RunCanary
 
 
@@ -39,11 +40,12 @@ def _verify_sidecar(fleet: OpenFleet, host: Host, deep: bool) -> list[Check]:
         return verify_unmanaged(fleet, host)
     canary = [_canary(fleet, host)] if deep else []  # first, so that the other checks see its calls
     secrets, trouble = {}, None
+    read_back = [ReadBackReplica()] if deep and host.spec.replica else []
     try:
         secrets = fleet.secrets.resolve(host.spec.injected_references)
     except FleetmemError as error:
         trouble = error
-    seen, replies = fleet.link(host).observe_with(Inject(secrets=secrets, dry_run=True))
+    seen, replies = fleet.link(host).observe_with(Inject(secrets=secrets, dry_run=True), *read_back)
     stale = bool(replies and replies[0].changed)
     checks = with_missed_digest(check_host(host.spec, seen), seen.report, fleet.inventory, host)
     fresh = {check.check for check in canary}

@@ -196,6 +196,17 @@ class CatalogFacts(Wire):
     problem: str | None = None
 
 
+class ReplicaFacts(Wire):
+    lag: float  # the age of the oldest change to the journal that the replica lacks; 0 if there is none
+    problem: str | None = None
+    superseded: bool = False  # another machine writes there now, so this one has stopped
+    needs_snapshot: bool = False  # the host has none from which its bank could be recovered
+    unsent_since: float | None = None  # since when the replica lacks the newest snapshot
+    read_back_at: float | None = None  # when all that a recovery needs was last found whole
+    mended: str | None = None  # damage that was found within a day, and has been written again
+    on_own_disk: bool = False
+
+
 class AccessFacts(Wire):
     problems: tuple[str, ...] = ()  # with a token or a `listen` address
     denials: Refusals | None = None  # requests that lacked the right token
@@ -237,6 +248,7 @@ class NodeReport(Wire):
     extractions: Extractions = Extractions()
     access: AccessFacts | None = None
     catalog: CatalogFacts | None = None
+    replica: ReplicaFacts | None = None
 
     @property
     def index_is_damaged(self) -> bool:

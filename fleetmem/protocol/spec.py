@@ -156,6 +156,29 @@ class AgentSpec(Wire):
     client: GateClient | None = None
 
 
+class Retention(Wire):
+    daily: int = 7
+    weekly: int = 2
+
+
+class ReplicaSpec(Wire):
+    url: str  # s3://BUCKET/PATH, or a folder on the host
+    endpoint: str | None = None
+    region: str | None = None
+    access_key: str | None = None  # these three are references
+    secret_key: str | None = None
+    passphrase: str | None = None
+    keep: Retention = Retention()
+
+    @property
+    def secret_references(self) -> list[str]:
+        return sorted({self.access_key or "", self.secret_key or "", self.passphrase or ""} - {""})
+
+    @property
+    def is_folder(self) -> bool:
+        return not self.url.startswith("s3://")
+
+
 class HostSpec(Wire):
     format: Literal[1] = 1
     name: str
@@ -168,6 +191,7 @@ class HostSpec(Wire):
     spend_limit: float | None = None
     timezone: str | None = None  # where a spend limit's day begins; set only beside a limit
     listen: tuple[str, ...] = ()  # addresses besides 127.0.0.1
+    replica: ReplicaSpec | None = None
 
     @property
     def token_references(self) -> list[str]:
@@ -177,6 +201,7 @@ class HostSpec(Wire):
     def injected_references(self) -> list[str]:
         """The secrets that the controller supplies; the node reads `host-file:` ones itself."""
         references = {*self.sidecar.secret_references, *self.token_references}
+        references.update(self.replica.secret_references if self.replica else ())
         return sorted(ref for ref in references if not ref.startswith(HOST_FILE_PREFIX))
 
     def agent_in(self, user_id: str | None, agent_id: str | None) -> AgentSpec | None:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from pydantic import Field, field_validator
 
 from fleetmem.protocol.spec import EmbedderSpec, HostSpec, SidecarSpec
+from fleetmem.protocol.spec import Retention as Retention
 from fleetmem.protocol.wire import Wire
 
 WINDOW_ID = r"^[0-9A-Za-z][0-9A-Za-z-]{0,63}$"  # it names the snapshot's folder
@@ -89,11 +90,6 @@ class Outcome(StrEnum):
     SKIPPED = "skipped"
     FAILED = "failed"
     DONE = "done"  # a window with no digest in it, such as a backup
-
-
-class Retention(Wire):
-    daily: int = 7
-    weekly: int = 2
 
 
 class AgentDigest(Wire):

@@ -55,6 +55,7 @@ FAMILIES = {
         "gauge",
         "When the last deep look was made; before any, the first apply.",
     ),
+    "replica_lag_seconds": ("gauge", "The age of the oldest write that the replica lacks."),
     "disk_free_bytes": ("gauge", "Free space for the journal and the bank."),
 }
 
@@ -148,6 +149,8 @@ def _add_report(samples: _Samples, host: str, report: NodeReport) -> None:
     journal, searches = report.journal, report.searches
     samples.add("queued_writes", journal.queued, host=host)
     samples.add("parked_writes", journal.parked, host=host)
+    if report.replica:
+        samples.add("replica_lag_seconds", report.replica.lag, host=host)
     samples.add(
         "oldest_queued_write_age_seconds", report.at - (journal.oldest_queued_at or report.at), host=host
     )

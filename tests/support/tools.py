@@ -16,7 +16,7 @@ from uv import find_uv_bin
 HY_VERSIONS = ("1.2.21", "2.0.6")
 # For slow tests: CI runs the newer version, and `make test-full` both.
 NEWEST_IN_CI = (pytest.param("1.2.21", marks=pytest.mark.long), "2.0.6")
-CONDA_VERSIONS = {"vault": "2.0.1", "ntfy": "2.21.0", "python": "3.15.1"}
+CONDA_VERSIONS = {"vault": "2.0.1", "ntfy": "2.21.0", "python": "3.15.1", "seaweedfs": "4.18"}
 TOOLS = (Path(__file__).parents[2] / ".tools").resolve()  # several checkouts may link to one
 
 
@@ -39,10 +39,10 @@ def hy_python(version):
     return built_once(f"hy-memory-{version}", build) / "bin/python"
 
 
-def program(name):
-    """`vault`, `ntfy` or the newest `python`, from conda-forge."""
+def program(name, command=None):
+    """One of CONDA_VERSIONS, from conda-forge."""
     version = CONDA_VERSIONS[name]
-    return conda_environment(f"{name}-{version}", f"{name}=={version}") / "bin" / name
+    return conda_environment(f"{name}-{version}", f"{name}=={version}") / "bin" / (command or name)
 
 
 def conda_environment(name, *packages):

@@ -1,4 +1,4 @@
-"""Five agents write to two real sidecars while everything around them breaks."""
+"""Five agents write to two real sidecars while everything around them breaks, their disks included."""
 
 import contextlib
 import http.client
@@ -12,8 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from fleetmem.errors import FleetmemError
 from fleetmem.protocol.requests import ListWrites, RetryWrite
 from tests.support import faults
+from tests.support.fleet import request
+from tests.support.s3 import is_level, lose_disk
 from tests.support.store_reader import read_stores
 from tests.support.waiting import wait_until
 
@@ -21,6 +24,8 @@ VERSIONS = {"old": "1.2.21", "new": "2.0.6"}
 AGENTS = {"old": ["ops", "main"], "new": ["scout", "clerk", "cook"]}
 TOPICS = ("garden", "boiler", "piano", "kayak", "pantry", "attic", "laptop", "bicycle")
 ASPECTS = ("budget", "colour", "supplier", "schedule", "location", "keeper")
+DOOMED = "secret"
+GRACE = 2.0  # what was acknowledged this long before a loss must survive it
 GATEWAY_FAULTS = {
     "thinks past the cap": lambda: faults.Thinks(20_000),
     "cut JSON": faults.CutShortOfCap,
@@ -46,16 +51,42 @@ class Traffic:
     def __init__(self, name, client, seed):
         self.name, self.client = name, client
         self.acknowledged = []  # (write id, facts)
+        self.deletes = {}  # by fact: the delete's id, or None if its answer was lost
+        self.times = {}  # when each write and delete was acknowledged
         self._random = random.Random(f"{seed} {name}")
 
-    def write(self, count):
+    def write(self, count, link):
+        self._delete_one(link)
         for _ in range(count):
             number = len(self.acknowledged)
             subjects = {
                 f"{self._random.choice(TOPICS)} {self._random.choice(ASPECTS)}" for _ in range(1 + number % 2)
             }
             facts = [f"The {subject} is {self.name}{number}." for subject in sorted(subjects)]
-            self.acknowledged.append((wait_until(lambda: self._send(facts, number), "the gate", 600), facts))  # noqa: B023
+            if number % 8 == 0:
+                facts = [f"The {self.name}{number} {DOOMED} is {self.name}{number}."]
+            write_id = wait_until(lambda: self._send(facts, number), "the gate", 600)  # noqa: B023
+            self.times[write_id] = time.monotonic()
+            self.acknowledged.append((write_id, facts))
+
+    def _delete_one(self, link):
+        """By an id that it has just seen on a stored write, since one of an open attempt may yet be undone."""
+        due = [
+            (i, facts[0])
+            for i, facts in self.acknowledged
+            if DOOMED in facts[0] and facts[0] not in self.deletes
+        ]
+        with contextlib.suppress(OSError, http.client.HTTPException, FleetmemError):  # the node is dead
+            stored = (fact for i, fact in due if link.call(ListWrites(id=i)).writes[0].state == "stored")
+            if not (fact := next(stored, None)):
+                return
+            listed = self.client.post("list", {"user_id": self.client.user_id, "limit": 10_000}).json
+            for memory in listed.get("vdb", {}).get("memories", ()):
+                if (memory["content"], memory["layer"]) == (fact, "l2_fact"):
+                    self.deletes[fact] = None
+                    reply = request(self.client.port, "DELETE", f"/api/v1/memories/{memory['memory_id']}")
+                    self.deletes[fact] = reply.json["request_id"]
+                    self.times[reply.json["request_id"]] = time.monotonic()
 
     def _send(self, facts, number):
         with contextlib.suppress(OSError, http.client.HTTPException):  # the node is dead
@@ -63,8 +94,11 @@ class Traffic:
 
 
 class Saboteur:
-    def __init__(self, fleet, seed):
-        self.fleet, self.gateway = fleet, fleet.gateway
+    def __init__(self, fleet, seed, line, traffic):
+        self.fleet, self.gateway, self.line, self.traffic = fleet, fleet.gateway, line, traffic
+        self.reachable_since = self.safe_before = 0.0
+        self.lost = set()  # the writes and deletes that went with a disk
+        self.wrongly_lost = []
         self.random = random.Random(seed)
         self.done = Counter()
         self.controller = fleet.start("run")
@@ -73,13 +107,13 @@ class Saboteur:
     def strikes(self, count):
         """Every kind comes once before any comes twice."""
         kinds = [*GATEWAY_FAULTS, "gateway down", "window", "kill controller", "kill node in a window"]
-        kinds += ["kill runner", "kill node"] * (3 if count > 30 else 2)
+        kinds += ["cut replica", *["kill runner", "kill node", "lose disk"] * (3 if count > 30 else 2)]
         rounds = (self.random.sample(kinds, len(kinds)) for _ in range(count))
         return [kind for shuffled in rounds for kind in shuffled][:count]
 
     def strike(self, kind):
         host = self.random.choice(list(VERSIONS))
-        time.sleep(self.random.uniform(0, 0.3))  # a random moment, not a wait
+        time.sleep(self.random.uniform(0, 3 if kind == "lose disk" else 0.3))  # a random moment, not a wait
         if kind in GATEWAY_FAULTS:
             fault = GATEWAY_FAULTS[kind]()
             stage = self.random.choice(sorted(fault.stages & {"extract", "reconcile", "embed"}))
@@ -87,6 +121,39 @@ class Saboteur:
         else:
             getattr(self, kind.replace(" ", "_"))(host)
         self.done[kind] += 1
+
+    def cut_replica(self, _):
+        self.safe_before = time.monotonic() - GRACE if self.line.state == "open" else self.safe_before
+        self.line.state, self.reachable_since = "cut", float("inf")
+
+    def mend_replica(self):
+        if self.line.state == "cut":
+            self.line.state, self.reachable_since = "open", time.monotonic()
+
+    def lose_disk(self, host):
+        struck = time.monotonic()
+        lose_disk(self.fleet, host)
+        times = {
+            i: at
+            for agent in self.traffic
+            if agent.name in AGENTS[host]
+            for i, at in list(agent.times.items())
+        }
+        # A write that had to reach the replica takes all earlier ones with it.
+        due = [at for at in times.values() if self.reachable_since < at < struck - GRACE]
+        safe = max(due, default=self.safe_before)
+        self.mend_replica()
+
+        def recovered():
+            said = self.fleet.run("recover", host, "--yes", expect=None)
+            assert "--partial" not in said.text, said.text
+            return said.code == 0 or self.fleet.run("apply", "--limit", host, expect=None).code == 0
+
+        wait_until(recovered, "the recovery", 600)
+        known = {write.id for write in self.fleet.link(host).call(ListWrites()).writes}
+        gone = times.keys() - known - self.lost
+        self.wrongly_lost += [f"{i}, {struck - times[i]:.1f} s old" for i in gone if times[i] <= safe]
+        self.lost |= gone
 
     def gateway_down(self, _):
         self.gateway.stop()
@@ -130,8 +197,11 @@ class Saboteur:
         self.kill_node(host)
 
 
-def problems_in_store(rows, traffic, parked):
-    """The independent checker: what the agents were told, against what Chroma holds."""
+def problems_in_store(rows, traffic, absent):
+    """The independent checker: what the agents were told, against what Chroma holds.
+
+    `absent` are the writes and deletes that are parked, or that a disk took in its last seconds.
+    """
     stored = defaultdict(list)
     for row in rows:
         if row["layer"] == "l2_fact":
@@ -142,8 +212,10 @@ def problems_in_store(rows, traffic, parked):
         for write_id, facts in agent.acknowledged:
             for fact in facts:
                 copies = stored.pop((f"sam-{agent.name}", agent.name, fact), [])
-                if len(copies) != (write_id not in parked):
-                    problems.append(f"{fact} is there {len(copies)} times (parked: {write_id in parked})")
+                deleted = fact in agent.deletes and agent.deletes[fact] not in absent
+                expected = {0} if write_id in absent or deleted else {1}
+                if len(copies) not in ({0, 1} if agent.deletes.get(fact, "") is None else expected):
+                    problems.append(f"{fact} is there {len(copies)} times (deleted: {deleted})")
                 histories[fact.split(" is ")[0]] += copies
         for subject, history in histories.items():
             for older, newer in zip(history, [*history[1:], None], strict=True) if history else ():
@@ -158,20 +230,28 @@ def problems_in_store(rows, traffic, parked):
 @pytest.mark.timeout(5400)
 @pytest.mark.parametrize(
     ("writes", "strikes", "seed"),
-    [pytest.param(230, 23, 1, id="short"), pytest.param(2000, 200, 2, id="long", marks=pytest.mark.long)],
+    [pytest.param(260, 26, 1, id="short"), pytest.param(2030, 203, 2, id="long", marks=pytest.mark.long)],
 )
-def test_every_acknowledged_fact_is_stored_once_whatever_breaks(make_fleet, writes, strikes, seed):
+def test_every_acknowledged_fact_is_stored_once_whatever_breaks(make_fleet, s3, line, writes, strikes, seed):
     fleet = make_fleet(version=VERSIONS["old"], hosts={"old": AGENTS["old"]})
     fleet.add_host("new", AGENTS["new"], VERSIONS["new"])
     fleet.gateway.latency.update(extract=0.05, reconcile=0.05, digest=0.2)
+    s3.give_to(fleet, line)
+    fleet.inventory["hosts"]["new"]["replica"] = {"passphrase": "env:PASSPHRASE"}
     fleet.run("apply")
+    for host in VERSIONS:
+        fleet.wait_for(is_level, "the first snapshot to be in the replica", host)
+    links = {agent: fleet.link(host) for host, agents in AGENTS.items() for agent in agents}
     traffic = [Traffic(name, fleet.agent(name), seed) for name in fleet.inventory["agents"]]
-    saboteur, started = Saboteur(fleet, seed), time.monotonic()
+    saboteur, started = Saboteur(fleet, seed, line, traffic), time.monotonic()
 
+    each = writes // strikes // len(traffic)
     with ThreadPoolExecutor(len(traffic)) as pool:
         for kind in saboteur.strikes(strikes):
-            writing = [pool.submit(agent.write, writes // strikes // len(traffic)) for agent in traffic]
+            writing = [pool.submit(agent.write, each, links[agent.name]) for agent in traffic]
             saboteur.strike(kind)
+            if kind != "cut replica" and saboteur.random.random() < 0.5:
+                saboteur.mend_replica()
             for agent in writing:
                 agent.result()
             for host in VERSIONS:  # a short backlog keeps both sidecars busy when the next fault comes
@@ -179,6 +259,7 @@ def test_every_acknowledged_fact_is_stored_once_whatever_breaks(make_fleet, writ
     for process in saboteur.background:
         fleet.finish(process, expect=None)
     fleet.gateway.heal()
+    saboteur.mend_replica()
     parked, retried = {}, 0
     for host in VERSIONS:
         link = fleet.link(host)
@@ -196,7 +277,15 @@ def test_every_acknowledged_fact_is_stored_once_whatever_breaks(make_fleet, writ
         f"\n{writes} writes, {facts} facts, {time.monotonic() - started:.0f} s; faults: {dict(saboteur.done)}"
     )
     print(f"{retried} parked and retried, {len(parked)} parked at the end")
+    deletes = sum(len(agent.deletes) for agent in traffic)
+    print(
+        f"{deletes} deletes; {len(saboteur.lost)} lost within {GRACE} s of a disk, or with the replica cut off"
+    )
     assert sum(len(agent.acknowledged) for agent in traffic) == writes
-    assert problems_in_store(rows, traffic, parked) == []
+    assert saboteur.wrongly_lost == [] and any(agent.deletes for agent in traffic)
+    absent = parked.keys() | saboteur.lost
+    assert problems_in_store(rows, traffic, absent) == []
     assert set(parked.values()) <= {"it contradicts a newer fact"}
-    assert sum(row["layer"] == "l1_raw" for row in rows) == writes - len(parked)
+    assert sum(row["layer"] == "l1_raw" for row in rows) == sum(
+        write_id not in absent for agent in traffic for write_id, _ in agent.acknowledged
+    )

@@ -38,15 +38,15 @@ def test_a_host_that_lost_its_root_is_refused_and_comes_back_by_the_command_that
     lose_root(fleet)
 
     assert "never applied" not in fleet.run("status", expect=1).out
-    assert "restore atlas --from" in fleet.checks(expect=1)["collection"]["fix"]
+    assert "fleetmem recover atlas" in fleet.checks(expect=1)["collection"]["fix"]
     assert [copy["host"] for copy in fleet.run("backup", "list", "--json", expect=1).json["copies"]] == [
         "atlas"
     ]
     shutil.rmtree(fleet.state)  # only the copies still know
-    restore = named(fleet.run("apply", expect=1).err, "restore")
-    fleet.run(*restore, "--dry-run")
+    recover = named(fleet.run("apply", expect=1).err, "recover")
+    fleet.run(*recover, "--dry-run")
     assert not fleet.root().exists()
-    fleet.run(*restore, "--yes")
+    fleet.run(*recover, "--yes")
 
     assert fleet.agent("ops").facts() == [PIANO]
     assert "no changes" in fleet.run("apply").out

@@ -20,7 +20,7 @@ def test_a_host_whose_units_outlived_its_root_is_restored_and_its_runner_has_the
         box.run("rm -rf .local/share/fleetmem")
         wait_until(lambda: fleet.link().observe().service.state != "active", "the node's end")
 
-        assert "restore atlas --from" in fleet.run("apply", expect=1).err
+        assert "fleetmem recover atlas" in fleet.run("apply", expect=1).err
         fleet.run("restore", "atlas", "--yes")
         assert "Lisbon" in fleet.agent("ops").recall("city")
         assert fleet.checks()["service"]["status"] == "pass"

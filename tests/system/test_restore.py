@@ -42,7 +42,7 @@ def test_a_ruined_store_is_restored_with_every_acknowledged_fact_and_no_deleted_
     expected = ops.facts()
 
     ruin(fleet, "vector_db/chroma.sqlite3")
-    assert fleet.checks(expect=1)["collection"]["fix"] == "fleetmem restore atlas"
+    assert fleet.checks(expect=1)["collection"]["fix"] == "fleetmem recover atlas"
     fleet.run("backup", expect=1)
     while_ruined = ops.say("The boiler supplier is Northwind.")
     assert fleet.run("restore", "atlas", "--dry-run", "--json").json["replayed"] == 9

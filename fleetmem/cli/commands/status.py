@@ -96,6 +96,7 @@ def _host_json(host: HostStatus) -> dict[str, Any]:
         "queued": report and report.journal.queued,
         "parked": report and report.journal.parked,
         "memories": host.memories,
+        "replica_lag_seconds": round(report.replica.lag, 1) if report and report.replica else None,
         "last_digest": iso_time(report.last_good_digest_at if report else None),
         "memory_files": [{**asdict(budget), "percent": budget.percent} for budget in host.budgets],
         "problem": _problem(host),
@@ -135,6 +136,8 @@ def _problem(host: HostStatus) -> str | None:
 def _notes(host: HostStatus, now: float) -> Iterator[str]:
     if problem := _problem(host):
         yield problem
+    if (report := host.seen.report) and (replica := report.replica) and replica.problem:
+        yield f"its replica is {span(replica.lag)} behind: {replica.problem}"
     if host.state in _NEXT_STEPS:
         yield _NEXT_STEPS[host.state].format(host=host.seen.host)
     if host.pause:

@@ -55,6 +55,11 @@ def install(link: NodeLink, spec: HostSpec, progress: Progress) -> Interpreters:
     return Interpreters(sys.executable, own or _local_runner(link, version, progress))
 
 
+def install_node(link: NodeLink, spec: HostSpec, progress: Progress) -> str:
+    """Only fleetmem's own environment. Returns its interpreter."""
+    return _SshInstaller(link, spec.sidecar.version, progress).node() if link.host.ssh else sys.executable
+
+
 def prune(link: NodeLink, pythons: list[str]) -> None:
     """Keeps the environments of these interpreters."""
     link.remote(on_host.prune, 600)(link.host.root, pythons, names=[_uv().name])

@@ -13,6 +13,7 @@ from fleetmem.controller.rollout.obstacles import in_the_way
 from fleetmem.controller.rollout.orphans import left_behind
 from fleetmem.controller.rollout.plan import Action, HostPlan
 from fleetmem.controller.rollout.regressions import described, faults, regressions, rollback_point_from
+from fleetmem.controller.rollout.replica import ask_replica
 from fleetmem.controller.rollout.waiting import await_idle, saying_what_is_awaited
 from fleetmem.controller.state.lost_roots import or_start_empty
 from fleetmem.controller.transport.base import HostUnreachableError, Progress
@@ -20,6 +21,7 @@ from fleetmem.controller.transport.link import NodeLink
 from fleetmem.errors import CouldNotTellError, FleetmemError
 from fleetmem.host.node import records
 from fleetmem.host.node.launch import preflight
+from fleetmem.host.node.recovery import allow_takeover
 from fleetmem.protocol.observation import Observation, RollbackPoint
 from fleetmem.protocol.report import NodeState
 from fleetmem.protocol.requests import Apply, Inject, PreflightRequest, PreflightResult
@@ -101,7 +103,23 @@ class _Rollout:
 
     def prepare(self) -> tuple[Interpreters, PreflightResult | None]:
         interpreters = install(self.link, self.plan.spec, self.progress)
+        self._try_replica(interpreters.node)
         return interpreters, self._preflight(interpreters.node)
+
+    def _try_replica(self, python: str) -> None:
+        """Only when its keys change, so that a replica that is away holds up no other edit."""
+        plan, spec = self.plan, self.plan.spec
+        if not (spec.replica and any(change.key.startswith("replica.") for change in plan.changes)):
+            return
+        self.progress("trying the replica from the host")
+        in_use = ask_replica(self.link, python, spec, self.secrets).in_use
+        if not in_use or plan.seen.installation or plan.starts_empty:
+            return
+        if not any(collection.rows for collection in self.link.bank(spec.data_dir).collections):
+            raise FleetmemError(
+                "it has no node and no bank, though its replica has been written to. "
+                f"Bring it back: `fleetmem recover {spec.name}`. {or_start_empty(spec)}"
+            )
 
     def _preflight(self, python: str) -> PreflightResult | None:
         report = self.plan.seen.report
@@ -150,6 +168,8 @@ class _Rollout:
         plan, spec, before = self.plan, self.plan.spec, self.plan.seen.installation
         applied = _next_applied(plan, interpreters.runner)
         self.progress(plan.action.sentence)
+        if spec.replica and before is None:
+            self.link.remote(allow_takeover)(self.link.host.root)
         if plan.action is Action.RESTART_NODE and before:
             # On the old spec, so that the step to the new one is the node's own, with its snapshot.
             start_node(self.link, _on_port(before, spec.port), interpreters.node, self.progress)
@@ -201,7 +221,7 @@ class _Rollout:
             summary = f"no runner serves: {cause}. The gate still journals writes. See `fleetmem verify`."
             advice = in_the_way(self.link, self.plan.spec, seen, of_bank=True)
             if report.obstacle and report.obstacle.check == check_collection.name:
-                restore = f"Mount its disk, or bring it back: `fleetmem restore {self.plan.spec.name}`."
+                restore = f"Mount its disk, or bring it back: `fleetmem recover {self.plan.spec.name}`."
                 advice.append(f"{restore} {or_start_empty(self.plan.spec)}")
             raise FleetmemError("\n  ".join([summary, *advice]))
 

@@ -1,8 +1,6 @@
 """Tells a host that has lost its root folder from one that is new. On the host itself, the two look alike."""
 
-import shlex
 from collections.abc import Collection
-from pathlib import Path
 
 from fleetmem.controller.fleet import ControllerHistory
 from fleetmem.controller.state.placements import Placement, Placements
@@ -27,7 +25,7 @@ def loss_of(link: NodeLink, inventory: Inventory, history: ControllerHistory | N
     evidence = evidence_of_memories(host, placements.values(), copy, watched=watched)
     if evidence is None or host.spec is None:
         return None
-    return lost_root(host, evidence, link.bank(host.spec.data_dir), folder if copy else None)
+    return lost_root(host, evidence, link.bank(host.spec.data_dir), has_copies=copy is not None)
 
 
 def evidence_of_memories(
@@ -49,19 +47,18 @@ def or_start_empty(spec: HostSpec) -> str:
     return f"Or start with no memories: `fleetmem apply --limit {spec.name} --start-empty {agents}`"
 
 
-def lost_root(host: Host, evidence: str, bank: BankFacts, copies: Path | None) -> LostRoot:
-    """`copies` is the folder of the host's copies, if it holds any."""
+def lost_root(host: Host, evidence: str, bank: BankFacts, *, has_copies: bool) -> LostRoot:
     assert host.spec
     apply = f"fleetmem apply --limit {host.name}"
     if any(collection.rows for collection in bank.collections):
         fix = f"Check its disk, and `root` in the inventory. The bank in {host.spec.data_dir} is still there: {apply}"
         return LostRoot(evidence=f"{host.root} holds no node, though {evidence}", fix=fix, bank_is_lost=False)
-    restore = f"fleetmem restore {host.name} --from"
+    recover = f"fleetmem recover {host.name}"
     ways = (
         "Check its disk, and `root` in the inventory.",
-        f"If the folder is gone for good: `{restore} {shlex.quote(str(copies))}`."
-        if copies
-        else f"The backup policy's `to` holds no copy. If you have one elsewhere: `{restore} FOLDER`.",
+        f"If the folder is gone for good: `{recover}`."
+        if has_copies or host.spec.replica
+        else f"It has no replica, and `to` holds no copy. If you have one elsewhere: `{recover} --from FOLDER`.",
         or_start_empty(host.spec),
     )
     return LostRoot(

@@ -13,6 +13,7 @@ from fleetmem.node.gate.server import Gate
 from fleetmem.node.keyring import Keyring
 from fleetmem.node.meter.readings import Readings
 from fleetmem.node.parts import NodeParts
+from fleetmem.node.replica.replicator import Replicator
 from fleetmem.node.supervisor.runner_process import RunnerError
 from fleetmem.node.trials.trials import Trials
 from fleetmem.node.window.controller import WindowController
@@ -32,6 +33,7 @@ class Reporter:
     trials: Trials
     gate: Gate
     catalog: Catalog
+    replicator: Replicator
     started_at: float = field(default_factory=time.time)
     _last_facts: RunnerFacts | None = None
 
@@ -76,6 +78,7 @@ class Reporter:
             extractions=self.trials.extractions,
             access=access,
             catalog=catalog,
+            replica=self.replicator.facts(),
         )
 
     async def _runner_facts(self) -> tuple[RunnerFacts | None, str | None]:

@@ -51,6 +51,7 @@ class Database:
         self.path = path
         self.losses = LossRecords(path)
         self.erasing_since: float | None = None
+        self.on_commit: Callable[[], None] = lambda: None
         with self._errors("cannot open "):
             recovery.finish_swap(path)
             self._mark = mark = watermark.read(path)
@@ -82,12 +83,13 @@ class Database:
                 raise JournalReplacedError(f"{self.path} was damaged, and has been set aside") from None
             if db.total_changes != changes:
                 self._note_progress()
+                self.on_commit()
 
     async def in_thread(self, read: Callable[[], T]) -> T:
         """For a read that grows with the journal. It sees one moment, on a connection that cannot write."""
 
         def run() -> T:
-            with self._errors(), closing(_connect(self.path, "ro")) as reader:
+            with self._errors(), closing(connect(self.path, "ro")) as reader:
                 reader.execute("BEGIN")
                 _reader.set(reader)
                 return read()
@@ -173,10 +175,13 @@ class Database:
             raise JournalError(f"{prefix}{self.path}: {salvage.without_text(error)}") from None
 
     def _open(self, mark: watermark.Watermark | None = None) -> None:
-        db = _connect(self.path, "rw")
+        db = connect(self.path, "rw")
         for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "foreign_keys = ON"):
             db.execute(f"PRAGMA {pragma}")
         db.execute("PRAGMA temp_store = MEMORY")
+        db.execute(
+            "PRAGMA recursive_triggers = ON"
+        )  # or a row that REPLACE removes would stay in the replica
         schema.migrate(db)
         watermark.start_counting(db)
         self._connection, self._stamps = db, _stamps(self.path)
@@ -226,7 +231,7 @@ class Database:
         old.close()  # only now: before its files were moved, this would have folded the log into the damage
 
 
-def _connect(path: Path, mode: str) -> sqlite3.Connection:
+def connect(path: Path, mode: str) -> sqlite3.Connection:
     uri = f"{path.absolute().as_uri()}?mode={mode}"
     connection = sqlite3.connect(uri, uri=True, timeout=_LOCK_TIMEOUT_MS / 1000)
     connection.row_factory = sqlite3.Row
@@ -253,7 +258,7 @@ def _fault_in(path: Path, mark: watermark.Watermark | None = None) -> str | None
     if not path.stat().st_size:
         return "was cut to 0 bytes"
     try:
-        with closing(_connect(path, "ro")) as db:
+        with closing(connect(path, "ro")) as db:
             if not 0 < (found := format_of(db)) < _HIGHEST_FORMAT:
                 return "was damaged (its header names no format)"
             if found > FORMAT:

@@ -11,9 +11,12 @@ from fleetmem.node.journal.database import Database, JournalError
 from fleetmem.node.journal.history import History
 from fleetmem.node.journal.imports import Imports
 from fleetmem.node.journal.queue import SIZE_LIMIT, Queue
-from fleetmem.node.journal.replay import Timeline
+from fleetmem.node.journal.replay import Replay, Timeline
 from fleetmem.node.journal.review import Review
+from fleetmem.node.journal.shipping import Shipping
 from fleetmem.protocol.report import JournalFacts
+from fleetmem.protocol.requests import RestorePlan
+from fleetmem.protocol.windows import Snapshot
 from fleetmem.protocol.writes import Refusals
 
 _TEND_EVERY = 1.0
@@ -28,6 +31,7 @@ class Journal:
         self.review = Review(self.database)
         self.timeline = Timeline(self.database)
         self.answers = KeptAnswers(self.database)
+        self.shipping = Shipping(self.database)
         self.history = History(self.database)
 
     def facts(
@@ -46,6 +50,17 @@ class Journal:
             set_aside=tuple(map(str, database.set_aside())),
             losses=tuple(database.losses.unacknowledged()),
             erasing_since=database.erasing_since,
+        )
+
+    def describe(self, snapshot: Snapshot, replay: Replay) -> RestorePlan:
+        repairs = (w for w in self.history.windows(-1) if w.mended and w.started >= snapshot.taken_at)
+        return RestorePlan(
+            undoes=tuple(window.id for window in repairs),
+            snapshot=snapshot,
+            replay=len(replay.again),
+            exact=len(replay.again) - len(replay.by_model),
+            left_out=len(replay.left_out),
+            other_journal=not self.timeline.follows(snapshot),
         )
 
     async def tend(self) -> None:

@@ -17,6 +17,7 @@ from fleetmem.protocol.writes import JournalLoss
 
 GAP = "gap through"  # a note: the journal lacks some of the changes up to this position
 COMPLETE_SINCE = "complete since"  # a note: a turn from before this time may have arrived and left no record
+SHIPPED_TO = "shipped to"  # a note: the generation of the replica that has followed this file without a break
 MAYBE_DELIVERED = "an older copy of the journal had it queued, and it may have been delivered since"
 # A history with holes would replay wrongly, so a journal that is not whole begins a new one, under a new id.
 _NEW_HISTORY = (
@@ -124,17 +125,23 @@ def _reckon(
         found = mark.sequences if found is None else found
         missing = max(mark.undelivered - saved, min(mark.undelivered, mark.lead("writes", found)))
         if mark.lead("changes", found):
-            park = "UPDATE writes SET state = 'parked', reason = ? WHERE state IN ('queued', 'delivering')"
-            db.execute(park, (MAYBE_DELIVERED,))
+            park_undelivered(db)
     last_write_at = mark.last_write_at if mark else None
     return JournalLoss(
         found_at=time.time(), cause=cause, saved=saved, missing=missing, last_write_at=last_write_at
     )
 
 
+def park_undelivered(db: sqlite3.Connection) -> None:
+    """For a journal that is older than its bank."""
+    park = "UPDATE writes SET state = 'parked', reason = ? WHERE state IN ('queued', 'delivering')"
+    db.execute(park, (MAYBE_DELIVERED,))
+
+
 def _note_incomplete(db: sqlite3.Connection, mark: Watermark | None) -> None:
     since = mark.settled_at if mark else time.time()
     db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (COMPLETE_SINCE, repr(since)))
+    db.execute("DELETE FROM notes WHERE key = ?", (SHIPPED_TO,))
 
 
 def _raise_sequences(db: sqlite3.Connection, least: Mapping[str, int]) -> None:

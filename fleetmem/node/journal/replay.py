@@ -14,6 +14,7 @@ from fleetmem.node.journal.queue import WAITING
 from fleetmem.node.journal.recovery import GAP
 from fleetmem.protocol.windows import Snapshot, WindowRecord
 from fleetmem.protocol.writes import WriteState
+from fleetmem.snapshots.retention import to_restore
 
 LEFT_OUT = "left out by a restore"
 RECORDS_KEPT = 30 * 86400  # a write's record outlives its text, so that a late repeat of its key is known
@@ -140,6 +141,15 @@ class Timeline:
         gap = int(self._db.note(GAP) or 0)
         return snapshot.journal_id == self._db.id and snapshot.journal_position >= gap
 
+    def to_recover(self, snapshots: Sequence[Snapshot]) -> Snapshot | None:
+        """Of these, newest first, the one that the bank as it last was comes from."""
+        own = [s for s in snapshots if s.journal_id == self._db.id and s.journal_position <= self.position]
+        for position, restored in self._db.rows(_LAST_RESTORE):
+            since = [s for s in own if s.journal_position >= position]
+            if found := since or [s for s in snapshots if s.id == restored]:
+                return found[0]
+        return own[0] if own else to_restore([s for s in snapshots if s.journal_id != self._db.id])
+
     def was_rewound_by(self, window_id: str) -> bool:
         return bool(self._db.rows("SELECT 1 FROM changes WHERE window_id = ?", window_id))
 
@@ -167,6 +177,10 @@ class Timeline:
 
 
 _RESTORES = "SELECT position, base FROM changes WHERE base NOT NULL"
+_LAST_RESTORE = """
+SELECT position, json_extract(record, '$.snapshot') FROM changes LEFT JOIN windows ON id = window_id
+WHERE base NOT NULL ORDER BY position DESC LIMIT 1
+"""
 _REPLAYABLE = """
 SELECT id, user_id, received_at, state, position FROM changes
 JOIN writes ON writes.id = changes.write_id JOIN texts ON texts.write_id = writes.id

@@ -22,6 +22,8 @@ def choose(parts: NodeParts, request: RestoreOptions) -> Snapshot:
     snapshot_id, until = request.snapshot, request.until
     early_enough = [s for s in parts.snapshots.snapshots() if until is None or s.taken_at <= until]
     snapshot = next((s for s in early_enough if snapshot_id in (None, s.id)), None)
+    if request.recovering and snapshot_id is None:
+        snapshot = parts.journal.timeline.to_recover(early_enough)
     if snapshot is None:
         which = f"snapshot {snapshot_id}" if snapshot_id else "snapshot"
         raise FleetmemError(
@@ -52,22 +54,13 @@ async def plan(parts: NodeParts, request: PlanRestore) -> RestorePlan:
         snapshot = choose(parts, request)
         await asyncio.to_thread(verify, snapshot, parts.snapshots.stores(snapshot.id))
     replay = await _replay(parts, snapshot, request)
-    undoes = tuple(
-        w.id for w in parts.journal.history.windows(-1) if w.mended and w.started >= snapshot.taken_at
-    )
-    if undoes and request.snapshot is None:
+    planned = parts.journal.describe(snapshot, replay)
+    if planned.undoes and request.snapshot is None and not request.recovering:
         raise FleetmemError(
-            f"snapshot {snapshot.id} is from before the repair {undoes[0]}, and restoring it brings the fault back. "
-            f"To do so, add --snapshot {snapshot.id}, and repair again afterwards."
+            f"snapshot {snapshot.id} is from before the repair {planned.undoes[0]}, and restoring it brings the "
+            f"fault back. To do so, add --snapshot {snapshot.id}, and repair again afterwards."
         )
-    return RestorePlan(
-        undoes=undoes,
-        snapshot=snapshot,
-        replay=len(replay.again),
-        exact=len(replay.again) - len(replay.by_model),
-        left_out=len(replay.left_out),
-        other_journal=not parts.journal.timeline.follows(snapshot),
-    )
+    return planned
 
 
 async def restore(window: Window, request: OpenWindow) -> None:

@@ -1,6 +1,5 @@
 """Any one witness is enough to tell a host that lost its root from a new one."""
 
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -36,10 +35,9 @@ def test_a_new_host_and_one_whose_agents_have_left_have_lost_nothing(placed):
     assert evidence(placed) is None
 
 
-def test_the_way_back_is_a_restore_unless_the_bank_lay_outside_the_root():
-    lost = lost_root(HOST, "why", BankFacts(), Path("/my copies/atlas"))
-    assert (
-        "`fleetmem restore atlas --from '/my copies/atlas'`" in lost.fix and "--start-empty ops" in lost.fix
-    )
+def test_the_way_back_is_a_recovery_unless_the_bank_lay_outside_the_root():
+    lost = lost_root(HOST, "why", BankFacts(), has_copies=True)
+    assert "`fleetmem recover atlas`" in lost.fix and "--start-empty ops" in lost.fix
+    assert "recover atlas --from FOLDER" in lost_root(HOST, "why", BankFacts(), has_copies=False).fix
 
-    assert not lost_root(HOST, "why", BankFacts(collections=[collection()]), None).bank_is_lost
+    assert not lost_root(HOST, "why", BankFacts(collections=[collection()]), has_copies=False).bank_is_lost
