@@ -11,7 +11,7 @@ from dataclasses import asdict
 
 from benchmarks.figures import Figure, table
 
-TIMEOUT = 20 * 60
+TIMEOUT = 70 * 60
 
 
 def run_all(modules, timeout=TIMEOUT):

@@ -177,8 +177,9 @@ def check_isolation(subject: Subject, verdicts: Verdicts) -> Check:
 @CheckDefinition("catalog", "ready to answer searches by words")
 def check_catalog(subject: Subject, verdicts: Verdicts) -> Check:
     """It fails when the node cannot read its [catalog](recall.md) or keep it up to date, so that agents may recall
-    nothing in an outage. It warns until the catalog has been filled for the first time.
-    Fix: Mend the cause that it names. The node then fills the catalog again by itself."""
+    nothing in an outage. It also fails when the stores hold another number of memories than the catalog, which
+    shows that something changed them behind the runner's back. It warns until the catalog has first been filled.
+    Fix: Mend the cause that it names, and the node fills the catalog again. For missing memories, run `restore`."""
     facts = subject.report.catalog
     if facts is None:
         return verdicts.unknown("the node does not say")
@@ -188,4 +189,9 @@ def check_catalog(subject: Subject, verdicts: Verdicts) -> Check:
     if facts.memories is None:
         fix = "Wait until a runner serves, and the node has read the bank through it."
         return verdicts.warned("not filled yet", "the node's catalog", fix)
-    return verdicts.passed(f"{facts.memories:,} current", "the node's catalog")
+    if facts.in_stores not in (None, facts.memories):
+        actual = f"{facts.in_stores:,} current memories in the stores, and {facts.memories:,} in the catalog"
+        fix = f"To go back to what the agents wrote: {subject.restore}. To accept the stores: fleetmem backup"
+        return verdicts.failed(actual, "both were counted while no write was under way", fix)
+    compared = "" if facts.in_stores is None else ", and as many in the stores"
+    return verdicts.passed(f"{facts.memories:,} current", f"the node's catalog{compared}")

@@ -22,7 +22,7 @@ from fleetmem.operations.fleet import OpenFleet
 from fleetmem.operations.restore import PlannedRestore
 from fleetmem.protocol.observation import Observation
 from fleetmem.protocol.replica import Fetch, Fetched
-from fleetmem.protocol.requests import GetSnapshots, PlanRestore, RestoreOptions
+from fleetmem.protocol.requests import Apply, GetSnapshots, PlanRestore, RestoreOptions
 from fleetmem.protocol.windows import WindowRecord
 
 _MOVE_TIMEOUT = 3600.0
@@ -69,6 +69,7 @@ def plan(
     *,
     folder: Path | None = None,
     snapshot: str | None = None,
+    generation: int | None = None,
     partial: bool = False,
 ) -> Iterator[PlannedRecovery]:
     """Reads and verifies all that would come back. What it fetches to the host is gone again after the block."""
@@ -77,7 +78,11 @@ def plan(
     try:
         with stage(listener, "Nothing was changed."):
             planned = _plan(
-                fleet, link, listener, folder, Fetch(root=host.root, snapshot=snapshot, partial=partial)
+                fleet,
+                link,
+                listener,
+                folder,
+                Fetch(root=host.root, snapshot=snapshot, generation=generation, partial=partial),
             )
         yield planned
     finally:
@@ -97,6 +102,10 @@ def run(fleet: OpenFleet, planned: PlannedRecovery, listener: Listener) -> Recov
     record = restore.run(fleet, planned.restore, listener)
     if not record.ok:
         return Recovery(record)
+    with stage(listener, f"The memories are back. To finish: fleetmem apply --limit {host.name}"):
+        link = fleet.link(host)
+        if installed := link.observe().installation:
+            link.call(Apply(applied=installed, secrets={}))  # so that the node tries its models
     return Recovery(record, apply.run(fleet, [host.name], listener).errors.get(host.name))
 
 

@@ -17,6 +17,7 @@ class ReadBackReplica(Request[Done]):
 class Fetch(Wire):
     root: str
     snapshot: str | None = None
+    generation: int | None = None  # by default the newest
     partial: bool = False  # take what can be had, though some of it is missing or damaged
 
 

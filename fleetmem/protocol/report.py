@@ -193,6 +193,7 @@ class SearchFacts(Wire):
 
 class CatalogFacts(Wire):
     memories: int | None  # None until it has been filled
+    in_stores: int | None = None  # the stores' own count of them; None unless both were counted at rest
     problem: str | None = None
 
 

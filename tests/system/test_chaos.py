@@ -230,7 +230,7 @@ def problems_in_store(rows, traffic, absent):
 @pytest.mark.timeout(5400)
 @pytest.mark.parametrize(
     ("writes", "strikes", "seed"),
-    [pytest.param(260, 26, 1, id="short"), pytest.param(2030, 203, 2, id="long", marks=pytest.mark.long)],
+    [pytest.param(260, 26, 1, id="short"), pytest.param(2320, 232, 2, id="long", marks=pytest.mark.long)],
 )
 def test_every_acknowledged_fact_is_stored_once_whatever_breaks(make_fleet, s3, line, writes, strikes, seed):
     fleet = make_fleet(version=VERSIONS["old"], hosts={"old": AGENTS["old"]})

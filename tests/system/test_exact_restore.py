@@ -69,6 +69,7 @@ def test_every_kind_of_change_comes_back_as_it_was(make_fleet, version, mode):
 
     fleet.run("apply")  # and so does a bank that was itself restored, and has been written to since
     ops.store("The kitchen budget is tiny.")
+    assert fleet.wait_for(lambda r: r.catalog.in_stores == r.catalog.memories, "the catalog to be level")
     assert differences(*restored_and_replaced(fleet, version, "--snapshot", first["snapshot"])) == []
 
 

@@ -124,3 +124,23 @@ def test_the_snapshots_of_a_takeover_and_a_repair_are_copied_and_a_lost_bank_is_
     listed = fleet.run("backup", "list", "--json").json
     assert [s["id"] for s in listed["copies"]] == [s["id"] for s in listed["snapshots"]]
     assert len(listed["copies"]) == 3
+
+
+def test_a_memory_that_vanishes_under_the_runner_fails_verify_and_is_restored(make_fleet):
+    fleet = make_fleet(hosts={"atlas": ["ops"]}, mode="pro")
+    fleet.run("apply")
+    fleet.run("backup")
+    for fact in (PIANO, KETTLE):
+        fleet.agent("ops").store(fact)
+    assert fleet.wait_for(lambda report: report.catalog.in_stores, "both counts").catalog.in_stores == 2
+
+    with closing(sqlite3.connect(fleet.data_dir() / "data/vector_db/chroma.sqlite3")) as db, db:
+        db.execute(
+            "DELETE FROM embeddings WHERE id IN (SELECT id FROM embedding_metadata WHERE string_value = ?)",
+            (PIANO,),
+        )
+
+    check = fleet.checks(expect=1)["catalog"]
+    assert check["actual"] == "1 current memories in the stores, and 2 in the catalog"
+    fleet.run("restore", "atlas", "--yes")
+    assert fleet.agent("ops").facts() == [KETTLE, PIANO]

@@ -23,6 +23,9 @@ _SOURCES = {Source.HOST: "its own snapshots", Source.REPLICA: "its replica", Sou
     help="A copy on this machine, in place of the replica.",
 )
 @click.option("--snapshot", metavar="ID", help="Start from this snapshot, instead of the newest.")
+@click.option(
+    "--generation", type=int, metavar="NUMBER", help="Take the journal from this generation of the replica."
+)
 @click.option("--partial", is_flag=True, help="Take what is whole, though part of the replica is not.")
 @dry_run_option
 @yes_option
@@ -31,6 +34,7 @@ def command(
     host_name: str,
     folder: Path | None,
     snapshot: str | None,
+    generation: int | None,
     partial: bool,
     dry_run: bool,
     yes: bool,
@@ -42,7 +46,7 @@ def command(
     """
     fleet = load_fleet()
     with recover.plan(
-        fleet, host_name, show_event, folder=folder, snapshot=snapshot, partial=partial
+        fleet, host_name, show_event, folder=folder, snapshot=snapshot, generation=generation, partial=partial
     ) as planned:
         progress("\n  ".join(_describe(host_name, planned)))
         result = _json(host_name, planned)
@@ -102,4 +106,6 @@ def _describe(host: str, planned: PlannedRecovery) -> Iterator[str]:
         yield f"It lacks the repairs {', '.join(plan.undoes)}. Repair again afterwards."
     if planned.source is Source.COPIES and planned.up_to:
         yield "A copy holds no later write, no archive and none of Hermes's files."
+    elif plan.other_journal:
+        yield "The journal does not reach back to that snapshot, so what was stored in between may be missing."
     yield from (*fetched.notes, *fetched.gaps) if fetched else ()

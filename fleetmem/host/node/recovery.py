@@ -40,7 +40,9 @@ def put_in_place(root: str, homes: dict[str, str]) -> list[str]:
     for snapshot in stage.snapshots.iterdir():
         shutil.rmtree(own.snapshots / snapshot.name, ignore_errors=True)  # this one has just been verified
         durable.rename(snapshot, own.snapshots / snapshot.name)
-    _move(stage.journal, own.journal)
+    if not own.journal.exists():
+        Path(f"{own.journal}-wal").unlink(missing_ok=True)  # SQLite would fold it into the wrong file
+        _move(stage.journal, own.journal)
     discard(root)
     return kept
 

@@ -92,6 +92,9 @@ class Catalog:
         deletions = self._journal.queue.deletions_after(position)
         return await self._read(lambda: search(self._file, query, scope, deletions, limit, time.time()))
 
+    def is_level_with(self, runner: RunnerProcess | None) -> bool:
+        return runner is not None and runner is self._scanned and not self._scan_due.is_set()
+
     async def facts(self) -> CatalogFacts:
         try:
             filled = await self._read(self._file.position) is not None

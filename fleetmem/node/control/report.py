@@ -17,7 +17,8 @@ from fleetmem.node.replica.replicator import Replicator
 from fleetmem.node.supervisor.runner_process import RunnerError
 from fleetmem.node.trials.trials import Trials
 from fleetmem.node.window.controller import WindowController
-from fleetmem.protocol.report import DiskFacts, MeterFacts, NodeReport, NodeState, RunnerFacts
+from fleetmem.protocol.report import BankFacts, DiskFacts, MeterFacts, NodeReport, NodeState, RunnerFacts
+from fleetmem.protocol.spec import Mode
 
 _FACTS_TIMEOUT = 8.0
 
@@ -40,9 +41,12 @@ class Reporter:
     async def report(self) -> NodeReport:
         supervisor, history = self.parts.supervisor, self.parts.journal.history
         await supervisor.stop_if_bank_lost()
+        at_rest = self._at_rest()
         facts, error = await self._runner_facts()
         bank, access = await supervisor.bank.facts(), await self.gate.follow_spec()
         catalog = await self.catalog.facts()
+        if facts and not bank.error and at_rest and at_rest == self._at_rest():
+            catalog = catalog.model_copy(update={"in_stores": _current_memories(bank, facts)})
         applied, window, runner = supervisor.applied, self.windows.window, supervisor.runner
         good_digest, proofs = history.last_digest(good=True), self.trials.proofs
         just_died = runner is None and supervisor.state is NodeState.SERVING
@@ -81,6 +85,13 @@ class Reporter:
             replica=self.replicator.facts(),
         )
 
+    def _at_rest(self) -> tuple[int, int] | None:
+        """Equal for as long as nothing changes the bank or the catalog. None while something may."""
+        runner, courier = self.parts.supervisor.runner, self.parts.courier
+        if runner and courier.idle and not self.windows.window and self.catalog.is_level_with(runner):
+            return runner.pid, courier.started
+        return None
+
     async def _runner_facts(self) -> tuple[RunnerFacts | None, str | None]:
         # During a window runners come and go; the one before it stands for them, and the window verifies the last.
         if self.windows.window and self._last_facts:
@@ -109,3 +120,9 @@ class Reporter:
         folders = (folder for folder in (self.parts.snapshots.folder, bank.files.folder) if folder.exists())
         fullest = min(map(shutil.disk_usage, folders), key=lambda usage: usage.free)
         return DiskFacts(free=fullest.free, total=fullest.total, bank_size=bank.size())
+
+
+def _current_memories(bank: BankFacts, runner: RunnerFacts) -> int:
+    collection, lite = bank.collection(runner.collection), runner.mode == Mode.LITE
+    rows = sum(each.memories + lite * each.raw for each in (collection.namespaces if collection else ()))
+    return rows + sum(count.schemas for count in (runner.graph.schemas if runner.graph else ()))

@@ -41,6 +41,7 @@ class Courier:
         self._setbacks: dict[str, Setbacks] = {}
         self._waiters: dict[str, list[asyncio.Future[Delivered | None]]] = defaultdict(list)
         self._holds = 0
+        self.started = 0  # deliveries, since the node did
         self._isolation_ends = 0.0
         supervisor.on_serving = self.wake
 
@@ -141,6 +142,7 @@ class Courier:
             pauses.append(self._isolation_ends - now)
         for entry in map(self._journal.imports.promote, starting):
             self._in_flight[entry.lane] = entry.id
+            self.started += 1
             if entry.state is WriteState.QUEUED:
                 for write_id in self._in_flight.values():
                     self._setbacks.setdefault(write_id, Setbacks()).alone = len(self._in_flight) == 1

@@ -88,6 +88,18 @@ class Contents:
                 through = end
         return Chain(base, segments, through, cut_off)
 
+    def is_blank(self, generation: Generation) -> bool:
+        """It was claimed, and got no further."""
+        return not any(self.chain(generation))
+
+    def next_generation(self, owner: str) -> Generation:
+        newest = next(iter(self.generations), None)
+        if newest is None:
+            return Generation(1, owner)
+        if newest.owner != owner:  # by two, so that a machine that has not noticed yet cannot draw level
+            return Generation(newest.number + 2, owner)
+        return newest if self.is_blank(newest) else Generation(newest.number + 1, owner)
+
     def archive(self, generation: Generation) -> str | None:
         return next((name for _, name in reversed(self.streams(generation, "archive"))), None)
 

@@ -44,13 +44,18 @@ class Fetcher:
     def fetch(self) -> Fetched:
         shutil.rmtree(self._stage.root, ignore_errors=True)
         self._stage.root.mkdir(parents=True)
-        # A generation with neither a base nor a segment was begun, and holds nothing.
-        generation = next((g for g in self._contents.generations if any(self._contents.chain(g))), None)
+        filled = [each for each in self._contents.generations if not self._contents.is_blank(each)]
+        generation = next((each for each in filled if self._request.generation in (None, each.number)), None)
+        if generation is None and self._request.generation is not None:
+            known = ", ".join(str(each.number) for each in filled) or "none"
+            raise ReplicaError(f"{self._store.bucket.url} has no such generation. It has: {known}")
         up_to = self._journal(generation)
         journal = Journal(self._stage.journal)
         try:
             self._require_own_agents(journal)
             plan = self._snapshot(journal)
+            if plan.other_journal and len(filled) > 1 and generation and self._request.generation is None:
+                self._notes.append(f"The replica has an earlier journal too: --generation {filled[1].number}")
             counts = journal.review.counts()
             _hand_over(journal)
         finally:

@@ -165,7 +165,7 @@ class Keeper:
                 continue
             read.pop(part, None)
             try:
-                if names is journal and (chain.cut_off or chain.through < self._shipped_before):
+                if names is journal and chain.through < self._shipped_before:
                     raise DamagedError(f"part of the journal is missing from {self._store.bucket.url}")
                 for name in names:
                     await aside(self._store.read_back, name)

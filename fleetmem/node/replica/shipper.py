@@ -92,12 +92,9 @@ class Shipper:
                 self.note_damage(f"part of the journal was missing from {self._store.bucket.url}")
         elif not found and self._journal.went_to(self._store.bucket.url):
             self.note_damage(f"all that this host had written to {self._store.bucket.url} was gone")
-        return await self._begin(found)
+        return await self._begin(contents.next_generation(self._record.owner()))
 
-    async def _begin(self, found: list[Generation]) -> Generation:
-        # By two when taking over, so that a machine that has not noticed yet cannot draw level.
-        step = 2 if found and found[0].owner != self._record.owner() else 1
-        generation = Generation((found[0].number if found else 0) + step, self._record.owner())
+    async def _begin(self, generation: Generation) -> Generation:
         await aside(self._store.bucket.put, generation.name("claim"), b"claimed")
         self._record.change(takes_over=False)
         self._journal.start()
