@@ -17,7 +17,7 @@ _READ_BACK_LASTS = 2 * 86400.0
     "level with the host, and read back whole",
     raises=OwnAlert(AlertName.REPLICA_BEHIND, Status.FAIL, Severity.WARNING, "The replica is not safe: {}."),
     optional=True,
-    unsteady=lambda report: True,
+    unsteady=lambda report: report.replica,
 )
 def check_replica(subject: Subject, verdicts: Verdicts) -> list[Check]:
     """It passes only when the [replica](replica.md) is level with the host, and all that `recover` needs was read

@@ -64,6 +64,7 @@ class Keeper:
             return
         self._seen, faults = None, list[str]()
         try:
+            await self._shipper.require_newest(generation)
             contents = await self._survey(faults)
             sent = await self._send_snapshots(on_host, needed, faults)
             mark = f"{generation} {archive}"
