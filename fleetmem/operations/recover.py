@@ -13,7 +13,7 @@ from fleetmem.controller.state.lost_roots import or_start_empty
 from fleetmem.controller.transport.base import HostUnreachableError
 from fleetmem.controller.transport.link import NodeLink
 from fleetmem.controller.windows import copies
-from fleetmem.errors import FleetmemError
+from fleetmem.errors import BadInputError, FleetmemError
 from fleetmem.host.node import recovery
 from fleetmem.inventory.model import Host
 from fleetmem.operations import apply, restore
@@ -82,7 +82,13 @@ def plan(
                 link,
                 listener,
                 folder,
-                Fetch(root=host.root, snapshot=snapshot, generation=generation, partial=partial),
+                Fetch(
+                    root=host.root,
+                    snapshot=snapshot,
+                    generation=generation,
+                    partial=partial,
+                    hermes=bool(_homes(fleet, host)),
+                ),
             )
         yield planned
     finally:
@@ -94,7 +100,7 @@ def run(fleet: OpenFleet, planned: PlannedRecovery, listener: Listener) -> Recov
     """Returns when the host serves, with its profiles. It may be run again after any failure."""
     host = planned.restore.host
     if planned.fetched:
-        homes = {a.name: a.home for a in fleet.inventory.agents.values() if a.host == host.name and a.home}
+        homes = _homes(fleet, host)
         with stage(listener, "Run this command again."):
             kept = fleet.link(host).remote(recovery.put_in_place, _MOVE_TIMEOUT)(host.root, homes)
         for line in _notes(planned.fetched, list(homes), kept):
@@ -107,6 +113,11 @@ def run(fleet: OpenFleet, planned: PlannedRecovery, listener: Listener) -> Recov
         if installed := link.observe().installation:
             link.call(Apply(applied=installed, secrets={}))  # so that the node tries its models
     return Recovery(record, apply.run(fleet, [host.name], listener).errors.get(host.name))
+
+
+def _homes(fleet: OpenFleet, host: Host) -> dict[str, str]:
+    agents = fleet.inventory.agents.values()
+    return {agent.name: agent.home for agent in agents if agent.host == host.name and agent.home}
 
 
 def _notes(fetched: Fetched, with_homes: list[str], kept: list[str]) -> Iterator[str]:
@@ -123,9 +134,17 @@ def _plan(
     assert host.spec
     _require_lost(link, seen)
     options, is_bare = RestoreOptions(snapshot=fetch.snapshot, recovering=True), seen.installation is None
+    anew = f"run `fleetmem down --limit {host.name}`, move {host.root} away, and recover"
+    if fetch.generation is not None and not is_bare:
+        raise BadInputError(f"{host.name} has a journal of its own. To take the replica's, {anew}.")
     on_host = () if is_bare else link.call(GetSnapshots()).snapshots
     if not folder and any(fetch.snapshot in (None, found.id) for found in on_host):
         effect = link.call(PlanRestore(**options.model_dump()))
+        if effect.other_journal and host.spec.replica and not fetch.partial:
+            raise FleetmemError(
+                f"{host.name}: its journal does not lead on from snapshot {effect.snapshot.id}, and the replica's "
+                f"may. To take that, {anew}. To do without the writes in between, add --partial."
+            )
         return PlannedRecovery(Source.HOST, PlannedRestore(host, effect, options, False, None))
     if not folder and (fetched := _fetch(fleet, link, listener, fetch)):
         return PlannedRecovery(
@@ -149,8 +168,8 @@ def _require_lost(link: NodeLink, seen: Observation) -> None:
     if seen.installation is None:
         if any(collection.rows for collection in link.bank(data_dir).collections):
             raise FleetmemError(
-                f"{name}: its bank in {data_dir} is still there. Go on with it: `{to_apply}`. "
-                "Or move that folder away, and recover."
+                f"{name}: its bank in {data_dir} is still there. Move that folder away, and recover. "
+                f"Or go on with it, and without the writes that were queued: `{to_apply}`"
             )
     elif report is None:
         raise FleetmemError(f"{name}: its node is there, and does not run. Start it first: {to_apply}")

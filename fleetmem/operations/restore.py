@@ -53,6 +53,10 @@ def plan(
     options = RestoreOptions(snapshot=snapshot, replay=replay, until=until, ask_model=ask_model)
     with stage(listener, "Nothing was changed."):
         lost = link.observe().lost
+        if lost and host.spec and host.spec.replica and not folder:
+            raise FleetmemError(
+                f"{host.name}: its replica holds more than a copy does: fleetmem recover {host.name}"
+            )
         folder = folder or _copies_if_needed(fleet, link, snapshot, root_is_lost=lost is not None)
         copy = copies.find(folder, host.name, snapshot, until) if folder else None
         if lost is None:

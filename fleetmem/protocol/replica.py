@@ -18,6 +18,7 @@ class Fetch(Wire):
     root: str
     snapshot: str | None = None
     generation: int | None = None  # by default the newest
+    hermes: bool = False  # Hermes's files too
     partial: bool = False  # take what can be had, though some of it is missing or damaged
 
 

@@ -135,6 +135,7 @@ def test_a_dead_replica_delays_nobody_raises_its_alert_and_catches_up(make_fleet
     assert fleet.run("run", "--once", "--json").json["alerts"] == []
     lose_disk(fleet)
     assert "fleetmem recover atlas" in fleet.checks(expect=1)["collection"]["fix"]
+    assert "fleetmem recover atlas" in fleet.run("restore", "atlas", "--yes", expect=1).err
     fleet.run("recover", "atlas", "--yes")
     assert ops.facts() == [KETTLE, PIANO, SAFE]
 

@@ -113,13 +113,19 @@ class _Rollout:
             return
         self.progress("trying the replica from the host")
         in_use = ask_replica(self.link, python, spec, self.secrets).in_use
-        if not in_use or plan.seen.installation or plan.starts_empty:
+        if not in_use or plan.seen.installation or plan.starts_empty or not spec.agents:
             return
-        if not any(collection.rows for collection in self.link.bank(spec.data_dir).collections):
+        written, recover = (
+            "it has no node, though its replica has been written to",
+            f"`fleetmem recover {spec.name}`",
+        )
+        if any(collection.rows for collection in self.link.bank(spec.data_dir).collections):
+            agents = ",".join(agent.name for agent in spec.agents)
             raise FleetmemError(
-                "it has no node and no bank, though its replica has been written to. "
-                f"Bring it back: `fleetmem recover {spec.name}`. {or_start_empty(spec)}"
+                f"{written}. To get its queued writes too, move {spec.data_dir} away and run {recover}. To go on "
+                f"with that bank alone: `fleetmem apply --limit {spec.name} --start-empty {agents}`"
             )
+        raise FleetmemError(f"{written}. Bring it back: {recover}. {or_start_empty(spec)}")
 
     def _preflight(self, python: str) -> PreflightResult | None:
         report = self.plan.seen.report

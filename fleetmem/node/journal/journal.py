@@ -52,7 +52,8 @@ class Journal:
             erasing_since=database.erasing_since,
         )
 
-    def describe(self, snapshot: Snapshot, replay: Replay) -> RestorePlan:
+    def describe(self, snapshot: Snapshot, replay: Replay, *, as_it_was: bool) -> RestorePlan:
+        reaches = self.timeline.leads_from if as_it_was else self.timeline.follows
         repairs = (w for w in self.history.windows(-1) if w.mended and w.started >= snapshot.taken_at)
         return RestorePlan(
             undoes=tuple(window.id for window in repairs),
@@ -60,7 +61,7 @@ class Journal:
             replay=len(replay.again),
             exact=len(replay.again) - len(replay.by_model),
             left_out=len(replay.left_out),
-            other_journal=not self.timeline.follows(snapshot),
+            other_journal=not reaches(snapshot),
         )
 
     async def tend(self) -> None:

@@ -60,7 +60,7 @@ def rebuild(path: Path, cause: str, mark: Watermark | None, live: sqlite3.Connec
         "missing": 0 if whole else loss.missing,
         "kept_as": f"{path}.damaged-{name}" if left else None,
     }
-    _record(path, name, loss.model_copy(update=kept))
+    record_loss(path, loss.model_copy(update=kept), name)
     # From here on a kill changes nothing: the next start finishes the swap.
     durable.rename(_partial(path), path.with_name(f".{path.name}.next-{name}"))
     finish_swap(path)
@@ -85,7 +85,7 @@ def catch_up(path: Path, db: sqlite3.Connection, mark: Watermark) -> None:
         with db:
             _note_incomplete(db, mark)
         loss = _reckon(db, "was replaced by another one", mark, None)
-        _record(path, _name(), loss.model_copy(update={"saved": 0, "missing": mark.undelivered}))
+        record_loss(path, loss.model_copy(update={"saved": 0, "missing": mark.undelivered}))
     elif mark.is_ahead_of(now.sequences):
         with db:
             cause = "lacks its latest changes: its write-ahead log was lost, or an older copy took its place"
@@ -95,7 +95,7 @@ def catch_up(path: Path, db: sqlite3.Connection, mark: Watermark) -> None:
                 db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (GAP, mark.sequences["changes"]))
             # Snapshots and the controller hold these numbers, so none may be given out twice.
             _raise_sequences(db, mark.sequences)
-            _record(path, _name(), loss)
+            record_loss(path, loss)
 
 
 def _copy(
@@ -155,9 +155,9 @@ def _undelivered(db: sqlite3.Connection) -> int:
     return int(db.execute(f"SELECT count(*) FROM writes WHERE {UNDELIVERED}").fetchone()[0])
 
 
-def _record(path: Path, name: str, loss: JournalLoss) -> None:
+def record_loss(path: Path, loss: JournalLoss, name: str | None = None) -> None:
     logger.error("the journal %s: %s", loss.cause, loss.model_dump_json(exclude={"format", "cause"}))
-    LossRecords(path).add(name, loss)
+    LossRecords(path).add(name or _name(), loss)
 
 
 def _name() -> str:

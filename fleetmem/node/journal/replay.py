@@ -73,12 +73,12 @@ class Timeline:
     ) -> Replay:
         """Given a `layout`, it uses the effects that fit. `as_it_was` leaves out what earlier restores left out."""
         base = self._position_of(snapshot)
-        if replay and base < int(self._db.note(_PRUNED) or 0):
+        if replay and not as_it_was and base < int(self._db.note(_PRUNED) or 0):
             raise FleetmemError(
                 f"the journal no longer holds every write made since snapshot {snapshot.id}. "
                 "Restore a newer one, or add --no-replay."
             )
-        restores = dict(map(tuple, self._db.rows(_RESTORES)))
+        restores = self._restores()
         held = positions_held(base, restores)
         changes = defaultdict(list)
         for row in self._db.rows(_REPLAYABLE, None if as_it_was else LEFT_OUT):
@@ -141,14 +141,23 @@ class Timeline:
         gap = int(self._db.note(GAP) or 0)
         return snapshot.journal_id == self._db.id and snapshot.journal_position >= gap
 
+    def leads_from(self, snapshot: Snapshot) -> bool:
+        """Whether the bank as it last was can be made from the snapshot and this journal."""
+        whole_since = max(int(self._db.note(key) or 0) for key in (_PRUNED, GAP))
+        last = self._db.rows(_LAST_RESTORE)
+        if any(restored == snapshot.id and position > whole_since for position, restored in last):
+            return True
+        at, spans = snapshot.journal_position, positions_held(self.position, self._restores())
+        # A restore to position 0 may have been one of another journal's snapshot.
+        on_the_way = any(span.start - 1 <= at < span.stop for span in spans) and (at > 0 or not last)
+        return snapshot.journal_id == self._db.id and at >= whole_since and on_the_way
+
     def to_recover(self, snapshots: Sequence[Snapshot]) -> Snapshot | None:
-        """Of these, newest first, the one that the bank as it last was comes from."""
-        own = [s for s in snapshots if s.journal_id == self._db.id and s.journal_position <= self.position]
-        for position, restored in self._db.rows(_LAST_RESTORE):
-            since = [s for s in own if s.journal_position >= position]
-            if found := since or [s for s in snapshots if s.id == restored]:
-                return found[0]
-        return own[0] if own else to_restore([s for s in snapshots if s.journal_id != self._db.id])
+        """Of these, newest first, the best one to make the bank from."""
+        return next(filter(self.leads_from, snapshots), None) or to_restore(snapshots)
+
+    def _restores(self) -> dict[int, int]:
+        return dict(map(tuple, self._db.rows(_RESTORES)))
 
     def was_rewound_by(self, window_id: str) -> bool:
         return bool(self._db.rows("SELECT 1 FROM changes WHERE window_id = ?", window_id))

@@ -8,6 +8,7 @@ import base64
 import json
 import shutil
 import sqlite3
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
@@ -16,7 +17,8 @@ from typing import IO, Any
 from fleetmem.errors import FleetmemError
 from fleetmem.node.journal.database import Database, connect
 from fleetmem.node.journal.queue import DISK_RESERVE
-from fleetmem.node.journal.recovery import SHIPPED_TO
+from fleetmem.node.journal.recovery import SHIPPED_TO, record_loss
+from fleetmem.protocol.writes import JournalLoss
 
 FORMAT = 1
 _PREFIX = "ship_"
@@ -39,6 +41,7 @@ Sink = AbstractContextManager[IO[bytes]]
 class Shipping:
     def __init__(self, database: Database) -> None:
         self._db = database
+        self.last_at_start = int(database.value(_LAST))
 
     @property
     def shipped(self) -> int:
@@ -58,7 +61,11 @@ class Shipping:
         """Whether every change since that generation's base was noted. A migration, a VACUUM or a salvage ends that."""
         return self._db.note(SHIPPED_TO) == self._mark(generation) and bool(self._db.rows(_TRIGGERS))
 
+    def note_loss(self, cause: str) -> None:
+        record_loss(self._db.path, JournalLoss(found_at=time.time(), cause=cause, saved=0, missing=None))
+
     def went_to(self, url: str) -> bool:
+        """`url` may be followed by a generation."""
         return (self._db.note(SHIPPED_TO) or "").startswith(f"{url} ")
 
     def start(self) -> None:

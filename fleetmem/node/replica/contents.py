@@ -11,10 +11,21 @@ snapshots/ID/stores, hermes, manifest in this order, so that a manifest shows th
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+from fleetmem.protocol.wire import Wire
 
 LABEL = "replica.json"
 _GENERATION = re.compile(r"(\d{6,})-([0-9a-f]+)")
+
+
+class Label(Wire):
+    """The one object that is never encrypted. Without its salt, no other could be read."""
+
+    format: Literal[1] = 1
+    host: str
+    salt: str | None = None  # None without a passphrase
+    key_hash: str | None = None
 
 
 class Generation(NamedTuple):

@@ -54,8 +54,12 @@ class Fetcher:
         try:
             self._require_own_agents(journal)
             plan = self._snapshot(journal)
-            if plan.other_journal and len(filled) > 1 and generation and self._request.generation is None:
-                self._notes.append(f"The replica has an earlier journal too: --generation {filled[1].number}")
+            if (
+                plan.other_journal
+                and generation
+                and (earlier := [each for each in filled if each < generation])
+            ):
+                self._gaps.append(f"An earlier journal may hold it: --generation {earlier[0].number}.")
             counts = journal.review.counts()
             _hand_over(journal)
         finally:
@@ -153,14 +157,14 @@ class Fetcher:
             replay = journal.timeline.plan(
                 snapshot, replay=True, until=None, layout=layout_of(self._spec.sidecar), as_it_was=True
             )
-            plan = journal.describe(snapshot, replay)
-            for fault in faults:
-                if plan.other_journal:
-                    self._gaps.append(
-                        f"{fault}, so what was stored after snapshot {snapshot.id} may be lost."
-                    )
-                else:
-                    self._notes.append(f"{fault}. Snapshot {snapshot.id} and the journal make up for it.")
+            plan = journal.describe(snapshot, replay, as_it_was=True)
+            if plan.other_journal and not self._gaps:
+                self._gaps.append(
+                    f"{''.join(f'{fault}. ' for fault in faults)}The journal does not lead on from snapshot "
+                    f"{snapshot.id}, so what was stored or deleted after {_time(snapshot.taken_at)} may be lost."
+                )
+            else:
+                self._notes += [f"{fault}. Snapshot {snapshot.id} is taken instead." for fault in faults]
             return plan
         which = f"snapshot {self._request.snapshot}" if self._request.snapshot else "snapshot"
         raise DamagedError(
@@ -174,16 +178,17 @@ class Fetcher:
         return ahead or journal.timeline.to_recover(candidates) or to_restore(candidates)
 
     def _hermes(self) -> float | None:
-        """Returns when they were sent."""
-        names = {snapshot_part(snapshot_id, "hermes") for snapshot_id in self._contents.snapshot_ids}
-        sent = self._contents.objects
-        for name in sorted(names & sent.keys(), key=sent.__getitem__, reverse=True):
+        """The newest that there are. Returns when they were sent."""
+        folder = self._stage.root / "hermes"
+        for snapshot_id in sorted(self._contents.snapshot_ids, reverse=True) if self._request.hermes else ():
             try:
-                parcels.unpack(self._store.reading(name), self._stage.root / "hermes")
-                return sent[name]
+                parcels.unpack(self._store.reading(name := snapshot_part(snapshot_id, "hermes")), folder)
             except DamagedError as error:
-                shutil.rmtree(self._stage.root / "hermes")
-                self._gaps.append(f"{error}, so Hermes's files of {_time(sent[name])} do not come back.")
+                shutil.rmtree(folder)
+                self._gaps.append(f"{error}, so Hermes's files do not come back as they were then.")
+            else:
+                if any(folder.iterdir()):
+                    return self._contents.objects[name]
         return None
 
     def _archive(self) -> bool:

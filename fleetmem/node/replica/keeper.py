@@ -16,7 +16,7 @@ from fleetmem.node.replica.threads import aside
 from fleetmem.protocol.spec import Retention
 from fleetmem.protocol.windows import Snapshot
 from fleetmem.snapshots.folder import SnapshotError, SnapshotFolder
-from fleetmem.snapshots.retention import copies_to_keep
+from fleetmem.snapshots.retention import copies_to_keep, to_keep
 
 DAY = 86400.0
 _OLDER_SNAPSHOTS_EVERY = 7 * DAY
@@ -74,9 +74,9 @@ class Keeper:
             # A new base lets the segments go, and with them the text that the journal has pruned or erased.
             if (sent and self._shipper.segments) or is_long:
                 await self._shipper.send_base(generation)
-                self._forget_reading(str(generation))
+                self._record.forget_reading(str(generation))
             self._shipped_before = self._journal.shipped
-            contents = await aside(self._store.survey)
+            contents = await self._shipper.survey()
             if await self._read_back(contents, generation, needed, on_host, faults, read_all):
                 await self._prune(contents, generation)
                 self._seen = seen
@@ -93,7 +93,7 @@ class Keeper:
         return self._archive[1] if file.exists() else ""
 
     async def _survey(self, faults: list[str]) -> Contents:
-        contents = await aside(self._store.survey)
+        contents = await self._shipper.survey()
         listed, on_host = contents.snapshot_ids, {snapshot.id for snapshot in self._snapshots.survey()[0]}
         for gone in self.held.keys() - listed:
             del self.held[gone]
@@ -121,17 +121,15 @@ class Keeper:
             except SnapshotError as error:
                 faults.append(f"on the host, {str(error).rstrip('.')}")
                 continue
-            if snapshot == on_host[0]:
-                await self._send_hermes(snapshot)
+            # Hermes's files are as they are now, so they go only with the newest.
+            root = self._layout.root if snapshot == on_host[0] else None
+            left_out = await aside(parcels.send_hermes, self._store, snapshot.id, root, self._scratch)
+            if root:
+                self._record.change(left_out=left_out[:3])
             await aside(parcels.send_manifest, self._store, snapshot)
-            self._forget_reading(snapshot.id)
+            self._record.forget_reading(snapshot.id)
             self.held[snapshot.id], sent = snapshot, True
         return sent
-
-    async def _send_hermes(self, snapshot: Snapshot) -> None:
-        if homes := parcels.homes_in(self._layout.root):
-            left_out = await aside(parcels.send_hermes, self._store, snapshot.id, homes, self._scratch)
-            self._record.change(left_out=left_out[:3])
 
     async def _send_archive(self, generation: Generation) -> None:
         name, file = generation.name("archive", time.time_ns()), archive_file(str(self._layout.root))
@@ -156,9 +154,9 @@ class Keeper:
         ]
         parts = {str(generation): journal}
         for snapshot_id in self._kept.keys() & self.held.keys():
-            hermes = snapshot_part(snapshot_id, "hermes")
-            parts[snapshot_id] = [snapshot_part(snapshot_id, part) for part in ("manifest", "stores")]
-            parts[snapshot_id] += [hermes] * any(name.startswith(hermes) for name in contents.objects)
+            parts[snapshot_id] = [
+                snapshot_part(snapshot_id, part) for part in ("manifest", "stores", "hermes")
+            ]
         read = {part: at for part, at in self._record.now.read_back.items() if part in parts}
         for part, names in parts.items():
             every = DAY if part in (str(generation), needed and needed.id) else _OLDER_SNAPSHOTS_EVERY
@@ -190,7 +188,9 @@ class Keeper:
             return
         # Nothing makes way for a snapshot that could not be sent, and one that cannot be read is not judged.
         stay = {*self._kept, *self._unreadable, *(self.held if len(kept) < len(self._kept) else ())}
-        if needless := contents.needless(generation, stay, min(snapshot.taken_at for snapshot in kept)):
+        # Not the last copy of an earlier journal, which stays for good.
+        oldest = min(snapshot.taken_at for snapshot in [kept[0], *to_keep(kept, self._keep)])
+        if needless := contents.needless(generation, stay, oldest):
             await self._shipper.require_newest(generation)
             self.held = {key: snapshot for key, snapshot in self.held.items() if key in stay}
             await aside(self._store.bucket.delete, needless)
@@ -200,8 +200,3 @@ class Keeper:
             self._shipper.note_damage(str(error))
         else:
             faults.append(f"{error}, and the host no longer has it. Remove snapshots/{part} from the replica")
-
-    def _forget_reading(self, part: str) -> None:
-        self._record.change(
-            read_back={key: at for key, at in self._record.now.read_back.items() if key != part}
-        )

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from fleetmem.host.layout import expand
 from fleetmem.node.replica.contents import snapshot_part
-from fleetmem.node.replica.errors import DamagedError, ReplicaError
+from fleetmem.node.replica.errors import DamagedError
 from fleetmem.node.replica.store import Store
 from fleetmem.protocol.windows import Snapshot
 from fleetmem.snapshots.folder import SnapshotFolder, verify
@@ -47,25 +47,18 @@ def fetch_snapshot(store: Store, snapshot: Snapshot, snapshots: SnapshotFolder) 
     snapshots.seal(snapshot)
 
 
-def homes_in(root: Path) -> dict[str, Path]:
-    """Of the profiles that were applied here, by agent."""
-    try:
-        specs = [json.loads(file.read_bytes())["spec"] for file in sorted(root.glob("profiles/*.json"))]
-        return {spec["agent"]: expand(spec["home"]) for spec in specs}
-    except (ValueError, KeyError, TypeError):
-        raise ReplicaError(
-            f"a profile's record in {root / 'profiles'} is damaged. Move it away, and apply"
-        ) from None
-
-
-def send_hermes(store: Store, snapshot_id: str, homes: dict[str, Path], scratch: Path) -> list[str]:
-    """Only memory files and sessions: the rest may hold keys. Returns what is wrong with each that is left out."""
+def send_hermes(store: Store, snapshot_id: str, root: Path | None, scratch: Path) -> list[str]:
+    """Those of the profiles that were applied under the root. Returns why each that is left out is."""
     faults = []
     with _packing(store, snapshot_part(snapshot_id, "hermes")) as tar:
-        for agent, home in homes.items():
-            for file in sorted([*home.glob("memories/*.md"), *home.glob("sessions/**/*"), home / "state.db"]):
-                if not file.is_file() or file.name.startswith("request_dump"):
-                    continue
+        for record in sorted(root.glob("profiles/*.json")) if root else ():
+            try:
+                spec = json.loads(record.read_bytes())["spec"]
+                agent, home = spec["agent"], expand(spec["home"])
+            except (OSError, ValueError, KeyError, TypeError):
+                faults.append(f"{record} is damaged, so that agent's Hermes files are not in the replica")
+                continue
+            for file in _memory_files_and_sessions(home):
                 try:  # by way of a copy, since Hermes may change it meanwhile
                     (copy_database if file.name == "state.db" else shutil.copyfile)(file, scratch)
                 except (OSError, sqlite3.Error) as error:
@@ -73,6 +66,12 @@ def send_hermes(store: Store, snapshot_id: str, homes: dict[str, Path], scratch:
                 else:
                     tar.add(scratch, f"{agent}/{file.relative_to(home)}")
     return faults
+
+
+def _memory_files_and_sessions(home: Path) -> list[Path]:
+    """The rest of a home may hold keys, as may the dump of a failed request."""
+    found = sorted([*home.glob("memories/*.md"), *home.glob("sessions/**/*"), home / "state.db"])
+    return [file for file in found if file.is_file() and not file.name.startswith("request_dump")]
 
 
 def archive_digest(archive: Path) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from fleetmem.host.call import HostError
 from fleetmem.host.node import records
+from fleetmem.node.replica.contents import Label
 from fleetmem.protocol.wire import Wire
 
 logger = logging.getLogger(__name__)
@@ -15,6 +16,7 @@ logger = logging.getLogger(__name__)
 class Remembered(Wire):
     owner: str = ""  # this root's mark on its generations
     takes_over: bool = False  # the operator has put this machine in the place of whichever wrote there before
+    label: Label | None = None  # the replica's, so that it can be written again
     read_back: dict[str, float] = {}  # when each part was last found whole
     archive: str = ""  # the generation and the digest of the archive as it was last sent
     left_out: list[str] = []  # why some of Hermes's files did not go with the newest snapshot
@@ -34,6 +36,9 @@ class Record:
         if not self.now.owner:
             self.change(owner=secrets.token_hex(6))
         return self.now.owner
+
+    def forget_reading(self, part: str) -> None:
+        self.change(read_back={key: at for key, at in self.now.read_back.items() if key != part})
 
     def change(self, **changes: Any) -> None:
         changed = self.now.model_copy(update=changes)

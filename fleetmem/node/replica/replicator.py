@@ -87,17 +87,22 @@ class Replicator:
             lag=max(now - since, 0),
             problem="; ".join(dict.fromkeys(problems)) or None,
             superseded=any(isinstance(error, SupersededError) for error in self._problems.values()),
-            needs_snapshot=not (
-                needed
-                and self._parts.journal.timeline.follows(needed)
-                and not needed.misfit(self._parts.spec.sidecar)
-            ),
+            needs_snapshot=not (needed and self._is_enough(needed)),
             unsent_since=needed.taken_at if needed and not held else None,
             read_back_at=keeper.read_back_at(generation, needed.id)
             if keeper and generation and needed
             else None,
             mended=mended[1] if mended and now - mended[0] < _MENDED_SHOWN else None,
             on_own_disk=self._on_own_disk,
+        )
+
+    def _is_enough(self, snapshot: Snapshot) -> bool:
+        """For a recovery that needs no model, and embeds only the latest writes."""
+        timeline = self._parts.journal.timeline
+        return (
+            timeline.leads_from(snapshot)
+            and timeline.follows(snapshot)
+            and not snapshot.misfit(self._parts.spec.sidecar)
         )
 
     def _needed(self) -> Snapshot | None:

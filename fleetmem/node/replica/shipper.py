@@ -8,8 +8,8 @@ from typing import IO
 from fleetmem.host.layout import Layout
 from fleetmem.node.journal import shipping
 from fleetmem.node.journal.shipping import Shipping
-from fleetmem.node.replica.contents import Generation, generations_among
-from fleetmem.node.replica.errors import ReplicaError, SupersededError
+from fleetmem.node.replica.contents import LABEL, Contents, Generation, generations_among
+from fleetmem.node.replica.errors import DamagedError, ReplicaError, SupersededError
 from fleetmem.node.replica.record import Record
 from fleetmem.node.replica.store import Store
 from fleetmem.node.replica.threads import aside
@@ -51,6 +51,24 @@ class Shipper:
             self.generation = None
             raise
 
+    async def survey(self) -> Contents:
+        """It gives the replica its label if that is new, or has lost the one that this node knows."""
+        store, known = self._store, self._record.now.label
+        try:
+            contents = await aside(store.survey)
+        except DamagedError as error:
+            newest = generations_among(await aside(store.bucket.folders_in, "journal"))[:1]
+            if not (known and newest and newest[0].owner == self._record.now.owner):
+                raise
+            await aside(store.write_label, known)
+            self.note_damage(str(error))
+            contents = await aside(store.survey)
+        if LABEL not in contents.objects:
+            await aside(store.write_label)
+        if store.label != known:
+            self._record.change(label=store.label)
+        return contents
+
     async def require_newest(self, own: Generation) -> None:
         found = generations_among(await aside(self._store.bucket.folders_in, "journal"))
         self._require_own(found)
@@ -79,7 +97,7 @@ class Shipper:
         self.segments += 1
 
     async def _resume_or_begin(self) -> Generation:
-        contents = await aside(self._store.survey, create=True)
+        contents = await self.survey()
         found, shipped = contents.generations, self._journal.shipped
         self._require_own(found)
         self._looked_at = time.monotonic()
@@ -90,6 +108,11 @@ class Shipper:
                 return found[0]
             if chain.through < shipped:
                 self.note_damage(f"part of the journal was missing from {self._store.bucket.url}")
+            elif chain.through > max(self._journal.last_at_start, self._offered):
+                self._note_set_back(found[0])
+        elif any(self._journal.went_to(self._mark(earlier)) for earlier in found[1:]):
+            if found[0].owner == self._record.now.owner and not contents.is_blank(found[0]):
+                self._note_set_back(found[0])
         elif not found and self._journal.went_to(self._store.bucket.url):
             self.note_damage(f"all that this host had written to {self._store.bucket.url} was gone")
         return await self._begin(contents.next_generation(self._record.owner()))
@@ -97,6 +120,7 @@ class Shipper:
     async def _begin(self, generation: Generation) -> Generation:
         await aside(self._store.bucket.put, generation.name("claim"), b"claimed")
         self._record.change(takes_over=False)
+        self._record.forget_reading(str(generation))
         self._journal.start()
         self._offered = 0
         self._journal.note_base(self._mark(generation), await self.send_base(generation))
@@ -106,6 +130,13 @@ class Shipper:
     def note_damage(self, what: str) -> None:
         logger.error("%s, and is written again", what)
         self._record.change(mended=(time.time(), what))
+
+    def _note_set_back(self, later: Generation) -> None:
+        """As when a virtual machine goes back to an earlier image: nothing else on the host could know."""
+        self._journal.note_loss(
+            f"is older than its replica, so the host was set back. To get the later writes, run `down`, move the "
+            f"root away, and run `recover --generation {later.number}`"
+        )
 
     def _require_own(self, found: list[Generation]) -> None:
         if found and found[0].owner != self._record.now.owner and not self._record.now.takes_over:

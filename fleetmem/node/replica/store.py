@@ -12,28 +12,18 @@ import secrets
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import IO, Any, Literal
+from typing import IO, Any
 
 import bech32
 import pyrage
 from pydantic import ValidationError
 
 from fleetmem.node.replica.bucket import Bucket
-from fleetmem.node.replica.contents import LABEL, Contents
+from fleetmem.node.replica.contents import LABEL, Contents, Label
 from fleetmem.node.replica.errors import DamagedError, ReplicaError
 from fleetmem.protocol.spec import HostSpec
-from fleetmem.protocol.wire import Wire
 
 PIECE = 2 * 2**20
-
-
-class Label(Wire):
-    """The one object that is never encrypted."""
-
-    format: Literal[1] = 1
-    host: str
-    salt: str | None = None  # None without a passphrase
-    key_hash: str | None = None
 
 
 def identity_from(passphrase: str, salt: str) -> Any:
@@ -55,22 +45,25 @@ class Store:
         self._label: Label | None = None
         self._identity: Any = None
 
-    def survey(self, *, create: bool = False) -> Contents:
+    @property
+    def label(self) -> Label | None:
+        return self._label
+
+    def survey(self) -> Contents:
         """Comes before any stream. It raises unless the replica is this host's, and the passphrase opens it."""
         contents = Contents(self.bucket.listing())
-        if LABEL in contents.objects:
+        if LABEL in contents.objects or contents.in_use:
             self._open(self._read_label())
-        elif contents.in_use and self._label is None:
-            raise DamagedError(
-                f"{self.bucket.url}/{LABEL} is missing, and without it nothing there can be read"
-            )
-        elif create:
-            if self._label is None:
-                salt = secrets.token_hex(16) if self._passphrase else None
-                self._identity = salt and identity_from(str(self._passphrase), salt)
-                self._label = Label(host=self._host, salt=salt, key_hash=self._key_hash())
-            self.bucket.put(LABEL, self._label.model_dump_json().encode())
         return contents
+
+    def write_label(self, label: Label | None = None) -> None:
+        """A new one, unless one is given."""
+        if label is None:
+            salt = secrets.token_hex(16) if self._passphrase else None
+            self._identity = salt and identity_from(str(self._passphrase), salt)
+            label = self._label = Label(host=self._host, salt=salt, key_hash=self._key_hash())
+        self._open(label)
+        self.bucket.put(LABEL, label.model_dump_json().encode())
 
     @contextmanager
     def writing(self, name: str) -> Iterator[IO[bytes]]:

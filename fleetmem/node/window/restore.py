@@ -54,7 +54,7 @@ async def plan(parts: NodeParts, request: PlanRestore) -> RestorePlan:
         snapshot = choose(parts, request)
         await asyncio.to_thread(verify, snapshot, parts.snapshots.stores(snapshot.id))
     replay = await _replay(parts, snapshot, request)
-    planned = parts.journal.describe(snapshot, replay)
+    planned = parts.journal.describe(snapshot, replay, as_it_was=request.recovering)
     if planned.undoes and request.snapshot is None and not request.recovering:
         raise FleetmemError(
             f"snapshot {snapshot.id} is from before the repair {planned.undoes[0]}, and restoring it brings the "

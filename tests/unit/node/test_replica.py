@@ -21,6 +21,7 @@ from fleetmem.node.replica.shipper import Shipper
 from fleetmem.node.replica.store import Store
 from fleetmem.protocol.replica import Fetch, ReplicaJob
 from fleetmem.protocol.spec import Retention
+from fleetmem.protocol.windows import WindowRecord
 from fleetmem.protocol.writes import WriteState
 from fleetmem.snapshots.folder import SnapshotFolder, checksums
 from tests.support.journals import snapshot_of
@@ -86,7 +87,9 @@ async def machine(tmp_path, spec):
 
 def fetched(machine, **options):
     root = machine.layout.root.with_name("bare")
-    result = run(ReplicaJob(spec=machine.spec, secrets={}, fetch=Fetch(root=str(root), **options)))
+    result = run(
+        ReplicaJob(spec=machine.spec, secrets={}, fetch=Fetch(root=str(root), hermes=True, **options))
+    )
     return result.fetched or result.error, root / "recovery/journal.db"
 
 
@@ -160,6 +163,8 @@ async def test_a_journal_whose_history_breaks_begins_a_new_generation(machine, m
     await machine.level()
 
     assert machine.shipper.generation.number == 2
+    causes = [loss.cause for loss in machine.journal.database.losses.unacknowledged()]
+    assert any("recover --generation 1" in cause for cause in causes) == (mishap == "older copy")
     assert rows_in(fetched(machine)[1]) == rows_in(machine.layout.journal)
 
 
@@ -200,7 +205,15 @@ async def test_snapshots_and_segments_are_pruned_and_erased_text_goes_with_them(
 
 @pytest.mark.parametrize("harm", ["rot", "remove"])
 @pytest.mark.parametrize(
-    "part", ["journal/*/base-*", "journal/*/log-*", "snapshots/*/stores", "snapshots/*/manifest"]
+    "part",
+    [
+        "journal/*/base-*",
+        "journal/*/log-*",
+        "snapshots/*/stores",
+        "snapshots/*/manifest",
+        "snapshots/*/hermes",
+        "replica.json",
+    ],
 )
 async def test_what_is_damaged_stops_a_fetch_and_is_written_again_once_it_is_read_back(
     machine, nas, part, harm
@@ -236,7 +249,7 @@ def test_a_stream_of_several_pieces_is_encrypted_and_none_can_be_swapped(nas, mo
     monkeypatch.setattr(streams, "PIECE", 10)
     spec = host_spec(replica={"url": str(nas.parent), "passphrase": "env:right"})
     store = Store(spec, str)
-    store.survey(create=True)
+    store.write_label()
     for name in "ab":
         with store.writing(name) as out:
             for _ in range(3):
@@ -255,3 +268,55 @@ def test_segments_may_overlap_and_a_gap_cuts_the_rest_off():
     logs = [generation.name("log", *span) for span in ((0, 5), (5, 7), (5, 9), (12, 13))]
     chain = Contents(dict.fromkeys([generation.name("base", 6), *logs], 0)).chain(generation)
     assert (chain.segments, chain.through, chain.cut_off) == (logs[1:3], 9, logs[3:])
+
+
+async def test_a_row_that_moved_or_was_replaced_and_then_went_is_gone_from_the_replica(machine):
+    journal, entry = machine.journal, machine.write()
+    journal.queue.park(entry, "why", None, spent=True)
+    for key in ("n0", "n1"):
+        journal.database.set_note(key, "value")
+    await machine.level()
+    journal.review.retry(journal.review.find(entry.id))
+    journal.database.set_note("n0", "another")
+    journal.database.rows("DELETE FROM writes")
+    journal.database.rows("DELETE FROM notes WHERE key = 'n0'")
+    await machine.level()
+    assert rows_in(fetched(machine)[1]) == rows_in(machine.layout.journal)
+
+
+async def test_a_label_that_was_lost_while_the_node_was_down_is_written_again(machine, nas):
+    label = (nas / "replica.json").read_bytes()
+    (nas / "replica.json").unlink()
+    machine.start()
+    await machine.level()
+    assert (nas / "replica.json").read_bytes() == label
+
+
+async def test_a_damaged_profile_record_keeps_no_snapshot_out(machine):
+    (machine.layout.root / "profiles").mkdir()
+    (machine.layout.root / "profiles/ops.json").write_text("{")
+    newest = machine.snapshot()
+    await machine.level()
+    assert (
+        "ops.json is damaged" in machine.keeper.faults[0] and fetched(machine)[0].plan.snapshot.id == newest
+    )
+
+
+async def test_a_restore_counts_though_the_journal_is_pruned_and_is_missed_if_its_snapshot_was_not_sent(
+    machine, nas
+):
+    timeline, folder = machine.journal.timeline, SnapshotFolder(machine.layout.snapshots)
+    machine.store_one()
+    machine.snapshot()
+    newer, older = folder.snapshots()
+    await machine.level()
+    timeline.prune([newer], 0)
+    machine.journal.history.save_window(WindowRecord(id="w", kind="restore", started=0, snapshot=older.id))
+    timeline.rewind(timeline.plan(older, replay=False, until=None), "w")
+    machine.store_one()
+    await machine.level()
+
+    found = fetched(machine)[0]
+    assert (found.plan.snapshot.id, found.plan.replay, found.gaps) == (older.id, 1, ())
+    shutil.rmtree(nas / "snapshots" / older.id)
+    assert "does not lead on from snapshot old-2" in fetched(machine)[0]
