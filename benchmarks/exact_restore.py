@@ -1,10 +1,12 @@
 """Restoring 1,000 writes from their effects, beside replaying them, and what the effects add to the journal.
 
-Five agents write to Hy-Memory 2.0.6 in ultra mode, at 4,096 dimensions. Each turn has 2 kB of words, drawn by Zipf's
-law, and two facts, of which one replaces an earlier fact. Both restores are the whole command. For the replay the
-model takes 2 s an answer, and the five agents' writes go side by side. The embedder is instant in both.
+Five agents write to Hy-Memory 2.0.6 in ultra mode. Each turn has 2 kB of words, drawn by Zipf's law, and two facts, of
+which one soon replaces an earlier fact. The journal's growth is taken over 150 writes at 4,096 dimensions. The restores
+are whole commands at 256, since at 4,096 the scripted embedder itself takes 33 ms a text. For the replay the model
+takes 2 s an answer, and the five agents' writes go side by side.
 """
 
+import contextlib
 import itertools
 import random
 import tempfile
@@ -39,26 +41,35 @@ def _timed_restore(fleet, *options):
     return time.monotonic() - started, fleet.finish(process).json
 
 
-def run(writes=1000):
+@contextlib.contextmanager
+def _fleet(dims):
     with (
         tempfile.TemporaryDirectory() as scratch,
         ScriptedGateway() as gateway,
         LocalFleet(Path(scratch), gateway, hosts={"atlas": AGENTS}) as fleet,
     ):
-        fleet.inventory["sidecar"]["embedder"]["dims"] = 4096
+        fleet.inventory["sidecar"]["embedder"]["dims"] = dims
         fleet.run("apply")
         fleet.run("backup")
+        yield fleet
+
+
+def _growth(writes):
+    with _fleet(4096) as fleet:
         empty = fleet.report().journal.size
         journal = _write(fleet, writes).journal
-        each = (journal.size - empty) / writes
-        yield Figure("journal's growth", f"{each / 1e3:.1f} kB a write; one vector alone would take 16.4 kB")
-        needed = each * DAYS * A_DAY
-        result = f"{needed / 2**20:.0f} MiB of {journal.size_limit / 2**20:.0f} MiB"
-        yield Figure(
-            f"{DAYS} days of {A_DAY:,} writes", result, "within the limit", needed < journal.size_limit
-        )
+    each = (journal.size - empty) / writes
+    yield Figure("journal's growth", f"{each / 1e3:.1f} kB a write; one vector alone would take 16.4 kB")
+    needed = each * DAYS * A_DAY
+    result = f"{needed / 2**20:.0f} MiB of {journal.size_limit / 2**20:.0f} MiB"
+    yield Figure(f"{DAYS} days of {A_DAY:,} writes", result, "within the limit", needed < journal.size_limit)
 
-        before = [fleet.agent(name).facts() for name in AGENTS]
+
+def run(writes=1000):
+    yield from _growth(150)
+    with _fleet(256) as fleet:
+        _write(fleet, writes)
+        gateway, before = fleet.gateway, [fleet.agent(name).facts() for name in AGENTS]
         gateway.latency.update(extract=2, reconcile=2)
         gateway.forget_calls()
         exact, done = _timed_restore(fleet)
@@ -67,5 +78,6 @@ def run(writes=1000):
         yield Figure("exact restore", f"{exact:.0f} s, and {embedded:,} texts embedded")
         replay, done = _timed_restore(fleet, "--ask-model")
         assert (done["exact"], done["replayed"]) == (0, writes)
-        result = f"{exact:.0f} s against {replay:.0f} s: {replay / exact:.1f} times faster"
-        yield Figure(f"restoring {writes:,} writes", result, "20 times", replay >= 20 * exact)
+        waited = 2 * len([*gateway.calls_to("extract"), *gateway.calls_to("reconcile")]) / len(AGENTS)
+        result = f"{exact:.0f} s against {replay:.0f} s, of which the model took {waited:.0f}: {replay / exact:.1f} times"
+        yield Figure(f"restoring {writes:,} writes", result, "20 times faster", replay >= 20 * exact)

@@ -49,6 +49,7 @@ def test_every_kind_of_change_comes_back_as_it_was(make_fleet, version, mode):
     ops.store("The garden colour is blue.")
     ops.store(" ".join(topic_facts("kitchen", 5)))
     ops.store("Thanks!")
+    ops.store("The list is [1, 2]. The map is {a: 1}. Remind me to bleed the boiler.")
     fleet.run("digest")
     ops.store("The kitchen budget is huge.")
     for method, body in (("PUT", {"content": "The attic size is huge."}), ("DELETE", None)):

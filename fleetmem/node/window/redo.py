@@ -12,7 +12,7 @@ from fleetmem.node.meter.trace import Purpose
 from fleetmem.node.supervisor.runner_process import RunnerError, RunnerProcess
 from fleetmem.node.window.steps import Window
 
-_BATCH = 2**18  # packed bytes
+_BATCH = 2**20  # packed bytes
 _TIMEOUT = 3600.0
 
 

@@ -1,6 +1,7 @@
 """The graph's part in effects. In an image, a vector is only `true`: it is embedded again from the node's text."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from .kuzu_images import Properties, all_edges, edges_between, node_image, own_p
 from .undo_log import Key, UndoLog
 
 VECTORS = ("embedding", "beh_embedding")
+_NODES_AT_ONCE = 500
 
 
 def memory_text(column: str, content: str, custom_json: str | None) -> str:
@@ -70,23 +72,61 @@ def fingerprints(graph: Graph, user_id: str) -> dict[Key, int]:
 
 
 def apply_to_graph(graph: Graph, images: Mapping[Key, Any], embed: Embed) -> None:
-    nodes = {(key[1], key[2]): image for key, image in images.items() if key[0] == "node"}
-    texts = list(dict.fromkeys(text for image in nodes.values() for text in _texts(image or {}).values()))
-    vectors = dict(zip(texts, embed(texts), strict=True))
-    for node, image in nodes.items():
-        if image is None:
-            put_node(graph, node, None)
-        else:
-            _put(graph, node, image, {column: vectors[text] for column, text in _texts(image).items()})
+    """What is new is made many at a time, since a statement costs Kuzu milliseconds, however little it does."""
+    nodes = [((key[1], key[2]), image) for key, image in images.items() if key[0] == "node"]
+    made: set[Node] = set()
+    for start in range(0, len(nodes), _NODES_AT_ONCE):
+        made |= _put_nodes(graph, dict(nodes[start : start + _NODES_AT_ONCE]), embed)
+    new: dict[Key, list[Properties]] = defaultdict(list)
     for key, edges in images.items():
-        if key[0] == "edges":
+        if key[0] != "edges":
+            continue
+        _, table, source, a, target, b = key
+        if made.isdisjoint({(source, a), (target, b)}):
             put_edges(graph, key, edges)
+        else:
+            new[table, source, target] += [{**edge, "from_": a, "to_": b} for edge in edges]
+    for (table, source, target), edges in new.items():
+        ends = f"(a:{source} {{{graph.keys[source]}: e.from_}}), (b:{target} {{{graph.keys[target]}: e.to_}})"
+        _create(graph, f"MATCH {ends} CREATE (a)-[:{table} ", "]->(b)", edges)
 
 
-def _put(graph: Graph, node: Node, image: Properties, vectors: Properties) -> None:
+def _put_nodes(graph: Graph, images: Mapping[Node, Properties | None], embed: Embed) -> set[Node]:
+    """Returns those that were not there."""
+    texts = list(dict.fromkeys(text for image in images.values() for text in _texts(image or {}).values()))
+    vectors = dict(zip(texts, embed(texts), strict=True))
+    there: set[Node] = set()
+    for table in {table for table, _ in images}:
+        key, wanted = graph.keys[table], [name for other, name in images if other == table]
+        found = graph.rows(f"MATCH (a:{table}) WHERE a.{key} IN $wanted RETURN a.{key}", wanted=wanted)
+        there |= {(table, name) for [name] in found}
+    new: dict[str, list[Properties]] = defaultdict(list)
+    for node, image in images.items():
+        own = {column: vectors[text] for column, text in _texts(image or {}).items()}
+        if node in there:
+            _change(graph, node, image, own)
+        elif image:
+            new[node[0]].append(image | own)
+    for table, rows in new.items():
+        _create(graph, f"CREATE (:{table} ", ")", rows)
+    return {node for node, image in images.items() if image} - there
+
+
+def _create(graph: Graph, before: str, after: str, things: list[Properties]) -> None:
+    """Their properties go between the two halves of the statement. Kuzu cannot tell the type of a null."""
+    alike: dict[tuple[str, ...], list[Properties]] = defaultdict(list)
+    for thing in things:
+        given = {name: value for name, value in thing.items() if value is not None}
+        alike[tuple(given)].append(given)
+    for names, rows in alike.items():
+        properties = ", ".join(f"`{name}`: e.`{name}`" for name in names if name not in ("from_", "to_"))
+        graph.rows(f"UNWIND $things AS e {before}{{{properties}}}{after}", things=rows)
+
+
+def _change(graph: Graph, node: Node, image: Properties | None, vectors: Properties) -> None:
     old = node_image(graph, node)
-    if old is None or _texts(old) == _texts(image):
-        put_node(graph, node, image | {column: (old or vectors)[column] for column in vectors})
+    if image is None or old is None or _texts(old) == _texts(image):
+        put_node(graph, node, image and image | {column: (old or vectors)[column] for column in vectors})
         return
     edges = all_edges(graph, node)  # Kuzu cannot change a vector that is in an index
     put_node(graph, node, None)
