@@ -79,5 +79,7 @@ def run(writes=1000):
         replay, done = _timed_restore(fleet, "--ask-model")
         assert (done["exact"], done["replayed"]) == (0, writes)
         waited = 2 * len([*gateway.calls_to("extract"), *gateway.calls_to("reconcile")]) / len(AGENTS)
-        result = f"{exact:.0f} s against {replay:.0f} s, of which the model took {waited:.0f}: {replay / exact:.1f} times"
+        result = (
+            f"{exact:.0f} s against {replay:.0f} s ({waited:.0f} in the model): {replay / exact:.1f} times"
+        )
         yield Figure(f"restoring {writes:,} writes", result, "20 times faster", replay >= 20 * exact)
