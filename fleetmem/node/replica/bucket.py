@@ -75,6 +75,8 @@ class Bucket:
             code = re.search(r"<Code>(\w+)</Code>", str(error))
             causes = re.findall(r'message: "([^"]+)"|\b(TimedOut)\b', str(error))
             why = code[1] if code else "".join(causes[-1]) if causes else str(error).partition("\n")[0]
+            if why.endswith("builder error"):
+                why = "the host seems to have no certificate store. Install its package ca-certificates"
             for secret in filter(None, self._secrets):
                 why = why.replace(secret, "[secret]")
             raise ReplicaError(f"cannot use {self.url}: {why[:300]}") from None
@@ -87,7 +89,7 @@ def _s3(spec: ReplicaSpec, secrets: Mapping[str, str]) -> S3Store:
         raise ReplicaError(
             "the replica's access_key or secret_key is empty, or has a space or an odd character"
         )
-    region = spec.region or "us-east-1"
+    region, is_plain = spec.region or "us-east-1", (spec.endpoint or "").startswith("http://")
     return S3Store(
         bucket,
         prefix=path or None,
@@ -96,7 +98,8 @@ def _s3(spec: ReplicaSpec, secrets: Mapping[str, str]) -> S3Store:
         access_key_id=keys[0],
         secret_access_key=keys[1],
         client_options={
-            "allow_http": True,
+            "allow_http": is_plain,
+            "allow_invalid_certificates": is_plain,  # or it needs a certificate store, though it uses no TLS
             "connect_timeout": timedelta(seconds=5),
             "timeout": timedelta(seconds=60),
         },

@@ -320,3 +320,12 @@ async def test_a_restore_counts_though_the_journal_is_pruned_and_is_missed_if_it
     assert (found.plan.snapshot.id, found.plan.replay, found.gaps) == (older.id, 1, ())
     shutil.rmtree(nas / "snapshots" / older.id)
     assert "does not lead on from snapshot old-2" in fetched(machine)[0]
+
+
+def test_a_host_without_certificates_can_use_plain_http_and_is_told_why_not_https(monkeypatch, tmp_path):
+    monkeypatch.setenv("SSL_CERT_FILE", "/dev/null")
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+    keys = {"url": "s3://bucket", "access_key": "env:ID", "secret_key": "env:KEY"}
+    Store(host_spec(replica=keys | {"endpoint": "http://127.0.0.1:9"}), str)
+    with pytest.raises(ReplicaError, match="ca-certificates"):
+        Store(host_spec(replica=keys | {"endpoint": "https://127.0.0.1:9"}), str)
