@@ -14,7 +14,7 @@ _LOOP = 3  # crashes within ten minutes
 def check_sidecar(subject: Subject, verdicts: Verdicts) -> Check:
     """It fails when no node runs, when no runner can start or answer, or when the host's root folder is lost.
     The evidence says why.
-    Fix: Run `apply`, or read `logs HOST`. For a lost root, run [`restore`](backup.md), or `apply --start-empty`
+    Fix: Run `apply`, or read `logs HOST`. For a lost root, run [`recover`](replica.md), or `apply --start-empty`
     with all of the host's agents."""
     report, logs = subject.report, f"fleetmem logs {subject.host}"
     if report.state not in (NodeState.SERVING, NodeState.WINDOW):

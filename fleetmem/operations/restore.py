@@ -103,7 +103,8 @@ def _copies_if_needed(
     if host.spec and not on_host and not root_is_lost:
         raise FleetmemError(
             f"{host.name}: there is no snapshot, on the host or among the copies. If you have one elsewhere, "
-            f"add `--from FOLDER`. If the bank is lost, mount its disk. {or_start_empty(host.spec)}"
+            f"add `--from FOLDER`. If the bank is lost, mount its disk, or take its replica: "
+            f"`fleetmem recover {host.name}`. {or_start_empty(host.spec)}"
         )
     return None
 

@@ -64,7 +64,8 @@ def test_a_lite_bank_that_is_lost_under_its_runner_is_not_served_until_it_is_res
         db.execute("DELETE FROM embeddings")
 
     assert "is empty" in fleet.wait_for(lambda r: r.state == "blocked", "the refusal").obstacle.message
-    fleet.run("backup", expect=1)
+    assert "fleetmem recover atlas" in fleet.run("status", expect=1).out.replace("\n ", "")
+    assert "fleetmem recover atlas" in fleet.run("backup", expect=1).text
     fleet.run("restore", "atlas", "--yes")
     assert PIANO in held(fleet) and KETTLE in held(fleet)
 

@@ -57,9 +57,8 @@ def test_a_host_comes_back_at_a_new_address_with_no_state_and_the_old_one_cannot
     assert fleet.run("status", "--json").json["hosts"][0]["replica_lag_seconds"] == 0
     fleet.kill_node()
     before = everything_in(fleet.data_dir() / "data", version)
-    assert all(
-        content.startswith(b"age-") for name, content in objects_in(store).items() if "-0" in name[15:]
-    )
+    plain = {name.rpartition("/")[2] for name, content in objects_in(store).items() if content[:4] != b"age-"}
+    assert plain == {"replica.json", "claim"}
 
     shutil.rmtree(fleet.state)
     fleet.inventory["hosts"]["atlas"] |= {"root": str(fleet.folder / "new"), "port": free_port()}

@@ -148,7 +148,8 @@ def _from_elsewhere(situation: HostEdit) -> Iterator[str]:
             where = f"`ssh: {before.ssh}`" if before.ssh else "no `ssh`"
             pins = f"{where}, `root: {before.root}` and `data_dir: {before.spec.data_dir}`"
             pins = pins if name == wanted.spec.name else f"`host: {name}`"
-            yield f"the memories of {', '.join(movers)} are in another bank. Pin {pins}. {_override(*movers)}"
+            lost = f" If that one is lost: fleetmem recover {name}." if name == wanted.spec.name else ""
+            yield f"the memories of {', '.join(movers)} are in another bank. Pin {pins}.{lost} {_override(*movers)}"
 
 
 def _unread_collections(situation: HostEdit) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Whether a runner may open a bank. It fails closed."""
 
 import asyncio
+from collections.abc import Callable
 
 from fleetmem.node.bank.holdings import Expected, Holdings
 from fleetmem.node.bank.on_disk import BankOnDisk
@@ -28,7 +29,8 @@ def obstacle_in(
 
 
 class StartGuard:
-    def __init__(self, holdings: Holdings, keyring: Keyring) -> None:
+    def __init__(self, holdings: Holdings, keyring: Keyring, host: Callable[[], str]) -> None:
+        self._host = host
         self._holdings = holdings
         self._keyring = keyring
         self.upgrade_refusal: Obstacle | None = None  # what the bank showed when an upgrade tried it
@@ -51,7 +53,8 @@ class StartGuard:
 
     async def require_not_lost(self, bank: BankOnDisk, sidecar: SidecarSpec) -> None:
         if loss := await self._holdings.loss(bank, sidecar):
-            raise RunnerRefusedError(Obstacle(check="collection", message=loss))
+            message = f"{loss} (if it is lost for good: `fleetmem recover {self._host()}`)"
+            raise RunnerRefusedError(Obstacle(check="collection", message=message))
 
     async def require_upgraded(self, bank: BankOnDisk, sidecar: SidecarSpec) -> None:
         """Only an upgrade's window may be the first to open a bank with another version."""

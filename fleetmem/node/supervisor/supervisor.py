@@ -48,7 +48,7 @@ class Supervisor:
         self.state = NodeState.STARTING
         self.obstacle: Obstacle | None = None
         self.holdings = Holdings(layout, journal.database)
-        self.start_guard = StartGuard(self.holdings, keyring)
+        self.start_guard = StartGuard(self.holdings, keyring, lambda: self.applied.spec.name)
         self.on_serving: Callable[[], None] = lambda: None
 
     @property
