@@ -77,7 +77,8 @@ class Traffic:
             if DOOMED in facts[0] and facts[0] not in self.deletes
         ]
         with contextlib.suppress(OSError, http.client.HTTPException, FleetmemError):  # the node is dead
-            stored = (fact for i, fact in due if link.call(ListWrites(id=i)).writes[0].state == "stored")
+            known = ((write, fact) for i, fact in due for write in link.call(ListWrites(id=i)).writes)
+            stored = (fact for write, fact in known if write.state == "stored")  # a disk may have taken it
             if not (fact := next(stored, None)):
                 return
             listed = self.client.post("list", {"user_id": self.client.user_id, "limit": 10_000}).json

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import ANY
 
 import pytest
 
@@ -70,8 +71,9 @@ def test_a_digest_lands_schemas_where_the_plugin_reads_them_and_searches_go_on(g
         "schemas": 2,
         "reason": None,
         "damaged": False,
+        "effects": ANY,
     }
-    assert digest.result() == wanted
+    assert digest.result() == wanted and digest.result()["effects"]
     named = [call for call in gateway.calls if call.prompt != "garden budget"]
     assert {(c.stage, c.headers["X-Fleetmem-Stage"], c.headers["X-Fleetmem-Attempt"]) for c in named} == {
         ("embed", None, "tonight"),
