@@ -47,7 +47,8 @@ def _noting_the_offer(original: Coroutine) -> Coroutine:
     async def prepare_materials(*args: Any, **kwargs: Any) -> Any:
         materials = await original(*args, **kwargs)
         # Kuzu lists them in no fixed order, and the answer to a prompt that differs is paid for again.
-        materials["existing_tags"] = sorted(materials["existing_tags"])
+        if tags := materials.get("existing_tags"):
+            materials["existing_tags"] = sorted(tags)
         if (activity := current.get()) and activity.offered is None:
             activity.offered = materials["stats"]
         return materials
