@@ -48,6 +48,18 @@ class Bank:
         self.collection = self.client.collection
         self._index: tuple[float, IndexSample] | None = None
         watch_kuzu(self.graph)
+        self._complete_older_rows()
+
+    def _complete_older_rows(self) -> None:
+        """The oldest row shows whether that is due, so it is the last to be done."""
+        defaults, collection = self.adapter.row_defaults, self.collection
+        oldest = collection.get(list(filter(None, [collection.id_at(0)]))) if defaults else {}
+        if any(self.settings.migrate_graph or defaults.keys() - row.keys() for row in oldest.values()):
+            for page in collection.pages(collection.ids()[::-1]):
+                lacking = {
+                    key: {k: v for k, v in defaults.items() if k not in row} for key, row in page.items()
+                }
+                collection.update({key: fields for key, fields in lacking.items() if fields})
 
     def _open_graph(self) -> Graph:
         graph = Graph(self.settings.graph_file)

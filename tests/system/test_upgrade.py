@@ -63,6 +63,10 @@ def test_a_digested_bank_keeps_its_facts_and_schemas_from_1_2_21_to_2_0_6(fleet)
     newest = fleet.link().call(GetSnapshots()).snapshots[0]
     assert (newest.id, newest.version) == (window.snapshot, "1.2.21")
     assert (fleet.agent("ops").facts(), schemas(fleet)) == (sorted(GARDEN), fleet.schemas)
+    fleet.agent("ops").store("The garden colour is mauve.")
+    assert [fact for fact in fleet.agent("ops").facts() if "colour" in fact] == [
+        "The garden colour is mauve."
+    ]
     fleet.agent("ops").store(" ".join(topic_facts("kitchen", 6)))
     assert fleet.run("digest", "--json").json["windows"][0]["outcome"] == "digested"
     fleet.run("verify")

@@ -25,6 +25,7 @@ class Adapter:
     lite_searches_only_raw_text: bool
     has_fact_nodes: bool  # whether its graph has a node for each fact
     graph_columns: dict[tuple[str, str], str]  # what it needs of an older graph, and does not add itself
+    row_defaults: dict[str, str]  # and of an older row
 
     def adapt(self) -> None:
         """Check this version's own names, and make its own changes to Hy-Memory."""
@@ -56,6 +57,7 @@ class Version1(Adapter):
     lite_searches_only_raw_text = False
     has_fact_nodes = False
     graph_columns = {}
+    row_defaults = {}
 
     def missed_hits(self, client: Client, search: dict[str, Any]) -> list[dict[str, Any]]:
         """In lite mode it stores only raw text, and it leaves raw text out of every search."""
@@ -98,6 +100,7 @@ class Version2(Adapter):
     lite_searches_only_raw_text = True
     has_fact_nodes = True
     graph_columns = {("Memory", "source"): "STRING DEFAULT 'default'", ("Topic", "embedding"): "DOUBLE[]"}
+    row_defaults = {"source": "default"}  # a new fact is weighed only against rows of its own source
 
     def adapt(self) -> None:
         require(NameOf2)
