@@ -12,6 +12,7 @@ vault:                            # optional; else VAULT_ADDR, VAULT_TOKEN and t
 sidecar:                          # for every host; a host's own `sidecar` is merged over it, key by key
   version: 2.0.6
   mode: ultra                     # lite, pro or ultra; only ultra has the graph and digests
+  redact: true                    # keys and tokens in a conversation become [redacted]
   llm:
     model: deepseek-v4-pro
     base_url: https://gateway.example/v1

@@ -36,24 +36,24 @@ for start in range(0, len(facts), 2000):
 """
 
 
-def _facts(count):
+def generated_facts(count):
     draw = random.Random(0)
     words = ["".join(draw.choices("bdfgklmnprtvaiou", k=7)) for _ in range(30_000)]
     weights = list(itertools.accumulate(1 / rank for rank in range(1, len(words) + 1)))
     return [f"The user {' '.join(draw.choices(words, cum_weights=weights, k=10))}" for _ in range(count)]
 
 
-def _fill(fleet, facts):
+def fill(fleet, facts):
     """Returns the seconds from the start of `apply` until the catalog holds them all."""
     fleet.agent("ops").store("The kettle colour is red.")
     fleet.run("down")
-    fill = [hy_python("2.0.6"), "-c", _FILL, BankFiles(fleet.data_dir()).chroma.parent, str(DIMS)]
+    command = [hy_python("2.0.6"), "-c", _FILL, BankFiles(fleet.data_dir()).chroma.parent, str(DIMS)]
     env = {
         "HOME": fleet.env["HOME"],
         "PYTHONPATH": str(Path(__file__).parents[1]),
         "ANONYMIZED_TELEMETRY": "0",
     }
-    subprocess.run(fill, input=json.dumps(facts), text=True, env=env, check=True)
+    subprocess.run(command, input=json.dumps(facts), text=True, env=env, check=True)
     started = time.monotonic()
     fleet.run("apply")
     fleet.wait_for(lambda report: report.catalog.memories == len(facts) + 1, "the catalog", timeout=600)
@@ -61,14 +61,14 @@ def _fill(fleet, facts):
 
 
 def run(small=1_000, large=100_000, searches=200):
-    facts = _facts(large)
+    facts = generated_facts(large)
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         usual, dark = (
             stack.enter_context(running_fleet(folder / name, mode="pro", hosts={"atlas": ["ops"]}))
             for name in "ab"
         )
-        brief, seconds = _fill(usual, facts[:small]), _fill(dark, facts)
+        brief, seconds = fill(usual, facts[:small]), fill(dark, facts)
         size = Layout(dark.root()).catalog.stat().st_size / 1e6
         yield Figure(
             f"apply and fill, {large:,}", f"{seconds:.0f} s and {size:.0f} MB; {brief:.0f} s for {small:,}"

@@ -37,6 +37,7 @@ def _by_key(spec: HostSpec) -> dict[str, Any]:
     tree["listen"] = ", ".join(spec.listen) or None
     tree["agents"] = {agent.pop("name"): agent for agent in tree["agents"]}
     tree["sidecar"]["recall"] = {"intentions": tree["sidecar"].pop("intentions")}
+    tree["sidecar"]["redact"] = spec.sidecar.redact or None
     for model in (tree["sidecar"]["llm"], tree["sidecar"]["embedder"]):
         pem, seconds = model.pop("ca_pem"), model["timeout"]
         model["ca_file"] = pem and f"certificates {hashlib.sha256(pem.encode()).hexdigest()[:12]}"

@@ -18,7 +18,7 @@ _SLOW_ERASURE = 60.0
 
 def writes_are_held_up(report: NodeReport) -> bool:
     """A write that waits may fail a check whenever its turn comes."""
-    return bool(report.journal.parked or report.meter.outage)
+    return bool(report.journal.parked or report.meter.outage or report.moving)
 
 
 @CheckDefinition(

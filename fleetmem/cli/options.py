@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -70,6 +71,18 @@ def moment(text: str) -> float:
         return datetime.fromisoformat(text).astimezone().timestamp()
     except (ValueError, OverflowError):
         raise ValueError(f"{text!r} is not a time such as 2026-03-01 or 2026-03-01T14:30+01:00") from None
+
+
+def moment_or_age(text: str) -> float:
+    from fleetmem.inventory.times import parse_duration
+
+    try:
+        return moment(text)
+    except ValueError:
+        try:
+            return max(time.time() - parse_duration(text).total_seconds(), 0.0)
+        except ValueError:
+            raise ValueError(f"{text!r} is neither a time such as 2026-03-01 nor an age such as 2d") from None
 
 
 def _duration(_: click.Context, __: click.Parameter, text: str) -> timedelta:

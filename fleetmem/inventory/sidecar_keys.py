@@ -107,6 +107,9 @@ class SidecarKeys(Section):
     """Chroma's collection. Hy-Memory appends the width to this name."""
     recall: RecallKeys = RecallKeys()
     """What searches return."""
+    redact: bool = False
+    """Whether keys, tokens and passwords in URLs become `[redacted]` before a model or the bank gets them."""
+
     env: dict[EnvName, EnvValue | None] = {}
     """Further Hy-Memory settings. A host drops one of the fleet's with `null`. Refused: those that another
     key sets, that move a store or change its kind, that point at another endpoint or hold a key, and the

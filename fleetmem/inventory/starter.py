@@ -10,6 +10,7 @@ user: {user}  # whose agents these are
 sidecar:                          # for every host; a host's own `sidecar` is merged over it
   version: 2.0.6                  # of Hy-Memory
   mode: ultra                     # lite, pro or ultra; only ultra has the graph and digests
+  redact: true                    # keys and tokens in a conversation become [redacted]
   llm:
     model: deepseek-v4-pro
     base_url: https://gateway.example/v1

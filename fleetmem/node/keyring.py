@@ -49,6 +49,10 @@ class Keyring:
             return self._injected.get(reference)
         return read_secret(reference.removeprefix(HOST_FILE_PREFIX))
 
+    def values(self, references: Iterable[str]) -> set[str]:
+        """All that were injected, and those that the references name on the host."""
+        return {*self._injected.values(), *filter(None, map(self.get, references))}
+
     def missing(self, references: Iterable[str]) -> tuple[str, ...]:
         return tuple(reference for reference in references if self.get(reference) is None)
 

@@ -7,13 +7,18 @@ import signal
 import socket
 from pathlib import Path
 
+from fleetmem.host.hermes import keys as hermes_keys
 from fleetmem.host.layout import CONTROL_SOCKET, Layout
 from fleetmem.node import backoff, systemd
 from fleetmem.node.catalog.keeper import Catalog
 from fleetmem.node.control import server as control
 from fleetmem.node.control.apply import reconfigure
+from fleetmem.node.control.edits import EditRequests
+from fleetmem.node.control.erasure import ErasureRequests
 from fleetmem.node.control.imports import ImportRequests
 from fleetmem.node.control.journal import JournalRequests
+from fleetmem.node.control.memories import MemoryRequests
+from fleetmem.node.control.moves import MoveRequests
 from fleetmem.node.control.report import Reporter
 from fleetmem.node.control.windows import WindowRequests
 from fleetmem.node.delivery.courier import Courier
@@ -27,6 +32,7 @@ from fleetmem.node.keyring import Keyring, runtime_file
 from fleetmem.node.meter.readings import Readings
 from fleetmem.node.meter.server import Meter
 from fleetmem.node.parts import NodeParts
+from fleetmem.node.redaction.redactor import Redactor
 from fleetmem.node.replica.replicator import Replicator
 from fleetmem.node.supervisor.supervisor import Supervisor
 from fleetmem.node.trials.canary import Canary
@@ -54,14 +60,19 @@ class Node:
         meter = Meter(applied.spec.sidecar, self._keyring.get, self._readings)
         supervisor: Supervisor = Supervisor(layout, applied, journal, self._keyring, meter)
         self._catalog = Catalog(layout.catalog, journal)
-        courier = Courier(journal, supervisor, meter, self._catalog)
+        redactor = self._redactor = Redactor(
+            lambda: supervisor.applied.spec, self._own_secrets, layout.run / "rules"
+        )
+        courier = Courier(journal, supervisor, meter, self._catalog, redactor)
         self._parts = NodeParts(journal, supervisor, courier, meter, SnapshotFolder(layout.snapshots))
         self._windows = WindowController(self._parts)
         self._replicator = Replicator(layout, self._parts, self._keyring.get)
-        intake, recall = Intake(journal.queue, courier), Recall(supervisor, journal.queue, self._catalog)
+        intake = Intake(journal.queue, courier, redactor)
+        recall = Recall(supervisor, journal.queue, self._catalog, redactor)
+        self._intake, self._browsing = intake, MemoryRequests(self._parts, self._catalog, recall)
         canary_token = secrets.token_urlsafe()
         routes, tokens = Routes(intake, recall, canary_token), Tokens(layout.tokens, self._keyring.get)
-        self._gate = Gate(lambda: supervisor.applied.spec, routes, tokens)
+        self._gate = Gate(lambda: journal.departures.with_guarded(supervisor.applied.spec), routes, tokens)
         self._canary = Canary(journal, courier, canary_token)
         self._trials = Trials(self._parts, self._canary)
         self._reporter = Reporter(
@@ -99,6 +110,7 @@ class Node:
                 self._replicator.keep,
                 lambda: self._catalog.follow(parts.supervisor),
                 self._gate.keep_following_spec,
+                self._redactor.follow_spec,
                 self._save,
                 self._recheck_gateway,
                 lambda: self._trials.run_when_due(lambda: not self._windows.busy),
@@ -123,6 +135,7 @@ class Node:
         runner = parts.supervisor.runner
         await parts.supervisor.stop(kill=bool(runner and runner.digesting) or not parts.courier.settled)
         await parts.meter.stop()
+        await self._redactor.stop()
         self._readings.save()
         await self._replicator.finish(_LAST_SEGMENT_TIMEOUT)
         parts.journal.database.close()
@@ -142,6 +155,13 @@ class Node:
             if recovered:
                 self._parts.courier.hurry()
 
+    def _own_secrets(self) -> set[str]:
+        """The node's, and those of the Hermes profiles on this host."""
+        spec = self._parts.spec
+        references = [*spec.sidecar.secret_references, *spec.token_references]
+        references += spec.replica.secret_references if spec.replica else ()
+        return self._keyring.values(references) | hermes_keys.all_held()
+
     def _handlers(self) -> control.Handlers:
         return {
             requests.GetReport: lambda _: self._reporter.report(),
@@ -151,6 +171,10 @@ class Node:
             requests.Shutdown: self._shutdown,
             ReadBackReplica: self._read_back_replica,
             **JournalRequests(self._parts, self._readings).handlers,
+            **self._browsing.handlers,
+            **EditRequests(self._parts, self._intake, self._browsing).handlers,
+            **ErasureRequests(self._parts, self._windows, self._catalog, self._replicator).handlers,
+            **MoveRequests(self._parts, self._browsing).handlers,
             **ImportRequests(self._parts).handlers,
             **WindowRequests(self._parts, self._windows).handlers,
         }
@@ -172,6 +196,7 @@ class Node:
             self._keyring.inject(request.secrets)
             await reconfigure(request, self._parts, self._windows)
             await self._gate.follow_spec()
+            await self._redactor.follow_spec()
             self._replicator.wake()
             self._readings.llm = request.llm_seen or self._readings.llm
             self._readings.embedder = request.embedder_seen or self._readings.embedder

@@ -8,6 +8,7 @@ from fleetmem.controller.transport.link import NodeLink
 from fleetmem.errors import BadInputError, CouldNotTellError
 from fleetmem.inventory.model import Host
 from fleetmem.operations.fleet import FleetResult, OpenFleet
+from fleetmem.protocol.memories import ShowWrite, WriteStory
 from fleetmem.protocol.requests import AcknowledgeLosses, DropWrite, ListWrites, Losses, RetryWrite
 from fleetmem.protocol.writes import WriteState, WriteSummary
 
@@ -41,17 +42,25 @@ def list_writes(
 
 
 def find(fleet: OpenFleet, limit: Sequence[str], write_id: str) -> WriteOnHost:
-    """The write that `retry` or `drop` would act on."""
+    """`write_id` may be any unique beginning of one."""
     request = ListWrites(id=write_id)
     replies, unasked = fleet.try_each(fleet.nodes(limit), lambda host: fleet.link(host).call(request))
-    for host, reply in replies.items():
-        if reply.writes:
-            return WriteOnHost(host, reply.writes[0])
+    found = [WriteOnHost(host, write) for host, reply in replies.items() for write in reply.writes]
+    whole = [each for each in found if each.write.id == write_id]  # a host that was cloned shares its ids
+    if whole or len(found) == 1:
+        return (whole or found)[0]
+    if found:
+        raise BadInputError(f"more than one write begins with {write_id}. Give more of its id.")
     if unasked:
         raise CouldNotTellError(
             f"write {write_id} was not found, but {', '.join(unasked)} could not be asked."
         )
     raise BadInputError(f"no journal has a write {write_id}. See `fleetmem writes list`.")
+
+
+def show(fleet: OpenFleet, limit: Sequence[str], write_id: str) -> tuple[str, WriteStory]:
+    host, write = find(fleet, limit, write_id)
+    return host, _link(fleet, host).call(ShowWrite(id=write.id))
 
 
 def retry(

@@ -22,6 +22,7 @@ class Form(StrEnum):
     FACT = "fact"  # weigh it against the stored facts
     TURN = "turn"  # extract facts from it first: it is a piece of a conversation
     VERBATIM = "verbatim"  # only embed it: it comes from a bank, with its layer and its chain
+    MOVED = "moved"  # only embed it: it is a row or a schema of an agent that moves, and keeps its id
 
 
 class Version(Wire):
@@ -40,6 +41,9 @@ class Imported(Version):
     owner: str | None = None
     valid_until: float | None = None
     history: tuple[Version, ...] = ()  # newest first
+    carried: dict[str, Any] | None = Field(
+        default=None, repr=False
+    )  # all of a moved one, as its runner packed it
 
     @model_validator(mode="after")
     def _can_be_stored(self) -> Self:

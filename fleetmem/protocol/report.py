@@ -250,6 +250,8 @@ class NodeReport(Wire):
     access: AccessFacts | None = None
     catalog: CatalogFacts | None = None
     replica: ReplicaFacts | None = None
+    moving: tuple[str, ...] = ()  # the agents of its spec whose writes are parked for a move
+    last_writes: dict[str, float | None] = {}  # by agent; None if the journal has no record of one
 
     @property
     def index_is_damaged(self) -> bool:

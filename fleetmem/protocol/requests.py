@@ -166,6 +166,7 @@ class OpenWindow(Request[WindowRecord], RestoreOptions):
     timeout: float = 1800.0
     keep: Retention | None = Retention()  # None prunes nothing
     repair: Repair | None = None
+    erase: str | None = Field(default=None, repr=False)  # a text to take out of the journal first
 
 
 class Windows(Wire):

@@ -5,6 +5,7 @@ import re
 from enum import StrEnum
 from typing import Any, Literal
 
+from fleetmem.errors import FleetmemError
 from fleetmem.protocol.wire import Wire
 
 CANARY_USER = "fleetmem-canary"
@@ -109,6 +110,7 @@ class SidecarSpec(Wire):
     embedder: EmbedderSpec
     collection: str = "agent_memories"
     intentions: int = 3
+    redact: bool = False
     env: dict[str, str] = {}
 
     def model(self, kind: ModelKind) -> ModelSpec:
@@ -203,6 +205,12 @@ class HostSpec(Wire):
         references = {*self.sidecar.secret_references, *self.token_references}
         references.update(self.replica.secret_references if self.replica else ())
         return sorted(ref for ref in references if not ref.startswith(HOST_FILE_PREFIX))
+
+    def agent_named(self, name: str) -> AgentSpec:
+        for agent in self.agents:
+            if agent.name == name:
+                return agent
+        raise FleetmemError(f"{self.name} does not know {name} yet: fleetmem apply --limit {self.name}")
 
     def agent_in(self, user_id: str | None, agent_id: str | None) -> AgentSpec | None:
         return next((a for a in self.agents if (a.user_id, a.agent_id) == (user_id, agent_id)), None)

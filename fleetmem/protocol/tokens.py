@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 _USABLE = re.compile(r"[A-Za-z0-9._~+/=-]{16,512}")
+ONLY_ITS_HASH = "moved"  # in the place of a reference, for an agent that has left: its token is read no more
 
 
 def token_problems(tokens: Mapping[str, str]) -> dict[str, str]:

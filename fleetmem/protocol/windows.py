@@ -20,6 +20,7 @@ class RepairKind(StrEnum):
     GRAPH = "graph"
     EMBEDDINGS = "embeddings"
     NAMESPACE = "namespace"
+    ERASURE = "erasure"
 
 
 class Move(Wire):
@@ -34,6 +35,7 @@ class Repair(Wire):
     embed_all: bool = False  # not only the rows of stray collections
     moves: tuple[Move, ...] = ()
     renamed: dict[str, Ids] = {}  # the agents that take other ids
+    pattern: str | None = Field(default=None, repr=False)  # of the text that an erasure takes out
 
     def spec_after(self, spec: HostSpec) -> HostSpec:
         """Only what the repair has made true of the bank. Every other edit waits for `apply`."""

@@ -1,5 +1,6 @@
 """What a bank holds: rows, which are memories or raw conversations, their vectors, and schemas."""
 
+import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -37,3 +38,23 @@ def stated_at(row: Row) -> int:
 
 def cosine(a: Vector, b: Vector) -> float:
     return sum(x * y for x, y in zip(a, b, strict=True)) / (math.hypot(*a) * math.hypot(*b) or 1)
+
+
+def linked(row: Row, link: str) -> list[str]:
+    """The memory ids under `supersedes` or `superseded_by`."""
+    return list(json.loads(row.get(link) or "[]"))
+
+
+def custom_of(row: Row) -> dict[str, Any]:
+    return dict(json.loads(row.get("custom") or "{}"))
+
+
+def fields_of(row: Row) -> dict[str, Any]:
+    """Of basic info. Each row holds only the fields that it changed."""
+    return dict(custom_of(row).get("basic_info_kv") or {})
+
+
+def filed_under(row: Row, user_id: str, agent_id: str) -> Row:
+    """The fields that put it in another namespace."""
+    key = f"{user_id}::{agent_id}::{row.get('session_id') or 'default_session'}"
+    return {"user_id": user_id, "agent_id": agent_id, "isolation_key": key}

@@ -10,11 +10,12 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import unquote
 
-from . import effects
+from . import effects, moves
 from .attempts.registry import Attempts
 from .attempts.writes import Write
 from .bank import Bank
-from .catalog import all_ids, current_memories
+from .catalog import all_ids, memories_among
+from .conversations import conversation_with
 from .digest import digest
 from .errors import RequestError
 from .hy_memory.client import Reply
@@ -73,7 +74,15 @@ class Server:
             case "GET", "/fleetmem/catalog/ids":
                 return 200, {"ids": all_ids(self._bank)}
             case "POST", "/fleetmem/catalog/memories":
-                return 200, {"memories": current_memories(self._bank, body["ids"])}
+                return 200, {"memories": memories_among(self._bank, body["ids"])}
+            case "POST", "/fleetmem/catalog/conversation":
+                return 200, conversation_with(self._bank, body["id"])
+            case "POST", "/fleetmem/move/ids":
+                return 200, {
+                    "ids": moves.belongings(self._bank, body["user_id"], body["agent_id"], body["ownerless"])
+                }
+            case "POST", "/fleetmem/move/pack":
+                return 200, {"things": moves.pack(self._bank, body["ids"])}
             case "POST", "/fleetmem/attempts":
                 return 200, self._attempts.run(Write.parse(body))
             case "POST", "/fleetmem/digest":

@@ -107,8 +107,13 @@ class SnapshotFolder:
             shutil.rmtree(draft)
 
     def keep_only(self, kept: Collection[Snapshot]) -> None:
-        ids = {snapshot.id for snapshot in kept}
-        for snapshot in self.snapshots():
-            if snapshot.id not in ids:  # renamed first, so that half a snapshot is never listed
-                durable.rename(self.folder / snapshot.id, self.draft(snapshot.id).parent)
+        self.drop({snapshot.id for snapshot in self.snapshots()} - {snapshot.id for snapshot in kept})
+
+    def drop(self, ids: Collection[str]) -> None:
+        for folder in list(self.folder.glob("*/")):
+            if (
+                folder.name in ids and folder.suffix != _PARTIAL
+            ):  # renamed first, so that half of one is never listed
+                shutil.rmtree(self.draft(folder.name).parent, ignore_errors=True)
+                durable.rename(folder, self.draft(folder.name).parent)
         self.discard_drafts()

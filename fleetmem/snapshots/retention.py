@@ -1,6 +1,6 @@
 """Which snapshots to keep."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from datetime import datetime
 
 from fleetmem.protocol.windows import Retention, Snapshot
@@ -49,3 +49,9 @@ def _by_age(newest_first: list[Snapshot], keep: Retention) -> list[Snapshot]:
         + newest_of_each(datetime.date, keep.daily)
         + newest_of_each(lambda time: time.isocalendar()[:2], keep.weekly)
     )
+
+
+def irreplaceable(snapshots: Sequence[Snapshot], doomed: Collection[str]) -> set[str]:
+    """Of those that are to go, each that is the last of its journal to hold memories."""
+    lasts = {s.journal_id: s.id for s in reversed(_newest_first(snapshots)) if s.filled is not False}
+    return set(lasts.values()).intersection(doomed)

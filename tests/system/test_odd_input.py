@@ -224,7 +224,7 @@ def test_a_control_request_gets_its_result_or_a_reason(fleet, unharmed, op, chan
 
 
 def test_a_control_request_that_is_too_long_is_told_so(fleet, unharmed):
-    assert "too long" in ask_node(fleet, SECRET * 2**18)["error"]
+    assert "too long" in ask_node(fleet, SECRET * (2**25 // len(SECRET) + 1))["error"]
 
 
 @pytest.mark.parametrize(

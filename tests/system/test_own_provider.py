@@ -57,6 +57,28 @@ def test_the_agent_remembers_and_searches_with_its_tools(fleet):
     assert result["role"] == "tool" and "The shed key is under the pot." in result["content"]
 
 
+def test_the_agent_corrects_and_forgets_when_the_user_says_so(fleet):
+    ops = fleet.agent("ops")
+    fleet.tell("ops", "The notary is Greta.")
+    fleet.drain()
+    fleet.model.will_call("fleetmem_correct", memory="The notary is Gerda.", fact="The notary is Olaf.")
+    assert "no stored memory has these words" in fleet.tell("ops", "That was wrong").prompt
+    fleet.model.will_call(
+        "fleetmem_correct", memory="- Memory: the notary is Greta", fact="The notary is Olaf."
+    )
+    assert "It is corrected." in fleet.tell("ops", "That was wrong").prompt
+    fleet.drain()
+    assert "Olaf" in fleet.tell("ops", "Who is the notary?").prompt
+    theirs = {"user_id": ops.user_id, "agent_id": "ops", "memory": "The notary is Olaf."}
+    assert fleet.agent("main").post("forget", theirs).status == 401
+    fleet.model.will_call("fleetmem_forget", memory="The notary is Olaf.")
+    assert "It is forgotten." in fleet.tell("ops", "Forget this. The notary is Olaf.").prompt
+    fleet.drain()
+    prompt = fleet.tell("ops", "Who is the notary?").prompt
+    assert "Olaf" not in prompt and "Greta" not in prompt
+    assert fleet.run("writes", "replay", "ops", "--dry-run", "--json").json["turns"] == []
+
+
 @pytest.mark.parametrize("sender", ["the next run", "writes replay", "the controller"])
 def test_a_turn_made_while_the_node_was_dead_is_stored_exactly_once(fleet, sender):
     fact = f"The {sender.split()[-1]} light is green."

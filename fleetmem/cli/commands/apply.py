@@ -5,6 +5,7 @@ import click
 from fleetmem.cli.options import complete_agents, json_option, limit_option, load_fleet
 from fleetmem.cli.output import finish, say, show_event
 from fleetmem.cli.plans import print_plan_json, print_profiles
+from fleetmem.errors import BadInputError
 from fleetmem.operations import apply
 
 
@@ -18,16 +19,31 @@ from fleetmem.operations import apply
     help="Let this agent lose sight of its memories.",
 )
 @click.option(
+    "--move",
+    multiple=True,
+    metavar="AGENT|OLD=NEW",
+    shell_complete=complete_agents,
+    help="Take this agent's memories and Hermes home to where the inventory now puts it, or to its new name.",
+)
+@click.option(
     "--prepare",
     is_flag=True,
     help="Only install, and try the models. Whatever runs on a host is left as it is.",
 )
 @json_option
-def command(limit: tuple[str, ...], start_empty: tuple[str, ...], prepare: bool, as_json: bool) -> None:
+def command(
+    limit: tuple[str, ...], start_empty: tuple[str, ...], move: tuple[str, ...], prepare: bool, as_json: bool
+) -> None:
     """Make the hosts what the inventory describes, and return when they serve."""
     fleet = load_fleet()
     emptied = {name.strip() for option in start_empty for name in option.split(",")}
-    if prepare:
+    if move and prepare:
+        raise BadInputError("--prepare changes nothing that runs, so it cannot go with --move.")
+    if move:
+        from fleetmem.operations.move import run as run_moves
+
+        done = run_moves(fleet, limit, move, show_event, emptied)
+    elif prepare:
         apply.require_agents(fleet, emptied)
         done = apply.prepare(fleet, limit, show_event)
     else:

@@ -70,9 +70,11 @@ def _json(found: FleetStatus) -> dict[str, Any]:
 
 def _print(found: FleetStatus) -> None:
     print_table(("HOST", "STATE", "QUEUED", "PARKED", "MEMORIES", "LAST DIGEST"), map(_row, found.hosts))
-    if files := [row for host in found.hosts for row in _memory_file_rows(host)]:
+    if agents := [row for host in found.hosts for row in _agent_rows(host)]:
+        columns = 6 if any(host.budgets for host in found.hosts) else 4
         say("")
-        print_table(("AGENT", "MEMORY.md", "USER.md"), files)
+        headers = ("AGENT", "HOST", "MEMORIES", "LAST WRITE", "MEMORY.md", "USER.md")
+        print_table(headers[:columns], (row[:columns] for row in agents))
     notes = [f"{host.seen.host}: {note}" for host in found.hosts for note in _notes(host, found.at)]
     alerts = [
         f"{a.finding.severity}{' (muted)' if a.muted_by else ''}: {a.finding.name} on {a.finding.place}: "
@@ -96,6 +98,7 @@ def _host_json(host: HostStatus) -> dict[str, Any]:
         "queued": report and report.journal.queued,
         "parked": report and report.journal.parked,
         "memories": host.memories,
+        "last_writes": report and {agent: iso_time(at) for agent, at in report.last_writes.items()},
         "replica_lag_seconds": round(report.replica.lag, 1) if report and report.replica else None,
         "last_digest": iso_time(report.last_good_digest_at if report else None),
         "memory_files": [{**asdict(budget), "percent": budget.percent} for budget in host.budgets],
@@ -116,10 +119,20 @@ def _row(host: HostStatus) -> tuple[object, ...]:
     return host.seen.host, host.state, report.journal.queued, report.journal.parked, total, digest
 
 
-def _memory_file_rows(host: HostStatus) -> Iterator[tuple[str, ...]]:
+def _agent_rows(host: HostStatus) -> Iterator[tuple[object, ...]]:
     fullness = {(budget.agent, budget.file): budget.fullness for budget in host.budgets}
-    for agent in dict.fromkeys(budget.agent for budget in host.budgets):
-        yield agent, *(fullness.get((agent, file), "off") for file in ("MEMORY.md", "USER.md"))
+    report, with_files = host.seen.report, [budget.agent for budget in host.budgets]
+    for agent in dict.fromkeys(
+        [*(agent.name for agent in (report.spec.agents if report else ())), *with_files]
+    ):
+        count, last = (host.memories or {}).get(agent), None
+        if report and agent in report.last_writes:
+            last = ago(report.last_writes[agent], report.at).replace("never", "none on record")
+        files = (
+            fullness.get((agent, file), "off") if agent in with_files else None
+            for file in ("MEMORY.md", "USER.md")
+        )
+        yield agent, host.seen.host, count, last, *files
 
 
 def _problem(host: HostStatus) -> str | None:
@@ -138,6 +151,8 @@ def _notes(host: HostStatus, now: float) -> Iterator[str]:
         yield problem
     if (report := host.seen.report) and (replica := report.replica) and replica.problem:
         yield f"its replica is {span(replica.lag)} behind: {replica.problem}"
+    for agent in report.moving if report else ():
+        yield f"{agent} is half moved, and its writes wait. Finish with `fleetmem apply --move`."
     if host.state in _NEXT_STEPS:
         yield _NEXT_STEPS[host.state].format(host=host.seen.host)
     if host.pause:

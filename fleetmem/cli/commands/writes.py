@@ -1,4 +1,4 @@
-"""List the journal's writes; retry or drop a parked one; replay lost turns; acknowledge a lost journal."""
+"""List or show the journal's writes; retry or drop a parked one; replay lost turns; acknowledge a lost journal."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from fleetmem.checks.journal import loss_in_words
+from fleetmem.cli.memories import memories_json, print_story
 from fleetmem.cli.options import (
     agent_argument,
     complete_agents,
@@ -41,6 +42,29 @@ def list_writes(limit: tuple[str, ...], states: tuple[str, ...], everything: boo
     found, errors = writes.list_writes(load_fleet(), limit, wanted)
     _show(found, as_json, errors=errors_json(errors))
     finish(errors)
+
+
+@command.command("show")
+@click.argument("write_id", metavar="ID")
+@limit_option
+@json_option
+def show(write_id: str, limit: tuple[str, ...], as_json: bool) -> None:
+    """Show what a write said, each attempt and its cost, and the memories that it became."""
+    host, story = writes.show(load_fleet(), limit, write_id)
+    if as_json:
+        print_json(
+            {
+                "write": _json(host, story.write),
+                **story.model_dump(include={"session", "said", "redacted", "unknown"}),
+                "attempts": [
+                    attempt.model_dump() | {"at": iso_time(attempt.at)} for attempt in story.attempts
+                ],
+                "memories": memories_json(host, story.memories),
+            }
+        )
+    else:
+        _show([writes.WriteOnHost(host, story.write)], as_json=False)
+        print_story(story)
 
 
 @command.command("retry")

@@ -9,7 +9,16 @@ from pathlib import Path
 import fleetmem
 from fleetmem.packaged import packaged_folder
 
-NODE_PACKAGES = ("aiohttp", "bech32", "obstore", "pydantic", "pyrage", "sdnotify", "yarl")
+NODE_PACKAGES = (
+    "aiohttp",
+    "bech32",
+    "kingfisher-secret-scanner",
+    "obstore",
+    "pydantic",
+    "pyrage",
+    "sdnotify",
+    "yarl",
+)
 _PACKAGE = Path(fleetmem.__file__).parent
 _IMPORTED_PART = re.compile(rb"^\s*(?:from|import) fleetmem\.(\w+)", re.MULTILINE)
 

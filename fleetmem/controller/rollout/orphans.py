@@ -127,13 +127,14 @@ def _other_agents(situation: HostEdit, applied: HostSpec) -> Iterator[str]:
             )
         elif now_on:
             yield (
-                f"{agent.name}'s memories are on {spec.name}. Pin `host: {spec.name}`, or take them along with "
-                f"`fleetmem export` and `migrate`. {_override(agent.name)}"
+                f"{agent.name}'s memories are on {spec.name}. Pin `host: {spec.name}`, or take them along: "
+                f"fleetmem apply --move {agent.name}. {_override(agent.name)}"
             )
         elif newcomers:
             yield (
                 f"{agent.name} has memories and is gone, while {' or '.join(newcomers)} is new. "
-                f"If that is its new name, pin {_pin(agent)}. {_override(*newcomers)}"
+                f"If that is its new name, pin {_pin(agent)}, or run: "
+                f"fleetmem apply --move {agent.name}={newcomers[0]}. {_override(*newcomers)}"
             )
 
 
@@ -148,7 +149,9 @@ def _from_elsewhere(situation: HostEdit) -> Iterator[str]:
             where = f"`ssh: {before.ssh}`" if before.ssh else "no `ssh`"
             pins = f"{where}, `root: {before.root}` and `data_dir: {before.spec.data_dir}`"
             pins = pins if name == wanted.spec.name else f"`host: {name}`"
-            lost = f" If that one is lost: fleetmem recover {name}." if name == wanted.spec.name else ""
+            lost = f" If that one is lost: fleetmem recover {name}."
+            if name != wanted.spec.name:
+                lost = f" Or take them along: fleetmem apply --move {','.join(movers)}."
             yield f"the memories of {', '.join(movers)} are in another bank. Pin {pins}.{lost} {_override(*movers)}"
 
 

@@ -20,6 +20,10 @@ class NoNodeError(FleetmemError):
     pass
 
 
+class OlderNodeError(FleetmemError):
+    pass
+
+
 class NodeLink:
     def __init__(
         self, host: Host, transport: Transport, loss: Callable[["NodeLink"], LostRoot | None] = lambda _: None
@@ -89,6 +93,8 @@ def read_reply(request: Request[ReplyT], envelope: control.Envelope) -> ReplyT:
         raise HostUnreachableError(
             f"{other} speaks protocol {envelope.get('protocol')}, not {PROTOCOL_VERSION}."
         )
+    if envelope.get("error") == "the node cannot read the request (ValueError)":  # as every release words it
+        raise OlderNodeError(f"{other} does not know the request `{request.op}`. Upgrade it: fleetmem apply")
     if "error" in envelope:
         raise FleetmemError(envelope["error"])
     try:

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fleetmem.controller.transport.base import HostUnreachableError
 from fleetmem.controller.transport.link import NodeLink
@@ -16,7 +17,10 @@ from fleetmem.inventory.model import Inventory
 from fleetmem.protocol.requests import GetSnapshots, Snapshots
 from fleetmem.protocol.windows import Retention, Snapshot
 from fleetmem.snapshots.folder import MANIFEST, SnapshotError, SnapshotFolder, read_manifest, verify
-from fleetmem.snapshots.retention import copies_to_keep, to_restore
+from fleetmem.snapshots.retention import copies_to_keep, irreplaceable, to_restore
+
+if TYPE_CHECKING:
+    from fleetmem.host.erase.needle import Needle
 
 _PIECE = 8 * 2**20
 _PIECE_TIMEOUT = 300.0
@@ -69,6 +73,32 @@ def copy_missing(link: NodeLink, inventory: Inventory) -> None:
         copies.keep_only(copies_to_keep(copies.snapshots(), keep))
     if failures:
         raise NotCopiedError(failures)
+
+
+def count_text(inventory: Inventory, host: str, needle: "Needle") -> dict[Path, int]:
+    """By copy, for those of the host's copies that hold it."""
+    from fleetmem.host.erase import files
+
+    folder = folder_of(inventory, host)
+    try:
+        tops = sorted(folder.glob("*")) if folder else []
+        counts = {top: sum(files.count(file, needle) for file in files.files_under(top)) for top in tops}
+    except OSError as error:
+        raise SnapshotError(str(error)) from error
+    return {top: count for top, count in counts.items() if count}
+
+
+def drop_holding(link: NodeLink, inventory: Inventory, needle: "Needle") -> None:
+    """Only once the host's newest snapshot, which is free of the text, has been copied."""
+    if (folder := folder_of(inventory, link.host.name)) is None:
+        return
+    newest = link.call(GetSnapshots()).snapshots[0].id
+    fetch(link, newest, folder)
+    with _locked(folder) as copies:
+        holding = {top.name for top in count_text(inventory, link.host.name, needle)}
+        if newest in holding:
+            raise SnapshotError("the newest snapshot still holds the text, so no copy was dropped.")
+        copies.drop(holding - irreplaceable(copies.snapshots(), holding))
 
 
 def fetch(link: NodeLink, snapshot_id: str, folder: Path) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from fleetmem.host.archive.rules import EntryState
+from fleetmem.host.archive.rules import ArchiveEntry, EntryState
 from fleetmem.host.archive.store import opened
 from fleetmem.host.call import HostError
 from fleetmem.host.hermes import memory_hook
@@ -90,3 +90,20 @@ def _owner_may_fill(notes: os.PathLike[str]) -> bool:
         return False
     found, owner = os.stat(notes), os.stat(os.path.dirname(notes)).st_uid
     return found.st_uid == owner and found.st_mode & 0o700 == 0o700
+
+
+def entries_of(root: str, agent: str) -> list[dict[str, Any]]:
+    """In every state, for a move."""
+    with opened(root) as archive:
+        return list(map(asdict, archive.entries(agent)))
+
+
+def take(root: str, agent: str, moved: list[dict[str, Any]]) -> None:
+    with opened(root, create=True) as archive:
+        for entry in moved:
+            archive.put(replace(ArchiveEntry(**entry), agent=agent))
+
+
+def remove_agent(root: str, agent: str) -> None:
+    with opened(root) as archive:
+        archive.remove_agent(agent)

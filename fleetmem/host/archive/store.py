@@ -71,6 +71,10 @@ class Archive:
         rows = [(agent, home, f, text, *astuple(known)) for f in files for text, known in files[f].items()]
         self._db.executemany("INSERT INTO held VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
+    def remove_agent(self, agent: str) -> None:
+        for table in ("entries", "held", "taken"):
+            self._db.execute(f"DELETE FROM {table} WHERE agent = ?", (agent,))
+
     def taken(self, agent: str) -> set[str]:
         return {row["note"] for row in self._db.execute("SELECT note FROM taken WHERE agent = ?", (agent,))}
 

@@ -92,6 +92,8 @@ def _turns(database: Path, since: float) -> Iterator[dict[str, Any]]:
         if row["role"] == "user":
             if not text.startswith(_NUDGES):
                 asked[session] = row
+        elif '"fleetmem_forget"' in (row.get("tool_calls") or ""):
+            asked.pop(session, None)  # the provider stores no such turn
         elif text and not row.get("tool_calls") and (question := asked.pop(session, None)):
             said = _without_skill(_text(question["content"]))
             # Compression and branching store the latest turns a second time.

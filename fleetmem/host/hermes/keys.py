@@ -32,7 +32,16 @@ def temp_folder(keys: str | Path) -> Path:
 
 
 def held(home: str) -> dict[str, str]:
-    file = keys_file(home)
+    return _variables_in(keys_file(home))
+
+
+def all_held() -> set[str]:
+    """The values of every profile on this host."""
+    files = folder.glob("hermes-*.env") if (folder := runtime_folder()) else ()
+    return {value for file in files for value in _variables_in(file).values()}
+
+
+def _variables_in(file: Path | None) -> dict[str, str]:
     text = file.read_bytes().decode() if file and file.exists() else ""
     return {name: re.sub(r"\\(.)", r"\1", value) for name, value in _ASSIGNMENT.findall(text)}
 

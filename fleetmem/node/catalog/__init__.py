@@ -1,1 +1,1 @@
-"""The catalog: a copy of the current memories, which answers searches by words when the runner cannot."""
+"""The catalog: a copy of the memories, which the owner browses, and which is searched by words."""

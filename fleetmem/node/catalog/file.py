@@ -18,11 +18,11 @@ from fleetmem.node.journal.database import is_damage
 from fleetmem.node.journal.salvage import without_text
 from fleetmem.node.words import words_and_characters
 
-FORMAT = 1
+FORMAT = 2
 _TABLES = f"""
 BEGIN;
 CREATE TABLE memories (
-    number INTEGER PRIMARY KEY,  -- its rowid in `words`
+    number INTEGER PRIMARY KEY,  -- its rowid in `words`, which holds only the current ones
     key TEXT NOT NULL UNIQUE,
     memory_id TEXT NOT NULL,
     user_id TEXT NOT NULL,
@@ -30,13 +30,30 @@ CREATE TABLE memories (
     session_id TEXT NOT NULL,
     layer TEXT NOT NULL,
     content TEXT NOT NULL,
-    memory_at INTEGER,
-    valid_until INTEGER
+    memory_at INTEGER NOT NULL,
+    valid_until INTEGER,
+    current INTEGER NOT NULL,
+    learned_at INTEGER NOT NULL,
+    rewritten INTEGER NOT NULL,
+    reason TEXT NOT NULL,
+    replaces TEXT NOT NULL,
+    replaced_by TEXT NOT NULL,
+    evidence TEXT NOT NULL
 );
+CREATE INDEX memories_by_id ON memories (memory_id);
+CREATE INDEX memories_by_age ON memories (user_id, agent_id, memory_at);
+CREATE INDEX memories_by_learning ON memories (user_id, agent_id, learned_at);
+CREATE INDEX memories_replaced ON memories (number) WHERE NOT current;
+CREATE TABLE supports (fact TEXT NOT NULL, number INTEGER NOT NULL, PRIMARY KEY (fact, number)) WITHOUT ROWID;
+CREATE TRIGGER supports_come_with_their_schema AFTER INSERT ON memories
+BEGIN
+    INSERT OR IGNORE INTO supports SELECT value, NEW.number FROM json_each(NEW.evidence);
+END;
 CREATE VIRTUAL TABLE words USING fts5(text, owner, tokenize = 'porter unicode61 remove_diacritics 2');
 CREATE TRIGGER words_go_with_their_memory AFTER DELETE ON memories
 BEGIN
     DELETE FROM words WHERE rowid = OLD.number;
+    DELETE FROM supports WHERE fact IN (SELECT value FROM json_each(OLD.evidence)) AND number = OLD.number;
 END;
 CREATE TABLE progress (position INTEGER);
 INSERT INTO progress VALUES (NULL);
@@ -58,8 +75,15 @@ class CatalogEntry(NamedTuple):
     session_id: str
     layer: str
     content: str
-    memory_at: int | None
+    memory_at: int  # when it was said; 0 if that is not known
     valid_until: int | None
+    current: bool = True  # or else it has been replaced
+    learned_at: int = 0  # when the bank took it
+    rewritten: bool = False  # the model changed it in place, and its earlier words are gone
+    reason: str = ""  # for which it replaced others
+    replaces: str = "[]"  # these three are lists of memory ids, as JSON
+    replaced_by: str = "[]"
+    evidence: str = "[]"
 
 
 COLUMNS = ", ".join(CatalogEntry._fields)
@@ -96,17 +120,17 @@ class CatalogFile:
                 db.executescript(_TABLES)
 
     def replace(self, keys: Sequence[str], entries: Iterable[CatalogEntry]) -> None:
-        """Of the memories under `keys`, only `entries` are current. What is unchanged is not written."""
+        """Of the memories under `keys`, only `entries` are in the bank. What is unchanged is not written."""
         with self.opened() as db:
             rows = db.execute(f"SELECT {COLUMNS} FROM memories WHERE key {_AMONG}", (json.dumps(keys),))
-            old, new = set(map(CatalogEntry._make, rows)), set(entries)
+            old, new = set(map(CatalogEntry._make, rows)), dict.fromkeys(entries).keys()
             db.executemany("DELETE FROM memories WHERE key = ?", [(entry.key,) for entry in old - new])
-            for entry in new - old:
+            for entry in (entry for entry in new if entry not in old):
                 insert = f"INSERT INTO memories ({COLUMNS}) VALUES ({', '.join('?' * len(entry))})"
                 number, text = db.execute(insert, entry).lastrowid, words_and_characters(entry.content)
                 db.execute(
-                    "INSERT INTO words (rowid, text, owner) VALUES (?, ?, ?)",
-                    (number, " ".join(text), owner_word(entry.user_id)),
+                    "INSERT INTO words (rowid, text, owner) SELECT ?, ?, ? WHERE ?",
+                    (number, " ".join(text), owner_word(entry.user_id), entry.current),
                 )
 
     def keys(self) -> list[str]:
@@ -118,9 +142,17 @@ class CatalogFile:
         with self.opened() as db:
             db.execute("INSERT INTO words (words) VALUES ('optimize')")
 
-    def count(self) -> int:
+    def rewrite(self) -> None:
+        """Into fresh pages, with no trace of what it once held."""
+        self.scrub()
         with self.opened() as db:
-            return int(db.execute("SELECT count(*) FROM memories").fetchone()[0])
+            db.execute("VACUUM")
+
+    def count(self) -> int:
+        """Of the current memories."""
+        query = "SELECT (SELECT count(*) FROM memories) - (SELECT count(*) FROM memories WHERE NOT current)"
+        with self.opened() as db:
+            return int(db.execute(query).fetchone()[0])
 
     def position(self) -> int | None:
         """The journal's position up to which it has followed every delete. None until it is first filled."""

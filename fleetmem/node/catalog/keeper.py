@@ -14,6 +14,7 @@ from fleetmem.errors import FleetmemError
 from fleetmem.node import backoff
 from fleetmem.node.catalog.file import CatalogEntry, CatalogError, CatalogFile
 from fleetmem.node.catalog.search import Scope, search
+from fleetmem.node.catalog.shelf import Shelf
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.supervisor.runner_process import RunnerError, RunnerProcess
 from fleetmem.node.supervisor.supervisor import Supervisor
@@ -91,6 +92,22 @@ class Catalog:
             raise CatalogError("the catalog has not been filled yet")
         deletions = self._journal.queue.deletions_after(position)
         return await self._read(lambda: search(self._file, query, scope, deletions, limit, time.time()))
+
+    async def browse(self, look: Callable[[Shelf], T]) -> T:
+        """At one moment, in a thread."""
+
+        def run() -> T:
+            with self._file.opened() as db:
+                db.execute("BEGIN")
+                return look(Shelf(db))
+
+        if await self._read(self._file.position) is None:
+            raise CatalogError("the catalog has not been filled yet. See `fleetmem verify`.")
+        return await self._read(run)
+
+    async def rewrite(self) -> None:
+        async with self._turn:
+            await asyncio.to_thread(self._file.rewrite)
 
     def is_level_with(self, runner: RunnerProcess | None) -> bool:
         return runner is not None and runner is self._scanned and not self._scan_due.is_set()

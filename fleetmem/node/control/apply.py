@@ -30,7 +30,12 @@ async def reconfigure(request: Apply, parts: NodeParts, windows: WindowControlle
         await _hand_over(parts, after, start_empty=request.start_empty)
     if await BankOnDisk(after.spec.data_dir).awaits_upgrade(after.spec.sidecar):
         await _upgrade(parts, windows, after)
-    _release_declared(parts, after.spec)
+    known = {(agent.name, agent.user_id, agent.agent_id) for agent in before.spec.agents}
+    for agent in after.spec.agents:
+        # A rollback brings back an earlier spec, and must not bring back an agent that has left.
+        if (agent.name, agent.user_id, agent.agent_id) not in known and after.applied_at > before.applied_at:
+            parts.journal.departures.lift(agent)
+    release_declared(parts, after.spec)
     parts.courier.hurry()
 
 
@@ -78,9 +83,13 @@ async def _upgrade(parts: NodeParts, windows: WindowController, after: Applied) 
         raise FleetmemError(f"the upgrade failed{window.record.bank_afterwards}: {window.record.reason}")
 
 
-def _release_declared(parts: NodeParts, spec: HostSpec) -> None:
+def release_declared(parts: NodeParts, spec: HostSpec) -> None:
     """Writes that were parked for their namespace go on, now that an agent has it."""
     review = parts.journal.review
     for entry in review.entries([WriteState.PARKED]):
-        if entry.reason == UNDECLARED and spec.agent_in(entry.user_id, entry.agent_id):
+        # An edit or a delete_all may name no agent.
+        owners = (
+            a for a in spec.agents if a.user_id == entry.user_id and not (entry.agent_id or entry.kind.adds)
+        )
+        if entry.reason == UNDECLARED and (spec.agent_in(entry.user_id, entry.agent_id) or any(owners)):
             review.retry(entry)

@@ -7,7 +7,6 @@ from fleetmem.node.bank.chroma import collection_id, read_page
 from fleetmem.node.control.server import Handlers
 from fleetmem.node.parts import NodeParts
 from fleetmem.protocol import imports
-from fleetmem.protocol.spec import AgentSpec
 
 
 class ImportRequests:
@@ -23,12 +22,12 @@ class ImportRequests:
         journal = self._parts.journal
         await self._bank()
         journal.queue.require_room(len(request.model_dump_json()), share=0.5)  # the rest is for the agents
-        accepted = journal.imports.accept(self._agent(request.agent), request.memories)
+        accepted = journal.imports.accept(self._parts.spec.agent_named(request.agent), request.memories)
         self._parts.courier.wake()
         return imports.Accepted(memories=accepted)
 
     async def _fates(self, request: imports.GetImports) -> imports.ImportFates:
-        agent, known = self._agent(request.agent), self._parts.journal.imports
+        agent, known = self._parts.spec.agent_named(request.agent), self._parts.journal.imports
         fates = known.fates(agent, request.keys, await self._bank()) if request.keys else {}
         waiting = await self._parts.journal.database.in_thread(lambda: known.waiting(agent))
         return imports.ImportFates(fates=fates, waiting=waiting)
@@ -43,7 +42,7 @@ class ImportRequests:
         return found[0]
 
     async def _read(self, request: imports.ReadBank) -> imports.BankPage:
-        agent, supervisor = self._agent(request.agent), self._parts.supervisor
+        agent, supervisor = self._parts.spec.agent_named(request.agent), self._parts.supervisor
         file, sidecar = supervisor.bank.files.chroma, supervisor.applied.spec.sidecar
         if (obstacle := supervisor.obstacle) and obstacle.check == "collection":
             raise FleetmemError(f"{obstacle.message}. See `fleetmem verify`.")
@@ -54,10 +53,3 @@ class ImportRequests:
             bank=str(file.stat().st_ino) if file.exists() else "",
             undelivered=self._parts.journal.review.undelivered(agent),
         )
-
-    def _agent(self, name: str) -> AgentSpec:
-        spec = self._parts.spec
-        agent = next((agent for agent in spec.agents if agent.name == name), None)
-        if agent is None:
-            raise FleetmemError(f"{spec.name} does not know {name} yet: fleetmem apply --limit {spec.name}")
-        return agent

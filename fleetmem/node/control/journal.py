@@ -45,7 +45,7 @@ class JournalRequests:
 
     async def _list(self, request: requests.ListWrites) -> requests.Writes:
         if request.id is not None:
-            return self._summaries(filter(None, [self._journal.review.find(request.id)]))
+            return self._summaries(self._journal.review.beginning_with(request.id))
         return await self._journal.database.in_thread(partial(self._page, request))
 
     def _page(self, request: requests.ListWrites) -> requests.Writes:

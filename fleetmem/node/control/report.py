@@ -49,6 +49,7 @@ class Reporter:
             catalog = catalog.model_copy(update={"in_stores": _current_memories(bank, facts)})
         applied, window, runner = supervisor.applied, self.windows.window, supervisor.runner
         good_digest, proofs = history.last_digest(good=True), self.trials.proofs
+        leaving = {departure.agent.name for departure in self.parts.journal.departures.all()}
         just_died = runner is None and supervisor.state is NodeState.SERVING
         return NodeReport(
             release=__version__,
@@ -79,6 +80,8 @@ class Reporter:
             last_snapshot_at=next((snapshot.taken_at for snapshot in self.parts.snapshots.snapshots()), None),
             last_deep_look_at=proofs.deep_look_at,
             proofs=proofs,
+            moving=tuple(a.name for a in applied.spec.agents if a.name in leaving),
+            last_writes=self.parts.journal.provenance.last_writes(applied.spec.agents),
             extractions=self.trials.extractions,
             access=access,
             catalog=catalog,

@@ -17,7 +17,7 @@ from fleetmem.protocol.wire import Wire
 
 Handlers = Mapping[type[Request[Any]], Callable[[Any], Awaitable[Wire]]]
 
-_LONGEST_LINE = 2**20
+_LONGEST_LINE = 32 * 2**20  # a move passes on writes, and the gate takes 8 MiB
 logger = logging.getLogger(__name__)
 
 

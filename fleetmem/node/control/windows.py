@@ -4,10 +4,13 @@ import asyncio
 from functools import partial
 
 from fleetmem.errors import FleetmemError
+from fleetmem.host.erase.needle import Needle
 from fleetmem.node.control.server import Handlers
+from fleetmem.node.journal import erasure
 from fleetmem.node.parts import NodeParts
 from fleetmem.node.window import digest, repair, restore
 from fleetmem.node.window.controller import WindowController, Work
+from fleetmem.node.window.steps import Window
 from fleetmem.protocol import requests
 from fleetmem.protocol.windows import WindowKind, WindowRecord
 
@@ -45,12 +48,18 @@ class WindowRequests:
             WindowKind.RESTORE: partial(restore.restore, request=request),
         }
         if request.repair:
-            work[WindowKind.REPAIR] = partial(repair.repair, job=request.repair)
+            work[WindowKind.REPAIR] = partial(repair.repair, job=request.repair, erase=request.erase)
         if request.kind not in work or self._parts.journal.history.window(request.window_id):
             raise FleetmemError(
                 f"window {request.window_id} has been opened before, or is of a kind that `apply` opens."
             )
-        return self._windows.open(request.window_id, request.kind, work[request.kind], request.keep).record
+
+        async def chosen(window: Window) -> None:
+            if request.erase:
+                erasure.erase(self._parts.journal.database, Needle(request.erase))
+            await work[request.kind](window)
+
+        return self._windows.open(request.window_id, request.kind, chosen, request.keep).record
 
     async def _list(self, request: requests.GetWindows) -> requests.Windows:
         history, windows = self._parts.journal.history, self._windows

@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from fleetmem.node.catalog.keeper import Catalog
 from fleetmem.node.delivery.verdict import (
@@ -20,16 +21,20 @@ from fleetmem.node.delivery.verdict import (
 from fleetmem.node.journal.answers import Owner
 from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.effects import Effects, layout_of
-from fleetmem.node.journal.entries import Entry
+from fleetmem.node.journal.entries import Entry, Redaction, fingerprints_of
 from fleetmem.node.journal.imports import Portion
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.meter.answers import Blame
 from fleetmem.node.meter.models import EMBED
+from fleetmem.node.meter.readings import cost_of
 from fleetmem.node.meter.reuse import Reuse
 from fleetmem.node.meter.server import Meter
 from fleetmem.node.meter.trace import Purpose, Trace
+from fleetmem.node.redaction.redactor import Redactor, ScannerError
+from fleetmem.node.redaction.texts import body_without
 from fleetmem.node.supervisor.runner_process import RunnerError, RunnerProcess
 from fleetmem.protocol.events import Work, WriteFinished
+from fleetmem.protocol.memories import Attempt
 from fleetmem.protocol.spec import CANARY_USER, HostSpec
 from fleetmem.protocol.writes import WriteKind, WriteState
 
@@ -45,6 +50,22 @@ class Delivered:
     trace: Trace | None = None
 
 
+class WithdrawnError(Exception):
+    """The write left the queue while it was being scanned."""
+
+
+def attempt_request(entry: Entry, body: dict[str, Any], attempt_id: str) -> dict[str, Any]:
+    return {
+        "attempt_id": attempt_id,
+        "kind": entry.kind,
+        "user_id": entry.user_id,
+        "body": body,
+        "memory_id": entry.memory_id,
+        "query": {key: body[key] for key in ("kind", "variant") if key in body},
+        "target": entry.target.model_dump() if entry.target else None,
+    }
+
+
 class Delivery:
     """If a step raises, the write stays `delivering`, and `settle` later asks the runner what became of it."""
 
@@ -56,7 +77,9 @@ class Delivery:
         journal: Journal,
         meter: Meter,
         catalog: Catalog,
+        redactor: Redactor,
     ) -> None:
+        self._redactor = redactor
         self._entry = entry
         self._spec = spec
         self._runner = runner
@@ -66,23 +89,20 @@ class Delivery:
         self.owner = Owner(entry.id, entry.user_id, write_id=entry.id)
         self.reuse: Reuse | None = None
         self._meter = meter
+        self._started = time.time()
         self._catalog = catalog
         agent = spec.agent_in(entry.user_id, entry.agent_id)
         self.agent = agent.name if agent else None
 
     async def attempt(self, stalled_long: Callable[[], bool]) -> Delivered:
         entry, sidecar, attempt_id = self._entry, self._spec.sidecar, uuid.uuid4().hex
-        body = self._queue.body(entry)
-        request = {
-            "attempt_id": attempt_id,
-            "kind": entry.kind,
-            "user_id": entry.user_id,
-            "body": body,
-            "memory_id": entry.memory_id,
-            "query": {key: body[key] for key in ("kind", "variant") if key in body},
-            "target": entry.target.model_dump() if entry.target else None,
-        }
-        self._queue.begin(entry, attempt_id)
+        try:
+            body = await self._redacted(self._queue.body(entry))
+        except ScannerError as error:
+            return Delivered(Verdict(Decision.WAIT, str(error)))
+        request = attempt_request(entry, body, attempt_id)
+        if not self._queue.begin(entry, attempt_id):
+            raise WithdrawnError
         self._attempt_id = attempt_id
         await self._meter.finish_calls(entry.id)
         started = time.monotonic()
@@ -147,6 +167,26 @@ class Delivery:
             logger.exception("cannot settle write %s", self._entry.id)
             reason += ". It may be stored all the same"
         return Delivered(Verdict(Decision.PARK, reason))
+
+    def account_of(self, delivered: Delivered) -> Attempt:
+        calls = delivered.trace.calls if delivered.trace else []
+        costs = [cost_of(tokens, self._spec.sidecar, embeds=embeds) for tokens, embeds in calls]
+        return Attempt(
+            at=self._started,
+            seconds=time.time() - self._started,
+            outcome="committed" if delivered.verdict.decision is Decision.COMMIT else "undone",
+            reason=delivered.verdict.reason or None,
+            input_tokens=sum(tokens.input for tokens, _ in calls),
+            output_tokens=sum(tokens.output for tokens, _ in calls),
+            cost=sum(filter(None, costs)) if any(cost is not None for cost in costs) else None,
+        )
+
+    async def _redacted(self, body: dict[str, Any]) -> dict[str, Any]:
+        """The gate has scanned most writes. It has not seen imports, nor what came before `redact` was set."""
+        if self._redactor.is_on and (found := await self._redactor.secrets_in(body)):
+            redaction, body = Redaction(len(found), fingerprints_of(body)), body_without(body, found)
+            self._queue.redact(self._entry, body, redaction)
+        return body
 
     async def _gateway_works(self, trace: Trace) -> bool:
         if trace.failure is None or trace.failure.blame not in (Blame.UNCLEAR, Blame.REJECTED):

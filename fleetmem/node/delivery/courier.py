@@ -8,16 +8,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from fleetmem.node.catalog.keeper import Catalog
-from fleetmem.node.delivery.attempt import Delivered, Delivery
+from fleetmem.node.delivery.attempt import Delivered, Delivery, WithdrawnError
 from fleetmem.node.delivery.limits import SpendLimits, limit_on, waiting_reason
 from fleetmem.node.delivery.verdict import Decision, Setbacks, Verdict
 from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.entries import Entry
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.meter.server import Meter
+from fleetmem.node.redaction.redactor import Redactor
 from fleetmem.node.supervisor.runner_process import RunnerError, RunnerProcess
 from fleetmem.node.supervisor.supervisor import Supervisor
 from fleetmem.protocol.events import WriteParked
+from fleetmem.protocol.memories import Attempt
 from fleetmem.protocol.report import LimitReached
 from fleetmem.protocol.spec import CANARY_USER
 from fleetmem.protocol.writes import WriteKind, WriteState
@@ -29,7 +31,10 @@ logger = logging.getLogger(__name__)
 
 
 class Courier:
-    def __init__(self, journal: Journal, supervisor: Supervisor, meter: Meter, catalog: Catalog) -> None:
+    def __init__(
+        self, journal: Journal, supervisor: Supervisor, meter: Meter, catalog: Catalog, redactor: Redactor
+    ) -> None:
+        self._redactor = redactor
         self.limits = SpendLimits(journal.history, lambda: supervisor.applied.spec)
         self._journal = journal
         self._queue = journal.queue
@@ -147,7 +152,9 @@ class Courier:
                 for write_id in self._in_flight.values():
                     self._setbacks.setdefault(write_id, Setbacks()).alone = len(self._in_flight) == 1
             spec = self._supervisor.applied.spec
-            delivery = Delivery(entry, spec, runner, self._journal, self._meter, self._catalog)
+            delivery = Delivery(
+                entry, spec, runner, self._journal, self._meter, self._catalog, self._redactor
+            )
             deliveries.create_task(self._deliver(entry, delivery, runner))
         return min(pauses, default=None)
 
@@ -203,6 +210,8 @@ class Courier:
                 else:
                     delivered = await delivery.attempt(lambda: setbacks.stalled_long(time.monotonic()))
                 self._act_on(entry, delivered, delivery)
+            except WithdrawnError:
+                del self._setbacks[entry.id]
             except (RunnerError, JournalError):
                 raise
             except Exception as error:  # whatever it was, it is this write's alone
@@ -227,6 +236,7 @@ class Courier:
     def _act_on(self, entry: Entry, delivered: Delivered, delivery: Delivery) -> None:
         setbacks, now = self._setbacks.setdefault(entry.id, Setbacks()), time.monotonic()
         decision, reason = delivered.verdict.decision, delivered.verdict.reason
+        self._record_attempt(entry, delivery.account_of(delivered))
         failed_stage = delivered.trace.failed_stage if delivered.trace else None
         if delivery.reuse:
             setbacks.note_answers(len(delivery.reuse.used), delivery.reuse.paid)
@@ -254,6 +264,12 @@ class Courier:
         self._answer_waiters(entry.id, delivered)
         if not failed:
             self._supervisor.note_write()
+
+    def _record_attempt(self, entry: Entry, attempt: Attempt) -> None:
+        try:
+            self._journal.provenance.add_attempt(entry.id, attempt)
+        except JournalError as error:  # the write itself may be stored, and its waiters are still to be told
+            logger.error("cannot record an attempt at write %s: %s", entry.id, error)
 
     def _answer_waiters(self, write_id: str, delivered: Delivered | None) -> None:
         for waiter in self._waiters.get(write_id, ()):

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -10,6 +11,7 @@ from pydantic import AfterValidator, ValidationError
 
 from fleetmem.node.journal.entries import NewWrite
 from fleetmem.protocol import plain_json
+from fleetmem.protocol.memories import LONGEST_MEMORY
 from fleetmem.protocol.spec import CANARY_USER, HostSpec
 from fleetmem.protocol.wire import Wire
 from fleetmem.protocol.writes import WriteKind
@@ -17,7 +19,7 @@ from fleetmem.protocol.writes import WriteKind
 LARGEST_REQUEST = 8 * 2**20
 LONGEST_ID = 512
 _LONGEST_WAIT = 3600.0
-_WORDS_KEPT = 8000
+WORDS_KEPT = 8000
 _MOST_ERASED_SCOPES = 1000
 _FURTHEST_AHEAD = 366 * 86400
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost\.?|\[::1\])(:\d+)?", re.IGNORECASE)
@@ -43,6 +45,17 @@ class SearchOptions(Wire):
     schema_min_score: float | None = None
     profile_min_score: float | None = None
     reader: str | None = None
+
+
+@dataclass(frozen=True)
+class Naming:
+    """Of a memory that is to be corrected or forgotten: by its id, or else by its words."""
+
+    user_id: str
+    agent_id: str
+    memory_id: str | None
+    words: str = field(repr=False)
+    content: str = field(repr=False)  # the correction
 
 
 class RefusedError(Exception):
@@ -110,7 +123,7 @@ def admit_add(kind: WriteKind, body: Mapping[str, Any], spec: HostSpec, now: flo
         user_id=user_id,
         agent_id=agent_id,
         session_id=session_id,
-        said=said[:_WORDS_KEPT],
+        said=said[:WORDS_KEPT],
         undeclared=agent_id not in of_user and user_id != CANARY_USER,
     )
 
@@ -121,6 +134,21 @@ def admit_edit(kind: WriteKind, memory_id: str, body: Mapping[str, Any]) -> NewW
         raise RefusedError("content is required")
     kept = {key: body[key] for key in ("content", "kind", "variant", "task") if body.get(key)}
     return NewWrite(kind=kind, body=kept, memory_id=identifier({"memory_id": memory_id}, "memory_id"))
+
+
+def admit_naming(body: Mapping[str, Any], *, corrects: bool) -> Naming:
+    def text(key: str) -> str:
+        value = body.get(key)
+        if not (isinstance(value, str) and 0 < len(value.strip()) <= LONGEST_MEMORY):
+            raise RefusedError(f"{key} is required, as text of at most {LONGEST_MEMORY} characters")
+        return value.strip()
+
+    user_id, agent_id, memory_id = _user(body), identifier(body, "agent_id"), identifier(body, "memory_id")
+    if agent_id is None:
+        raise RefusedError("agent_id is required")
+    return Naming(
+        user_id, agent_id, memory_id, "" if memory_id else text("memory"), text("content") if corrects else ""
+    )
 
 
 def admit_delete_all(body: Mapping[str, Any]) -> NewWrite:

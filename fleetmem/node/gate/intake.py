@@ -3,20 +3,26 @@
 import json
 import logging
 import time
+from dataclasses import replace
 from typing import Any
 
 from fleetmem.node.delivery.courier import Courier
-from fleetmem.node.gate.admission import RefusedError
+from fleetmem.node.gate.admission import WORDS_KEPT, RefusedError
 from fleetmem.node.journal.database import JournalError, JournalReplacedError
-from fleetmem.node.journal.entries import Entry, NewWrite
+from fleetmem.node.journal.entries import Entry, NewWrite, Redaction, fingerprints_of
 from fleetmem.node.journal.queue import Queue
+from fleetmem.node.redaction.redactor import Redactor, ScannerError
+from fleetmem.node.redaction.texts import body_without, without
 from fleetmem.protocol.writes import Refusals, WriteState
+
+_SCAN_TIMEOUT = 1.0
 
 logger = logging.getLogger(__name__)
 
 
 class Intake:
-    def __init__(self, queue: Queue, courier: Courier) -> None:
+    def __init__(self, queue: Queue, courier: Courier, redactor: Redactor) -> None:
+        self._redactor = redactor
         self._queue = queue
         self._courier = courier
         self._latest = 0.0
@@ -42,7 +48,7 @@ class Intake:
 
     async def take(self, write: NewWrite, wait: float) -> tuple[int, dict[str, Any]]:
         """The status and body that answer it: Hy-Memory's own, if it is delivered within `wait`."""
-        entry = self.journal(write)
+        entry = self.journal(await self._redacted(write))
         queued = {"success": True, "queued": True, "request_id": entry.id, "memory_id": entry.memory_id or ""}
         if entry.state is WriteState.PARKED:
             return 200, queued | {"parked": True, "reason": entry.reason}
@@ -53,6 +59,22 @@ class Intake:
         if delivered.result is None:
             return 200, queued | {"parked": True, "reason": delivered.verdict.reason}
         return delivered.result.status, delivered.result.reply | {"request_id": entry.id}
+
+    async def _redacted(self, write: NewWrite) -> NewWrite:
+        """Without the scanner, the write is kept all the same, and is scanned before it is delivered."""
+        if not self._redactor.is_on:
+            return write
+        try:
+            found = await self._redactor.secrets_in(write.body, _SCAN_TIMEOUT)
+        except ScannerError as error:
+            logger.warning("a write is journaled before it is scanned: %s", error)
+            found, write = self._redactor.known_in(write.body), replace(write, said="")
+        if not found:
+            return write
+        # The end of what was said may have been cut off in the middle of a secret.
+        said = without(write.said, found) if len(write.said) < WORDS_KEPT else ""
+        redaction = Redaction(len(found), fingerprints_of(write.body))
+        return replace(write, body=body_without(write.body, found), said=said, redaction=redaction)
 
     def journal(self, write: NewWrite) -> Entry:
         try:

@@ -14,15 +14,19 @@ from urllib.parse import quote
 
 from fleetmem.errors import FleetmemError
 from fleetmem.node.bank.chroma import owner_of
+from fleetmem.node.catalog.file import CatalogEntry
 from fleetmem.node.catalog.keeper import Catalog
 from fleetmem.node.catalog.search import Scope
-from fleetmem.node.gate.admission import RefusedError
+from fleetmem.node.gate.admission import Naming, RefusedError
 from fleetmem.node.gate.by_words import USUAL_LIMIT, channels
 from fleetmem.node.gate.pending import Waiting, pending_hits
 from fleetmem.node.gate.replies import Hits, shaped_for
 from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.entries import NewWrite
 from fleetmem.node.journal.queue import Queue
+from fleetmem.node.memories.edits import meant_by
+from fleetmem.node.redaction.redactor import Redactor, ScannerError
+from fleetmem.node.redaction.texts import body_without
 from fleetmem.node.supervisor.runner_process import Response, RunnerError
 from fleetmem.node.supervisor.supervisor import Supervisor
 from fleetmem.protocol.report import SearchFacts
@@ -35,7 +39,8 @@ logger = logging.getLogger(__name__)
 
 
 class Recall:
-    def __init__(self, supervisor: Supervisor, queue: Queue, catalog: Catalog) -> None:
+    def __init__(self, supervisor: Supervisor, queue: Queue, catalog: Catalog, redactor: Redactor) -> None:
+        self._redactor = redactor
         self._catalog = catalog
         self._supervisor = supervisor
         self._queue = queue
@@ -69,10 +74,16 @@ class Recall:
         pending = self._pending(request)
         try:
             async with asyncio.timeout(HOLD):
+                if (
+                    self._redactor.is_on
+                ):  # the embedder gets the query, which is often the user's whole message
+                    request = body_without(request, await self._redactor.secrets_in(request))
                 response = await self.read("POST", "/api/v1/search", json.dumps(request).encode())
             trouble = f"the runner answered {response.status}" if response.status >= 500 else None
         except TimeoutError:
             trouble = f"no answer within {HOLD:.0f} s"
+        except ScannerError as error:
+            trouble = str(error)
         self._count(time.monotonic() - started, degraded=trouble is not None)
         if trouble:
             reply = await self._by_words(request, pending, trouble)
@@ -95,6 +106,15 @@ class Recall:
             logger.warning("an edit's owner could not be looked up: %s", error)
             return edit
         return replace(edit, owner=owner, unowned=owner is None)
+
+    async def memories_named(self, named: Naming) -> list[CatalogEntry]:
+        if memory_id := named.memory_id:
+            found = await self._catalog.browse(lambda shelf: shelf.with_ids([memory_id]))
+            return [e for e in found if e.user_id == named.user_id and e.agent_id in ("", named.agent_id)]
+        hits = await self._catalog.search(
+            named.words, Scope([named.user_id], [named.agent_id]), _WRITES_SEARCHED
+        )
+        return meant_by(named.words, (entry for entry, _ in hits))
 
     async def user_of(self, edit: NewWrite) -> object:
         """Whose memory an edit would change, or None if there is no such memory. The graph's are in no row."""

@@ -7,12 +7,14 @@ from typing import Any
 
 from aiohttp import web
 
+from fleetmem.errors import BadInputError, FleetmemError
 from fleetmem.node.gate import admission
 from fleetmem.node.gate.admission import LARGEST_REQUEST, RefusedError
 from fleetmem.node.gate.intake import Intake
 from fleetmem.node.gate.reach import Reach
 from fleetmem.node.gate.recall import HOLD, Recall
 from fleetmem.node.journal.entries import NewWrite
+from fleetmem.node.memories import edits
 from fleetmem.node.supervisor.runner_process import Response
 from fleetmem.protocol.spec import CANARY_USER, HostSpec
 from fleetmem.protocol.writes import WriteKind
@@ -52,6 +54,7 @@ class Routes:
             ("POST", "/api/v1/{kind:add|add_extracted}", self._add),
             ("POST", "/api/v1/search", self._search),
             ("POST", "/api/v1/delete_all", self._delete_all),
+            ("POST", "/api/v1/{how:correct|forget}", self._correct_or_forget),
             ("PUT", memory, self._edit),
             ("DELETE", memory, self._edit),
             ("GET", memory, self._get),
@@ -83,6 +86,25 @@ class Routes:
                     raise web.HTTPNotFound
                 visit.reach.require([user_id])
         return await self._write(visit, edit, HOLD)
+
+    async def _correct_or_forget(self, visit: Visit) -> web.Response:
+        corrects = visit.request.match_info["how"] == "correct"
+        named = admission.admit_naming(await visit.body(), corrects=corrects)
+        visit.reach.require([named.user_id], [named.agent_id])
+        try:
+            found = await self._recall.memories_named(named)
+            if not found:
+                raise RefusedError("no memory of this agent has that id, or those words", 404)
+            if len(found) > 1:
+                ids = ", ".join(entry.memory_id for entry in found)
+                raise RefusedError(
+                    f"several memories have those words. Name one by its memory_id: {ids}", 409
+                )
+            now = self._intake.now()
+            write = edits.correction(found[0], named.content, now) if corrects else edits.forgetting(found[0])
+        except FleetmemError as error:
+            raise RefusedError(str(error), 400 if isinstance(error, BadInputError) else 503) from None
+        return await self._write(visit, write, HOLD)
 
     async def _delete_all(self, visit: Visit) -> web.Response:
         write = admission.admit_delete_all(await visit.body())

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from fleetmem.host import durable
 from fleetmem.protocol.spec import HOST_FILE_PREFIX, AgentSpec, HostSpec
-from fleetmem.protocol.tokens import token_problems
+from fleetmem.protocol.tokens import ONLY_ITS_HASH, token_problems
 from fleetmem.protocol.wire import Wire
 
 OVERLAP = 3600.0  # how long a token still works once it has been replaced, so that its client can follow
@@ -62,7 +62,8 @@ class Tokens:
                 known[name] = _Hashes(current=digest, previous=before.current, replaced_at=self._clock())
         for name in references.keys() - tokens.keys():
             # After a reboot, the hash stands in for a token that the controller has yet to send.
-            if name not in known or references[name].startswith(HOST_FILE_PREFIX):
+            is_due = name not in known and references[name] != ONLY_ITS_HASH
+            if is_due or references[name].startswith(HOST_FILE_PREFIX):
                 problems[name] = f"the node cannot read the token of {name}, {references[name]}"
         self._known = known
         return [*sorted(problems.values()), *self._save()]

@@ -6,12 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from fleetmem.host.hermes.conversations import fingerprint
 from fleetmem.protocol.wire import Wire
 from fleetmem.protocol.writes import WriteKind, WriteState, WriteSummary
 
 ANY_LANE = ""
 NO_LANE = "\t"  # for edits of what is in no user's rows; no user id can be this
+TEXT_KEYS = ("data", "contents", "content", "memories", "metadata")  # of a body: those that hold words
 UNDECLARED = "no agent has this namespace"
+OF_A_MOVE = (
+    "moved away"  # the session of a delete_all that removes a copy, as the view `held_for_moves` has it
+)
 BY_OPERATOR = "dropped by the operator"
 
 
@@ -27,6 +32,25 @@ class MadeMemory(Memory):
     memory_id: str
 
 
+@dataclass(frozen=True)
+class Redaction:
+    secrets: int
+    fingerprints: tuple[str, ...]  # of the user's messages as they came
+
+    def record(self, db: sqlite3.Connection, write_id: str) -> None:
+        db.execute(
+            "INSERT INTO redactions VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET secrets = secrets + excluded.secrets",
+            (write_id, self.secrets, json.dumps(self.fingerprints)),
+        )
+
+
+def fingerprints_of(body: dict[str, Any]) -> tuple[str, ...]:
+    """By which a turn in Hermes's sessions is known to have arrived."""
+    data = body.get("data")
+    said = [m.get("content") for m in data if m.get("role") == "user"] if isinstance(data, list) else []
+    return tuple(fingerprint(text) for text in said if isinstance(text, str))
+
+
 @dataclass(frozen=True, kw_only=True)
 class NewWrite:
     kind: WriteKind
@@ -40,6 +64,7 @@ class NewWrite:
     owner: tuple[str, str | None] | None = None  # of an edited memory, by the bank: its user and agent
     unowned: bool = False  # the bank could be read, and has no such row
     idempotency_key: str | None = None
+    redaction: Redaction | None = None
 
 
 class Entry(Wire):

@@ -16,7 +16,7 @@ from fleetmem.protocol.spec import AgentSpec
 from fleetmem.protocol.writes import WriteKind, WriteState
 
 # The runner takes from a batch of facts those that one model call can weigh, and leaves the rest for the next.
-_BATCH = {Form.FACT: 32, Form.VERBATIM: 64, Form.TURN: 1}
+_BATCH = {Form.FACT: 32, Form.VERBATIM: 64, Form.TURN: 1, Form.MOVED: 64}
 _FATES = """
 SELECT key, placed, id, state, reason FROM imports CROSS JOIN writes ON id = write_id
 WHERE key IN (SELECT value FROM json_each(?1)) AND user_id = ?2 AND agent_id = ?3 AND (

@@ -8,8 +8,10 @@ from pathlib import Path
 from fleetmem.host.layout import Layout
 from fleetmem.node.journal.answers import KeptAnswers
 from fleetmem.node.journal.database import Database, JournalError
+from fleetmem.node.journal.departures import Departures
 from fleetmem.node.journal.history import History
 from fleetmem.node.journal.imports import Imports
+from fleetmem.node.journal.provenance import Provenance
 from fleetmem.node.journal.queue import SIZE_LIMIT, Queue
 from fleetmem.node.journal.replay import Replay, Timeline
 from fleetmem.node.journal.review import Review
@@ -33,6 +35,8 @@ class Journal:
         self.answers = KeptAnswers(self.database)
         self.shipping = Shipping(self.database)
         self.history = History(self.database)
+        self.departures = Departures(self.database)
+        self.provenance = Provenance(self.database)
 
     def facts(
         self, refusing: str | None, refusals: Refusals | None, held_lanes: Sequence[str] = ()

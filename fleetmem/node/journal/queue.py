@@ -13,6 +13,7 @@ from fleetmem.node.journal.effects import Effects, add_change
 from fleetmem.node.journal.entries import (
     ANY_LANE,
     NO_LANE,
+    OF_A_MOVE,
     UNDECLARED,
     Deletion,
     Deletions,
@@ -20,6 +21,7 @@ from fleetmem.node.journal.entries import (
     MadeMemory,
     Memory,
     NewWrite,
+    Redaction,
 )
 from fleetmem.node.journal.history import add_event
 from fleetmem.node.journal.imports import Portion
@@ -74,6 +76,8 @@ class Queue:
             insert = f"INSERT INTO writes ({', '.join(values)}) VALUES (:{', :'.join(values)})"
             place = db.execute(insert, values).lastrowid
             db.execute("INSERT INTO texts VALUES (?, ?, ?)", (values["id"], write.said, body))
+            if write.redaction:
+                write.redaction.record(db, str(values["id"]))
             return Entry.from_row(db.execute("SELECT * FROM writes WHERE place = ?", (place,)).fetchone())
 
     def heads(self) -> list[Entry]:
@@ -91,10 +95,19 @@ class Queue:
         body: dict[str, Any] = json.loads(text)
         return body
 
-    def begin(self, entry: Entry, attempt_id: str) -> None:
-        self._db.rows(
-            "UPDATE writes SET state = 'delivering', attempt_id = ? WHERE id = ?", attempt_id, entry.id
+    def redact(self, entry: Entry, body: dict[str, Any], redaction: Redaction) -> None:
+        with self._db.transaction() as db:
+            update = "UPDATE texts SET said = '', body = ? WHERE write_id = ?"
+            db.execute(update, (json.dumps(body, ensure_ascii=False), entry.id))
+            redaction.record(db, entry.id)
+        self._db.flush_erased()
+
+    def begin(self, entry: Entry, attempt_id: str) -> bool:
+        """False if it has been dropped or parked since its turn came."""
+        update = (
+            f"UPDATE writes SET state = 'delivering', attempt_id = ? WHERE id = ? AND {WAITING} RETURNING id"
         )
+        return bool(self._db.rows(update, attempt_id, entry.id))
 
     def put_back(self, entry: Entry, reason: str, *, spent: bool) -> None:
         """Its attempt has been undone, and it keeps its turn."""
@@ -233,13 +246,16 @@ def _deletion(user_id: str | None, memory_id: str | None, body: str | None) -> D
 
 def _erase_scope(db: sqlite3.Connection, delete_all: Entry) -> None:
     """Remove the text of every earlier write that a delete_all covers, parked ones and waiting imports too."""
-    body = db.execute("SELECT body FROM texts WHERE write_id = ?", (delete_all.id,)).fetchone()[0]
+    query = "SELECT body, session_id FROM texts JOIN writes ON id = write_id WHERE id = ?"
+    body, session_id = db.execute(query, (delete_all.id,)).fetchone()
     deletion = _deletion(delete_all.user_id, None, body)
     earlier = db.execute(
         "SELECT id, user_id, agent_id, session_id FROM writes WHERE user_id = ?"
         f" AND (place < ? AND kind IN ('add', 'add_extracted', 'update', 'import') AND NOT {WAITING}"
-        " OR behind NOT NULL AND received_at < ?)",
-        (delete_all.user_id, delete_all.place, delete_all.received_at),
+        " OR behind NOT NULL AND received_at < ?)"
+        # A move deletes a copy of the memories, and not the writes that wait for their agent.
+        " AND NOT (? AND state = 'parked' AND reason IN (SELECT ? UNION SELECT reason FROM departures))",
+        (delete_all.user_id, delete_all.place, delete_all.received_at, session_id == OF_A_MOVE, UNDECLARED),
     )
     covered = [(write_id,) for write_id, *ids in earlier.fetchall() if deletion.covers(*ids)]
     db.executemany("DELETE FROM texts WHERE write_id = ?", covered)

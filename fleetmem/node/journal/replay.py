@@ -29,6 +29,7 @@ class Replay:
     left_out: Sequence[str]
     exact: Sequence[Change] = ()  # the changes that come back by their effects, with no call to the model
     foreign: bool = False  # the snapshot is from another journal
+    forgets: Sequence[str] = ()  # those of `again` by which the owner forgot something
 
     @property
     def by_model(self) -> list[str]:
@@ -81,6 +82,7 @@ class Timeline:
         restores = self._restores()
         held = positions_held(base, restores)
         changes = defaultdict(list)
+        foreign, forgets = snapshot.journal_id != self._db.id, {row[0] for row in self._db.rows(_FORGETS)}
         for row in self._db.rows(_REPLAYABLE, None if as_it_was else LEFT_OUT):
             changes[row["id"], row["user_id"], row["received_at"], row["state"]].append(row["position"])
         due: dict[str, list[str]] = defaultdict(list)
@@ -88,10 +90,12 @@ class Timeline:
         again: list[str] = []
         left_out: list[str] = []
         for (write_id, user_id, received_at, state), positions in changes.items():
+            if write_id in forgets and foreign and received_at < snapshot.taken_at:
+                continue  # what was forgotten may have been told again since
             if any(position in span for position in positions for span in held):
                 in_snapshot.append(write_id)
             elif max(positions) > base or state == WriteState.QUEUED:
-                wanted = replay and (until is None or received_at <= until)
+                wanted = write_id in forgets or (replay and (until is None or received_at <= until))
                 (again if wanted else left_out).append(write_id)
                 due[user_id] += [write_id] * wanted
         exact: list[Change] = []
@@ -103,7 +107,7 @@ class Timeline:
                 c.position for c in history if c.position > base and any(c.position in s for s in spans)
             }
             exact = effects.exact_changes(history, base, due, available, allowed)
-        return Replay(base, in_snapshot, again, left_out, exact, foreign=snapshot.journal_id != self._db.id)
+        return Replay(base, in_snapshot, again, left_out, exact, foreign, [i for i in again if i in forgets])
 
     def effects_of(self, change: Change) -> bytes:
         body: bytes = self._db.value("SELECT body FROM effects WHERE origin = ?", change.origin)
@@ -163,7 +167,10 @@ class Timeline:
         return bool(self._db.rows("SELECT 1 FROM changes WHERE window_id = ?", window_id))
 
     def prune(self, kept: Sequence[Snapshot], now: float) -> None:
-        """Erase the text that every kept snapshot already holds. Undelivered and parked writes stay."""
+        """Erase the text that every kept snapshot already holds. Undelivered and parked writes stay.
+
+        So does each forget, which holds no memory's text, since an older copy of the bank may yet be restored.
+        """
         position = min(map(self._position_of, kept))
         before = min(snapshot.taken_at for snapshot in kept)
         covered = (
@@ -172,6 +179,8 @@ class Timeline:
         )
         pruned = max(position, int(self._db.note(_PRUNED) or 0))
         with self._db.transaction() as db:
+            db.execute(f"DELETE FROM effects WHERE write_id IN ({covered})", (before, position))
+            covered += f" AND id NOT IN ({_FORGETS})"
             db.execute(f"DELETE FROM texts WHERE write_id IN ({covered})", (before, position))
             db.execute(
                 f"DELETE FROM writes WHERE id IN ({covered})", (min(before, now - RECORDS_KEPT), position)
@@ -185,6 +194,10 @@ class Timeline:
         return snapshot.journal_position if snapshot.journal_id == self._db.id else 0
 
 
+_FORGETS = """
+SELECT id FROM writes CROSS JOIN texts ON write_id = id
+WHERE kind IN ('update', 'delete', 'delete_all') AND json_extract(body, '$.forget')
+"""
 _RESTORES = "SELECT position, base FROM changes WHERE base NOT NULL"
 _LAST_RESTORE = """
 SELECT position, json_extract(record, '$.snapshot') FROM changes LEFT JOIN windows ON id = window_id

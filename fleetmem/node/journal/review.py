@@ -8,9 +8,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from fleetmem.errors import FleetmemError
-from fleetmem.host.hermes.conversations import fingerprint
 from fleetmem.node.journal.database import Database
-from fleetmem.node.journal.entries import BY_OPERATOR, UNDECLARED, Entry
+from fleetmem.node.journal.entries import BY_OPERATOR, UNDECLARED, Entry, fingerprints_of
 from fleetmem.node.journal.queue import WAITING
 from fleetmem.node.journal.recovery import COMPLETE_SINCE
 from fleetmem.node.journal.replay import RECORDS_KEPT
@@ -20,7 +19,8 @@ from fleetmem.protocol.writes import WriteState
 
 _NAMED = 3
 _ADDS = """
-SELECT session_id, received_at, idempotency_key, body FROM writes LEFT JOIN texts ON write_id = id
+SELECT session_id, received_at, idempotency_key, body, fingerprints FROM writes
+LEFT JOIN texts ON texts.write_id = id LEFT JOIN redactions ON redactions.write_id = id
 WHERE kind = 'add' AND user_id = ? AND agent_id = ? AND received_at >= ? ORDER BY received_at
 """
 _LAST_ERASURE = """
@@ -43,6 +43,12 @@ class Review:
 
     def find(self, write_id: str) -> Entry | None:
         return next(iter(self._db.entries("id = ?", write_id)), None)
+
+    def beginning_with(self, start: str) -> list[Entry]:
+        """Two at most, which shows that more of an id is needed."""
+        return self._db.entries(
+            "id >= ?1 AND id < ?1 || char(1114111) AND ?1 != '' ORDER BY id LIMIT 2", start
+        )
 
     def of_user(self, user_id: str) -> list[Entry]:
         return self._db.entries("user_id = ? ORDER BY place", user_id)
@@ -142,10 +148,10 @@ def arrivals(database: Database, asked: GetArrivals, now: float) -> Arrivals:
 
 def _arrival(row: sqlite3.Row) -> Arrival:
     fingerprints = None
-    if row["body"] is not None:
-        data = json.loads(row["body"]).get("data")
-        said = [m.get("content") for m in data if m.get("role") == "user"] if isinstance(data, list) else []
-        fingerprints = tuple(fingerprint(text) for text in said if isinstance(text, str))
+    if row["fingerprints"] is not None:
+        fingerprints = tuple(json.loads(row["fingerprints"]))
+    elif row["body"] is not None:
+        fingerprints = fingerprints_of(json.loads(row["body"]))
     return Arrival(
         session=row["session_id"],
         received_at=row["received_at"],

@@ -241,6 +241,8 @@ class Models:
         self._observer.saw(stage, str(request.get("model")), _named(reply))
 
     def _book(self, stage: str, reply: Reply, trace: Trace | None, *, cut: bool = False) -> None:
+        if trace:
+            trace.calls.append((tokens_of(reply.json), stage == EMBED))
         if trace and trace.purpose is Purpose.DEEP_LOOK:
             stage = DEEP_LOOK_EMBED if stage == EMBED else DEEP_LOOK
         self._observer.counted(trace.agent if trace else None, stage, tokens_of(reply.json), cut=cut)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from fleetmem.node.meter.answers import Failure
+from fleetmem.node.meter.answers import Failure, Tokens
 from fleetmem.node.meter.context import Messages
 
 
@@ -24,6 +24,7 @@ class Trace:
     # The prompt of that call, if the gateway broke on it for no known cause.
     failed_prompt: Messages | None = field(default=None, repr=False)
     retry_seconds: float = 0.0  # spent on answers that were thrown away, and on trials
+    calls: list[tuple[Tokens, bool]] = field(default_factory=list)  # the paid ones, and whether each embedded
     # Asked before each paid chat call: why none may be made.
     held_back: Callable[[], Failure | None] = lambda: None
 

@@ -4,11 +4,12 @@ import time
 from collections.abc import Sequence
 
 from fleetmem.host.archive.store import archive_file
+from fleetmem.host.erase.needle import Needle
 from fleetmem.host.layout import Layout
 from fleetmem.node.journal.shipping import Shipping
-from fleetmem.node.replica import parcels
+from fleetmem.node.replica import erasure, parcels
 from fleetmem.node.replica.contents import Contents, Generation, snapshot_part
-from fleetmem.node.replica.errors import DamagedError
+from fleetmem.node.replica.errors import DamagedError, ReplicaError
 from fleetmem.node.replica.record import Record
 from fleetmem.node.replica.shipper import Shipper
 from fleetmem.node.replica.store import Store
@@ -85,6 +86,26 @@ class Keeper:
         self.faults = [*faults, *self._record.now.left_out]
         oldest = self.read_back_at(generation, needed.id if needed else str(generation))
         self._next_round = oldest + DAY if oldest and not faults else time.time() + _RETRY_FAULTS_AFTER
+
+    async def count(self, needle: Needle) -> dict[str, int]:
+        return await aside(erasure.count_in, self._store, await self._shipper.survey(), needle)
+
+    async def erase(self, needle: Needle, generation: Generation, needed: Snapshot) -> None:
+        """Only once the new generation and the new snapshot have been read back whole."""
+        if needed.id not in self.held or not self.read_back_at(generation, needed.id):
+            raise ReplicaError(
+                f"the replica lacks the new snapshot, so its older ones stay. {' '.join(self.faults)}"
+            )
+        await self._shipper.require_newest(generation)
+        holding = set(await self.count(needle))
+        names = erasure.doomed(
+            await self._shipper.survey(), generation, holding, list(self.held.values()), needed
+        )
+        self.held = {
+            key: held for key, held in self.held.items() if snapshot_part(key, "manifest") not in names
+        }
+        self._seen = None
+        await aside(self._store.bucket.delete, names)
 
     async def _archive_digest(self) -> str:
         file = archive_file(str(self._layout.root))

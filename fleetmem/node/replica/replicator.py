@@ -9,11 +9,12 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from fleetmem.errors import FleetmemError
+from fleetmem.host.erase.needle import Needle
 from fleetmem.host.layout import Layout, expand
 from fleetmem.node import backoff
 from fleetmem.node.journal.salvage import without_text
 from fleetmem.node.parts import NodeParts
-from fleetmem.node.replica.errors import SupersededError
+from fleetmem.node.replica.errors import ReplicaError, SupersededError
 from fleetmem.node.replica.record import Record
 from fleetmem.node.replica.threads import aside
 from fleetmem.protocol.report import ReplicaFacts
@@ -62,6 +63,31 @@ class Replicator:
         for read_all in (True, False):
             await self._attempt("ship", self._ship)
             await self._attempt("keep", lambda: self._keep(read_all))  # noqa: B023
+
+    async def count(self, needle: Needle) -> dict[str, int]:
+        """How often the text is in each of its snapshots and generations."""
+        if self._parts.spec.replica is None:
+            return {}
+        await self._attempt("ship", lambda: self._ship(everything=True))
+        async with self._turns["keep"]:
+            return await self._working("ship")[1].count(needle)
+
+    async def erase(self, needle: Needle) -> None:
+        if self._parts.spec.replica is None:
+            return
+        await self._attempt("ship", self._ship)
+        await self._attempt("keep", self._keep)
+        async with self._turns["keep"]:
+            (shipper, keeper), needed = self._working("ship", "keep"), self._needed()
+            if not (shipper.generation and needed):
+                raise ReplicaError("the replica has not caught up yet")
+            await keeper.erase(needle, shipper.generation, needed)
+
+    def _working(self, *tasks: str) -> "tuple[Shipper, Keeper]":
+        problems = [_in_words(self._problems[task]) for task in tasks if task in self._problems]
+        if problems or not self._workers:
+            raise ReplicaError("; ".join(problems) or "the replica has not been opened yet")
+        return self._workers
 
     async def finish(self, timeout: float) -> None:
         """The last changes, before the node ends."""

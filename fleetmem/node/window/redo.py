@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from fleetmem.errors import FleetmemError
 from fleetmem.node.bank.on_disk import BankOnDisk
+from fleetmem.node.delivery.attempt import attempt_request
 from fleetmem.node.delivery.verdict import AttemptResult
-from fleetmem.node.journal.effects import Change
+from fleetmem.node.journal.replay import Replay
 from fleetmem.node.meter.trace import Purpose
 from fleetmem.node.supervisor.runner_process import RunnerError, RunnerProcess
 from fleetmem.node.window.steps import Window
@@ -16,8 +17,9 @@ _BATCH = 2**20  # packed bytes
 _TIMEOUT = 3600.0
 
 
-async def redo(window: Window, changes: Sequence[Change], workshop: BankOnDisk) -> None:
-    parts = window.parts
+async def redo(window: Window, replay: Replay, workshop: BankOnDisk) -> None:
+    """A forget that has no fitting effects is made here too, so that no search finds its memory meanwhile."""
+    parts, changes = window.parts, replay.exact
     overrides = {"data_dir": str(workshop.files.folder)}
     runner = await parts.supervisor.standby(migrate_graph=True, overrides=overrides)
     try:
@@ -31,7 +33,9 @@ async def redo(window: Window, changes: Sequence[Change], workshop: BankOnDisk) 
                 batch = []
                 window.note(progress=f"{count} of {len(changes)} changes are back")
             if not body:
-                await _delete_all(window, runner, change)
+                await _repeat(window, runner, str(change.write_id))
+        for write_id in filter(set(replay.by_model).__contains__, replay.forgets):
+            await _repeat(window, runner, write_id)
         await runner.stop()
         window.note(progress=None)
     finally:
@@ -54,14 +58,19 @@ async def _apply(window: Window, runner: RunnerProcess, batch: Sequence[bytes]) 
         )
 
 
-async def _delete_all(window: Window, runner: RunnerProcess, change: Change) -> None:
+async def _repeat(window: Window, runner: RunnerProcess, write_id: str) -> None:
     journal, attempt_id = window.parts.journal, uuid.uuid4().hex
-    entry = journal.review.find(str(change.write_id))
+    entry = journal.review.find(write_id)
     assert entry
-    request = {"attempt_id": attempt_id, "kind": entry.kind, "body": journal.queue.body(entry)}
-    result = AttemptResult.model_validate(await runner.call("POST", "attempts", request, timeout=_TIMEOUT))
-    if result.faults or result.status != 200 or not result.reply.get("success", True):
+    request = attempt_request(entry, journal.queue.body(entry), attempt_id)
+    with window.parts.meter.tracing(attempt_id, Purpose.DIGEST, None):
+        result = AttemptResult.model_validate(
+            await runner.call("POST", "attempts", request, timeout=_TIMEOUT)
+        )
+    if result.faults or (
+        result.status != 404 and (result.status != 200 or not result.reply.get("success", True))
+    ):
         raise FleetmemError(
-            f"the delete_all {entry.id} could not be repeated. {' '.join(result.faults)}".rstrip()
+            f"the {entry.kind} {entry.id} could not be repeated. {' '.join(result.faults)}".rstrip()
         )
     await runner.call("POST", f"attempts/{attempt_id}/commit", {}, timeout=_TIMEOUT)

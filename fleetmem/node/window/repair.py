@@ -7,6 +7,10 @@ import uuid
 
 from fleetmem.errors import FleetmemError
 from fleetmem.host import durable
+from fleetmem.host.call import HostError
+from fleetmem.host.erase import files
+from fleetmem.host.erase.needle import Needle
+from fleetmem.host.layout import BankFiles
 from fleetmem.node.bank.on_disk import BankOnDisk
 from fleetmem.node.journal.moves import commit_repair, require_no_erasure
 from fleetmem.node.meter.models import EMBED
@@ -20,7 +24,7 @@ from fleetmem.protocol.windows import Outcome, Repair, RepairCounts, Step
 from fleetmem.snapshots.folder import read_manifest
 
 
-async def repair(window: Window, job: Repair) -> None:
+async def repair(window: Window, job: Repair, erase: str | None = None) -> None:
     parts, swap = window.parts, window.swap
     supervisor, before = parts.supervisor, parts.supervisor.applied
     spec = job.spec_after(before.spec)
@@ -39,6 +43,8 @@ async def repair(window: Window, job: Repair) -> None:
     await asyncio.to_thread(swap.stage, parts.snapshots, snapshot)
     workshop = BankOnDisk(str(swap.open_workshop()))
     mended = await mend(window, job, after, workshop)
+    if erase:
+        await asyncio.to_thread(_scrub_side_files, workshop.files, Needle(erase))
     workshop.write_label(spec)
     repaired_id = f"{window.record.id}-repaired"
     require_space(parts.snapshots.folder, workshop.size())
@@ -70,6 +76,16 @@ async def repair(window: Window, job: Repair) -> None:
     await window.undo()  # all that is left to take away is the old bank, which the first snapshot holds
     await parts.meter.models.probe(EMBED)  # so that the meter has seen the new embedder, or its outage
     parts.courier.hurry()
+
+
+def _scrub_side_files(bank: BankFiles, needle: Needle) -> None:
+    """Hy-Memory's cache, history and traces. The runner has rewritten the stores themselves."""
+    for file in list(files.files_under(bank.stores, {bank.chroma.parent, bank.kuzu})):
+        try:
+            if files.count(file, needle):
+                files.scrub(file, needle)
+        except HostError as error:
+            raise FleetmemError(str(error)) from None
 
 
 async def mend(window: Window, job: Repair, after: Applied, workshop: BankOnDisk) -> RepairCounts:

@@ -1,13 +1,12 @@
 """The window that puts a snapshot back, and then what the journal holds beyond it."""
 
 import asyncio
-from collections.abc import Sequence
 from dataclasses import replace
 
 from fleetmem.errors import FleetmemError
 from fleetmem.host import durable
 from fleetmem.node.bank.on_disk import BankOnDisk
-from fleetmem.node.journal.effects import Change, layout_of
+from fleetmem.node.journal.effects import layout_of
 from fleetmem.node.journal.replay import Replay
 from fleetmem.node.parts import NodeParts
 from fleetmem.node.window.redo import redo
@@ -69,8 +68,8 @@ async def restore(window: Window, request: OpenWindow) -> None:
     await window.require_no_intruder()
     window.step(Step.PREPARE)
     await asyncio.to_thread(swap.stage, parts.snapshots, snapshot)
-    exact = (await _replay(parts, snapshot, request)).exact
-    await _bring_up_to_date(window, snapshot, exact)
+    staged = await _replay(parts, snapshot, request)
+    await _bring_up_to_date(window, snapshot, staged)
     await window.prepare(migrate_graph=True)
     await window.stop()
     window.step(Step.WORK)
@@ -78,7 +77,7 @@ async def restore(window: Window, request: OpenWindow) -> None:
     window.step(Step.START)
     await window.open()
     await window.verify()
-    replay = replace(await _replay(parts, snapshot, request), exact=exact)
+    replay = replace(await _replay(parts, snapshot, request), exact=staged.exact)
     # The point of no return: until the journal has this, a failure or a crash puts the old bank back.
     parts.journal.timeline.rewind(replay, window.record.id)
     parts.courier.hurry()
@@ -90,11 +89,11 @@ async def restore(window: Window, request: OpenWindow) -> None:
     )
 
 
-async def _bring_up_to_date(window: Window, snapshot: Snapshot, exact: Sequence[Change]) -> None:
+async def _bring_up_to_date(window: Window, snapshot: Snapshot, replay: Replay) -> None:
     """The staged snapshot takes the host's embedder, and then the effects."""
     applied = window.parts.supervisor.applied
     sidecar = applied.spec.sidecar
-    if not ((misfit := snapshot.misfit(sidecar)) or exact):
+    if not ((misfit := snapshot.misfit(sidecar)) or replay.exact or replay.forgets):
         return
     workshop = BankOnDisk(str(window.swap.open_workshop()))
     if misfit:
@@ -105,7 +104,7 @@ async def _bring_up_to_date(window: Window, snapshot: Snapshot, exact: Sequence[
             embed_all=True,
         )
         await mend(window, job, applied, workshop)
-    if exact:
-        await redo(window, exact, workshop)
+    if replay.exact or replay.forgets:
+        await redo(window, replay, workshop)
     await asyncio.to_thread(durable.sync_tree, workshop.files.stores)
     window.swap.close_workshop()

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from .. import moves
 from ..activity import Activity, FaultSource, note_fault, setting
 from ..bank import Bank
 from ..errors import FaultError
@@ -61,6 +62,9 @@ class BatchImport:
     def run(self) -> ImportResult:
         form = self._memories[0]["form"]
         try:
+            if form == "moved":
+                moves.unpack(self._bank, [memory["carried"] for memory in self._memories], **self._scope)
+                return ImportResult((200, {"success": True}), placed=list(range(len(self._memories))))
             if form == "turn":
                 return self._extract()
             if form == "verbatim" or self._bank.client.mode == "lite":

@@ -1,11 +1,9 @@
 """What an attempt did to the bank, from its rows before and after."""
 
 import hashlib
-import json
 from collections.abc import Iterable, Mapping
-from typing import Any
 
-from ..rows import BASIC_INFO, RAW, Row, is_memory, stated_at
+from ..rows import BASIC_INFO, RAW, Row, fields_of, is_memory, stated_at
 
 
 def identity(row: Row) -> dict[str, str]:
@@ -49,15 +47,11 @@ def replaced(before: Mapping[str, Row | None], after: Mapping[str, Row]) -> list
     ]
 
 
-def _fields(row: Row) -> dict[str, Any]:
-    return dict(json.loads(row.get("custom") or "{}").get("basic_info_kv") or {})
-
-
 def contradicted(new: Row, earlier: Iterable[Row]) -> list[Row]:
     """The basic info that a new row overrides. Each row holds only the fields that it changed."""
     return [
         row
         for row in earlier
         if new["agent_id"] in ("", row["agent_id"])  # 2.x keeps it for the user, under no agent
-        if any(str(_fields(row).get(key, value)) != str(value) for key, value in _fields(new).items())
+        if any(str(fields_of(row).get(key, value)) != str(value) for key, value in fields_of(new).items())
     ]

@@ -17,7 +17,7 @@ from ..rows import BASIC_INFO, SCHEMA, Row, is_memory, stated_at
 from ..stores.undo_log import UndoLog
 from ..stores.vector_store import OneOf
 from ..substance import is_baseless
-from . import outcome
+from . import edits, outcome
 from .imports import BatchImport
 
 
@@ -86,6 +86,11 @@ def _send(bank: Bank, write: Write, target: Row | None) -> Reply:
         return ask("POST", f"/api/v1/{write.kind}", write.body)
     if target is None:
         return 404, {"success": False, "error": "not_found", "memory_id": write.memory_id}
+    if write.body.get("forget"):
+        return edits.attempted(lambda: edits.forget(bank, target))
+    if at := write.body.get("corrected_at"):
+        content = write.body["content"]
+        return edits.attempted(lambda: edits.correct(bank, target, content, datetime.fromisoformat(at)))
     path = f"/api/v1/memories/{target['node_id']}"
     if write.query and bank.adapter.edits_take_a_query:
         path += f"?{urlencode(write.query)}"
@@ -146,6 +151,7 @@ def perform(bank: Bank, write: Write, log: UndoLog) -> dict[str, Any]:
             *activity.before,
             *unlogged,
             *(key for table, key in log.of_kind("node") if table == "Memory"),
+            *(key for table, _, key, *_ in log.of_kind("edges") if table == "DERIVED_FROM"),
         ],
         "keys": keys_in(bank, log),
         "target": target and outcome.identity(target),

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from ..errors import FaultError
-from ..rows import Row, stated_at
+from ..rows import Row, filed_under, linked, stated_at
 from ..stores.vector_store import OneOf, Record, VectorCollection
 
 Ids = tuple[str, str]
@@ -20,7 +20,7 @@ def move_rows(collection: VectorCollection, moves: Moves, users_kept: Collection
     users = sorted({user for user, _ in moves})
     moved: list[str] = []
     ownerless: dict[str, Row] = {}  # Hy-Memory 2.x keeps a user's basic information under no agent
-    linked: dict[str, Row] = {}
+    chained: dict[str, Row] = {}
     staying = set(users_kept)
     for page in collection.pages(collection.ids({"user_id": OneOf(users)})):
         changes = {}
@@ -29,17 +29,17 @@ def move_rows(collection: VectorCollection, moves: Moves, users_kept: Collection
                 ownerless[row_id] = row
                 continue
             if target := moves.get((row["user_id"], row["agent_id"])):
-                changes[row_id] = _filed_under(row, target)
+                changes[row_id] = filed_under(row, *target)
             else:
                 staying.add(row["user_id"])
-            if any(_linked(row, link) for link in _LINKS):
-                linked[row_id] = row | changes.get(row_id, {})
+            if any(linked(row, link) for link in _LINKS):
+                chained[row_id] = row | changes.get(row_id, {})
         collection.update(changes)
         for row_id, row in collection.get(list(changes)).items():
             if row["isolation_key"] != changes[row_id]["isolation_key"]:
                 raise FaultError("a row did not move")
         moved += changes
-    for row_id, change in parted_chains(linked).items():
+    for row_id, change in parted_chains(chained).items():
         collection.update({row_id: change})
     for user in users:
         heirs = {target[0] for source, target in moves.items() if source[0] == user} - {user}
@@ -72,15 +72,6 @@ def parted_chains(rows: Mapping[str, Row]) -> dict[str, Row]:
     return changes
 
 
-def _filed_under(row: Row, ids: Ids) -> Row:
-    key = f"{ids[0]}::{ids[1]}::{row.get('session_id') or 'default_session'}"
-    return {"user_id": ids[0], "agent_id": ids[1], "isolation_key": key}
-
-
-def _linked(row: Row, link: str) -> list[str]:
-    return list(json.loads(row.get(link) or "[]"))
-
-
 def _chains(rows: Mapping[str, Row]) -> Iterator[set[str]]:
     unseen = {row["node_id"]: row_id for row_id, row in rows.items()}
     while unseen:
@@ -88,7 +79,7 @@ def _chains(rows: Mapping[str, Row]) -> Iterator[set[str]]:
         while wanted:
             if row_id := unseen.pop(wanted.pop(), None):
                 chain.add(row_id)
-                wanted += [node for link in _LINKS for node in _linked(rows[row_id], link)]
+                wanted += [node for link in _LINKS for node in linked(rows[row_id], link)]
         yield chain
 
 
@@ -99,9 +90,9 @@ def _copy_to(collection: VectorCollection, ids: list[str], user: str) -> list[st
     copies = {}
     for row, vector, text in collection.records(ids).values():
         links = {
-            link: json.dumps(list(map(renamed, _linked(row, link)))) for link in _LINKS if _linked(row, link)
+            link: json.dumps(list(map(renamed, linked(row, link)))) for link in _LINKS if linked(row, link)
         }
-        copy = row | _filed_under(row, (user, "")) | links | {"node_id": renamed(row["node_id"])}
+        copy = row | filed_under(row, user, "") | links | {"node_id": renamed(row["node_id"])}
         copies[copy["node_id"]] = Record(copy, vector, text)
     collection.put(copies)
     return list(copies)

@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import shutil
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from ..activity import Activity, current, setting
@@ -17,9 +19,10 @@ from ..settings import RunnerSettings
 from ..stores import vector_store_class
 from ..stores.kuzu_graph import Graph
 from ..stores.kuzu_images import restore_graph
-from ..stores.kuzu_repair import carry_over, move_graph, remove_graph
+from ..stores.kuzu_repair import carry_over, move_graph, remove_graph, rewrite_texts
 from ..stores.undo_log import UndoLog
 from ..stores.vector_store import VectorStore
+from .erasure import STRUCTURE, copy_without, erased
 from .namespace import move_rows
 from .rows import Progress, clear_marks, gather, hide_duplicates
 
@@ -48,9 +51,17 @@ class BankRepair:
         store_class = vector_store_class(self._settings.vector_store)
         if kind == "embeddings" and self._job["embed_all"]:
             store_class.remove_index(self._settings.stores, name)
-        store = store_class.open(self._settings.stores)
+        folder = self._settings.stores
+        if kind == "erasure":  # the old files go with the workshop
+            folder = Path("old").absolute()
+            folder.mkdir()
+            shutil.move(store_class.own_files(self._settings.stores), store_class.own_files(folder))
+        store = store_class.open(folder)
         graph = self._old_graph()
         self._undo_interrupted_writes(store, graph)
+        if kind == "erasure":
+            self._erase(store, store_class.open(self._settings.stores), graph, self._job["pattern"])
+            return
         arrivals: list[str] = []
         if kind == "embeddings":
             self._counts["embedded"], arrivals = gather(
@@ -69,9 +80,15 @@ class BankRepair:
             self._counts["marks_cleared"] = clear_marks(collection)
             self._counts["graph_rebuilt"] = self._settings.mode == "ultra"
         elif kind == "embeddings" and (self._job["embed_all"] or graph.dims() != self._settings.dims):
-            self._widen(graph)
+            self._carry_over(graph)
         else:
             graph.close()
+
+    def _erase(self, old: VectorStore, new: VectorStore, graph: Graph | None, pattern: str) -> None:
+        self._counts["embedded"] = copy_without(old, new, pattern, self._embed, self._progress)
+        if graph:
+            rewrite_texts(graph, lambda name, text: text if STRUCTURE.search(name) else erased(text, pattern))
+            self._carry_over(graph)
 
     def _old_graph(self) -> Graph | None:
         """None if it is to be made anew."""
@@ -80,7 +97,7 @@ class BankRepair:
         try:
             return Graph(self._graph_path)
         except StartError:
-            if self._job["kind"] == "namespace":
+            if self._job["kind"] in ("namespace", "erasure"):
                 raise
             return None  # reported as `graph_rebuilt`
 
@@ -95,7 +112,7 @@ class BankRepair:
             left.erase()
         ledger.close()
 
-    def _widen(self, old: Graph) -> None:
+    def _carry_over(self, old: Graph) -> None:
         self._progress("embedding the graph's schemas and topics")
         path = self._graph_path.with_name("new_graph")
         new = Graph(path)

@@ -21,7 +21,7 @@ def memory_text(column: str, content: str, custom_json: str | None) -> str:
     return str(json.loads(custom_json or "{}").get(key) or content)
 
 
-def _texts(image: Properties) -> dict[str, str]:
+def texts_of(image: Properties) -> dict[str, str]:
     """For each vector that the node has."""
     return {
         column: image["name"]
@@ -93,7 +93,7 @@ def apply_to_graph(graph: Graph, images: Mapping[Key, Any], embed: Embed) -> Non
 
 def _put_nodes(graph: Graph, images: Mapping[Node, Properties | None], embed: Embed) -> set[Node]:
     """Returns those that were not there."""
-    texts = list(dict.fromkeys(text for image in images.values() for text in _texts(image or {}).values()))
+    texts = list(dict.fromkeys(text for image in images.values() for text in texts_of(image or {}).values()))
     vectors = dict(zip(texts, embed(texts), strict=True))
     there: set[Node] = set()
     for table in {table for table, _ in images}:
@@ -102,7 +102,7 @@ def _put_nodes(graph: Graph, images: Mapping[Node, Properties | None], embed: Em
         there |= {(table, name) for [name] in found}
     new: dict[str, list[Properties]] = defaultdict(list)
     for node, image in images.items():
-        own = {column: vectors[text] for column, text in _texts(image or {}).items()}
+        own = {column: vectors[text] for column, text in texts_of(image or {}).items()}
         if node in there:
             _change(graph, node, image, own)
         elif image:
@@ -125,7 +125,7 @@ def _create(graph: Graph, before: str, after: str, things: list[Properties]) -> 
 
 def _change(graph: Graph, node: Node, image: Properties | None, vectors: Properties) -> None:
     old = node_image(graph, node)
-    if image is None or old is None or _texts(old) == _texts(image):
+    if image is None or old is None or texts_of(old) == texts_of(image):
         put_node(graph, node, image and image | {column: (old or vectors)[column] for column in vectors})
         return
     edges = all_edges(graph, node)  # Kuzu cannot change a vector that is in an index

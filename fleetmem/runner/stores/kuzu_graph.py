@@ -4,7 +4,7 @@ import functools
 import os
 import re
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -154,16 +154,6 @@ class Graph:
     def schema_ids(self, user_id: str | None = None) -> list[str]:
         found = self.rows("MATCH (m:Memory) WHERE m.layer = $layer RETURN m.node_id, m.user_id", layer=SCHEMA)
         return [key for key, owner in found if user_id in (None, owner)]
-
-    def schema_rows(self, ids: Sequence[str]) -> dict[str, Row]:
-        names = ("node_id", "user_id", "agent_id", "content", "layer", "status")
-        returned = ", ".join(f"m.{name}" for name in names)
-        found = self.rows(
-            f"MATCH (m:Memory) WHERE m.layer = $layer AND m.node_id IN $ids RETURN {returned}",
-            layer=SCHEMA,
-            ids=list(ids),
-        )
-        return {values[0]: dict(zip(names, values, strict=True)) for values in found}
 
     def fact_statuses(self) -> dict[str, str]:
         return dict(self.rows(f"MATCH (m:Memory) WHERE m.layer <> '{SCHEMA}' RETURN m.node_id, m.status"))

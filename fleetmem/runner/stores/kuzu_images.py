@@ -71,9 +71,10 @@ def put_node(graph: Graph, node: Node, image: Properties | None) -> None:
 def put_edges(graph: Graph, key: Key, edges: list[Properties]) -> None:
     """Where one of the two ends is missing, there are none."""
     _, table, source, a, target, b = key
-    if edges_between(graph, table, (source, a), (target, b)) == edges:
+    if (now := edges_between(graph, table, (source, a), (target, b))) == edges:
         return
-    graph.rows(f"{_between(graph, table, (source, a), (target, b))} DELETE r", a=a, b=b)
+    if now:
+        graph.rows(f"{_between(graph, table, (source, a), (target, b))} DELETE r", a=a, b=b)
     ends = f"MATCH {_pattern(graph, 'a', source)}, {_pattern(graph, 'b', target)}"
     for edge in edges:
         text, values = _literal(edge)

@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ..errors import FaultError
@@ -63,6 +63,21 @@ def _embed_column(old: Graph, new: Graph, table: str, column: str, embed: Embed)
             new.rows(f"MATCH (n:{table} {{{key}: $node}}) SET n.{column} = $vector", node=node, vector=vector)
 
 
+def rewrite_texts(graph: Graph, rewritten: Callable[[str, str], str]) -> None:
+    """`rewritten` is given each column's name and each of its values. The old ones stay in the file's bytes."""
+    patterns = {table: f"(x:{table})" for table in graph.keys}
+    patterns |= {
+        table: f"(:{source})-[x:{table}]->(:{target})" for table, source, target in graph.edge_tables
+    }
+    for table, pattern in patterns.items():
+        for column in (name for name, kind in graph.columns(table).items() if kind == "STRING"):
+            for [old] in graph.rows(f"MATCH {pattern} RETURN DISTINCT x.`{column}`"):
+                if old and (new := rewritten(column, old)) != old:
+                    graph.rows(
+                        f"MATCH {pattern} WHERE x.`{column}` = $old SET x.`{column}` = $new", old=old, new=new
+                    )
+
+
 def move_graph(graph: Graph, moves: Mapping[tuple[str, str], tuple[str, str]]) -> None:
     if "Memory" not in graph.keys:
         return
@@ -84,6 +99,10 @@ def move_graph(graph: Graph, moves: Mapping[tuple[str, str], tuple[str, str]]) -
             graph.rows(f"MATCH (a:Memory)-[r:{table}]->(b:Memory) WHERE a.user_id <> b.user_id DELETE r")
 
 
+def topic_id(isolation_key: str, name: str) -> str:
+    return f"topic_{uuid.uuid5(uuid.NAMESPACE_URL, f'{isolation_key}:{name}').hex[:12]}"
+
+
 def _refile(graph: Graph, table: str, isolation_key: str, values: dict[str, str]) -> None:
     match = f"MATCH (n:{table}) WHERE n.isolation_key = $old"
     if table not in ("User", "Topic"):
@@ -94,8 +113,7 @@ def _refile(graph: Graph, table: str, isolation_key: str, values: dict[str, str]
     for [node] in graph.rows(f"{match} RETURN n", old=isolation_key):
         heir = {name: value for name, value in node.items() if value is not None and name[0] != "_"} | values
         if table == "Topic":
-            name = f"{heir['isolation_key']}:{heir['name']}"
-            heir[key] = f"topic_{uuid.uuid5(uuid.NAMESPACE_URL, name).hex[:12]}"
+            heir[key] = topic_id(heir["isolation_key"], heir["name"])
         if not graph.rows(f"MATCH (n:{table} {{{key}: $id}}) RETURN n.{key}", id=heir[key]):
             graph.rows(f"CREATE (:{table} {{{', '.join(f'{name}: ${name}' for name in heir)}}})", **heir)
         old, new = (f"({name}:{table} {{{key}: ${name}}})" for name in ("old", "new"))

@@ -62,7 +62,13 @@ class Host:
         self.applied = SimpleNamespace(spec=spec)
         self.readings = Readings(self.journal, lambda: self.applied.spec)
         self.meter = Meter(spec.sidecar, lambda _: None, self.readings)
-        self.courier = Courier(self.journal, self, self.meter, Catalog(folder / "catalog.db", self.journal))
+        self.courier = Courier(
+            self.journal,
+            self,
+            self.meter,
+            Catalog(folder / "catalog.db", self.journal),
+            SimpleNamespace(is_on=False),
+        )
 
     async def __aenter__(self):
         self.task = asyncio.create_task(self.courier.run())

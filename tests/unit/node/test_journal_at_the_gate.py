@@ -32,7 +32,7 @@ def test_an_edit_that_the_bank_has_placed_holds_up_no_other_user(journal, found,
 
 
 def test_the_gate_stops_saying_that_it_refuses_once_the_refused_write_would_fit(journal):
-    intake = Intake(journal.queue, courier=None)
+    intake = Intake(journal.queue, courier=None, redactor=None)
     journal.queue.size_limit = journal.database.size + 50_000
     with pytest.raises(RefusedError):
         intake.journal(add("a", "x" * 100_000))

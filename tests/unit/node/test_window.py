@@ -111,7 +111,10 @@ class Node:
             finish_calls=nothing,
         )
         catalog = Catalog(folder / "catalog.db", self.journal)
-        self.courier, self.runner = Courier(self.journal, self, meter, catalog), Runner(self)
+        self.courier, self.runner = (
+            Courier(self.journal, self, meter, catalog, SimpleNamespace(is_on=False)),
+            Runner(self),
+        )
         self.parts = NodeParts(self.journal, self, self.courier, meter, SnapshotFolder(folder / "snapshots"))
         self.windows = WindowController(self.parts)
         self.actions, self.fault_at, self.fault = [], None, None

@@ -9,12 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from .gate import ProviderError, Settings
-from .recall import recalled, without_echoes, without_fenced
+from .recall import recalled, statement_in, without_echoes, without_fenced
 from .spool import Spool, new_write, send
 
 _SEARCH_TIMEOUT = 5.0  # the gate holds a search for 4 s while a runner takes over
 _LONGEST_QUERY = 2000
 _LONGEST_PAUSE = 30.0
+_MOST_SHOWN = 500
+_REFUSALS = {
+    400: "that kind of memory cannot be corrected. Forget it, and remember what is true",
+    404: "no stored memory has these words. Search for it, and quote it exactly; a new one may not be stored yet",
+    409: "several memories have these words. The user can choose with `fleetmem memory list`",
+}
 _INCOMPLETE = (
     "Long-term memory could not be searched in full just now, so it may hold more than is shown here."
 )
@@ -24,7 +30,7 @@ logger = logging.getLogger(__name__)
 class Memory:
     def __init__(self, home: Path) -> None:
         self._home, self._spool = home, Spool(home)
-        self._shown: deque[str] = deque(maxlen=500)
+        self._shown: deque[str] = deque(maxlen=_MOST_SHOWN)
         self._closed = threading.Event()
         self._lock = threading.Lock()
         self._is_retrying = False
@@ -56,6 +62,19 @@ class Memory:
             return False
         self._write("add_extracted", {"contents": [fact]}, session)
         return True
+
+    def change(self, quoted: str, correction: str | None) -> None:
+        """Without a correction it is forgotten. It is not spooled, since the user is told whether it was done."""
+        settings, statement = Settings.of(self._home), statement_in(quoted)
+        body = {"user_id": settings.user_id, "agent_id": settings.agent_id, "memory": statement}
+        try:
+            route, more = ("correct", {"content": correction}) if correction else ("forget", {})
+            settings.gate.post(route, body | more, _SEARCH_TIMEOUT)
+        except ProviderError as error:
+            raise ProviderError(_REFUSALS.get(error.status or 0, str(error))) from None
+        self._shown = deque(
+            (each for each in self._shown if each.rstrip(".") != statement.rstrip(".")), _MOST_SHOWN
+        )
 
     def problem(self) -> str | None:
         """What would keep its requests from being served, other than a node that is down. It spends nothing."""

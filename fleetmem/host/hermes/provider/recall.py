@@ -41,6 +41,12 @@ def recalled(channels: Mapping[str, Sequence[Mapping[str, Any]]], most_character
     return Recalled(text, tuple(statements))
 
 
+def statement_in(quoted: str) -> str:
+    """A model may copy a recalled line whole, with its date and its label."""
+    line = re.sub(r"^(- )?(\([\w -]+\) )?", "", quoted.strip())
+    return str(next(iter(_LABEL.findall(line)), line))
+
+
 def without_fenced(text: str) -> str:
     """Without the blocks in which Hermes and its plugins show recalled memories."""
     return _FENCED.sub("", text)

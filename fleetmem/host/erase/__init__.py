@@ -1,0 +1,1 @@
+"""Finds a text in the bytes of a host's files, and takes it out of them."""
