@@ -8,7 +8,7 @@ from typing import NoReturn, TextIO
 
 import click
 
-from fleetmem.cli.output import errors_json, finish, print_json, say
+from fleetmem.cli.output import errors_json, finish, print_json, progress, say
 from fleetmem.errors import BadInputError
 from fleetmem.operations.erase import LONGEST_TEXT, Erasure
 from fleetmem.wording import counted
@@ -26,6 +26,10 @@ def read_text(file: TextIO | None) -> str:
         )
     except UnicodeError:
         raise BadInputError("the text is not UTF-8. Save the file as UTF-8.") from None
+    if "\0" in text:
+        raise BadInputError("the text holds a NUL, as UTF-16 does. Save the file as UTF-8.")
+    if (lines := len(text.strip().splitlines())) > 1:
+        progress(f"note: its {lines} lines are looked for as one text. To erase each, give one at a time.")
     return text.strip()
 
 

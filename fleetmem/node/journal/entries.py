@@ -39,7 +39,8 @@ class Redaction:
 
     def record(self, db: sqlite3.Connection, write_id: str) -> None:
         db.execute(
-            "INSERT INTO redactions VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET secrets = secrets + excluded.secrets",
+            "INSERT INTO redactions VALUES (?, ?, ?)"
+            " ON CONFLICT (write_id) DO UPDATE SET secrets = secrets + excluded.secrets",
             (write_id, self.secrets, json.dumps(self.fingerprints)),
         )
 

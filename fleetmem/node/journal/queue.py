@@ -104,10 +104,9 @@ class Queue:
 
     def begin(self, entry: Entry, attempt_id: str) -> bool:
         """False if it has been dropped or parked since its turn came."""
-        update = (
-            f"UPDATE writes SET state = 'delivering', attempt_id = ? WHERE id = ? AND {WAITING} RETURNING id"
-        )
-        return bool(self._db.rows(update, attempt_id, entry.id))
+        update = f"UPDATE writes SET state = 'delivering', attempt_id = ? WHERE id = ? AND {WAITING}"
+        with self._db.transaction() as db:
+            return db.execute(update, (attempt_id, entry.id)).rowcount > 0
 
     def put_back(self, entry: Entry, reason: str, *, spent: bool) -> None:
         """Its attempt has been undone, and it keeps its turn."""
