@@ -84,7 +84,11 @@ class _SshInstaller:
         self._link, self._root, self._progress = link, link.host.root, progress
         needs = release.node_requirements()
         self._packages = Recipe(
-            f"packages-{release.fingerprint(needs)}", "the node's packages", needs, release.NODE_PACKAGES, 100
+            f"packages-{release.fingerprint(needs)}",
+            "the node's packages",
+            needs,
+            tuple(release.NODE_PACKAGES),
+            200,
         )
         wanted = runner_requirements(version)
         self._runner = Recipe(f"hy-memory-{version}", f"Hy-Memory {version}", wanted, RUNNER_IMPORTS, 1200)

@@ -9,23 +9,18 @@ from pathlib import Path
 import fleetmem
 from fleetmem.packaged import packaged_folder
 
-NODE_PACKAGES = (
-    "aiohttp",
-    "bech32",
-    "kingfisher-secret-scanner",
-    "obstore",
-    "pydantic",
-    "pyrage",
-    "sdnotify",
-    "yarl",
-)
+# Each module that a node imports, and the package that it comes in.
+NODE_PACKAGES = {
+    name: name for name in ("aiohttp", "bech32", "obstore", "pydantic", "pyrage", "sdnotify", "yarl")
+}
+NODE_PACKAGES["kingfisher_sdk"] = "kingfisher-secret-scanner"
 _PACKAGE = Path(fleetmem.__file__).parent
 _IMPORTED_PART = re.compile(rb"^\s*(?:from|import) fleetmem\.(\w+)", re.MULTILINE)
 
 
 def node_requirements() -> list[str]:
     """At the controller's own versions, which are the ones that this code has run with."""
-    return [f"{name}=={importlib.metadata.version(name)}" for name in NODE_PACKAGES]
+    return [f"{name}=={importlib.metadata.version(name)}" for name in NODE_PACKAGES.values()]
 
 
 def node_templates() -> dict[str, str]:

@@ -22,10 +22,7 @@ def test_a_release_holds_no_controller_and_names_every_package_that_its_node_imp
     imported = {
         name for text in sources for name in re.findall(r"(?m)^(?:from(?= \S+ import )|import) (\w+)", text)
     }
-    needed = imported - sys.stdlib_module_names - {"fleetmem"}
-    assert {name.replace("kingfisher_sdk", "kingfisher-secret-scanner") for name in needed} == set(
-        NODE_PACKAGES
-    )
+    assert imported - sys.stdlib_module_names - {"fleetmem"} == set(NODE_PACKAGES)
 
 
 @pytest.mark.parametrize(("glibc", "tag"), [("2.17", 17), ("2.30", 28), ("2.36", 36), ("2.99", 40)])
