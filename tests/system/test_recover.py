@@ -144,6 +144,7 @@ def test_damage_is_found_and_mended_and_a_recovery_says_what_it_costs(make_fleet
     replica = in_a_folder(fleet)
     fleet.run("apply")
     ops = fleet.agent("ops")
+    level(fleet)  # first, or the base that follows the first snapshot might hold the write, and no segment
     ops.store(PIANO)
     level(fleet)
     assert "root's file system" in fleet.checks()["replica"]["evidence"]
