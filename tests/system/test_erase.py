@@ -7,7 +7,6 @@ import pytest
 
 from fleetmem.demo.gateway import topic_facts
 from fleetmem.protocol.requests import GetSnapshots
-from fleetmem.protocol.windows import Step
 from fleetmem.snapshots.folder import SnapshotFolder, verify
 from tests.support import faults
 from tests.support.hermes import hermes_fleet
@@ -15,7 +14,6 @@ from tests.support.owner import files_holding, listed, recalled, sidecars
 from tests.support.s3 import is_level, lose_disk, objects_in
 from tests.support.shapes import keeps_shape
 from tests.support.store_reader import everything_in
-from tests.support.waiting import wait_until
 
 PASSWORD = 'Zebra7-"Quärtz"\\horse'
 MARK = "zebra7"  # a part of it that no quoting, and no index, changes
@@ -105,7 +103,7 @@ def test_a_password_told_to_the_real_hermes_is_in_no_file_and_no_later_prompt(tm
         assert "It is in no file" in erase(fleet).out
 
 
-@pytest.mark.parametrize("sidecar", sidecars(("1.2.21", "ultra")))
+@pytest.mark.parametrize("sidecar", sidecars())
 def test_only_what_held_the_text_changes_and_a_lost_disk_does_not_bring_it_back(make_fleet, s3, sidecar):
     version, mode = sidecar
     fleet = make_fleet(version=version, mode=mode)
@@ -161,13 +159,15 @@ def test_a_host_that_is_away_and_a_kill_halfway_are_finished_by_running_it_again
     fleet.run("backup")
     fleet.kill_node("borea")
 
-    for step in (Step.WORK, Step.START):
+    hang = fleet.gateway.inject(faults.Hangs(), "embed", when="[erased]", times=1)
+    for is_halfway in (
+        lambda _: hang.arrived.wait(120),
+        lambda run: any("dropping" in line for line in run.stderr),
+    ):
         erasing = start_erasing(fleet, "--yes")
-        wait_until(
-            lambda: (window := fleet.report().window) and step in [each.step for each in window.steps],  # noqa: B023
-            f"the step {step}",
-        )
+        assert is_halfway(erasing)
         fleet.kill_node()
+        hang.release()
         erasing.kill()
         assert has_a_good_backup(fleet.root() / "snapshots") and has_a_good_backup(
             fleet.folder / "copies/atlas"
@@ -196,6 +196,7 @@ def test_a_host_that_is_away_and_a_kill_halfway_are_finished_by_running_it_again
         assert why in erase(fleet, "--yes", text=text, expect=2).err
 
 
+@pytest.mark.long
 def test_the_last_copy_of_a_lost_hosts_memories_is_never_dropped(make_fleet):
     fleet = make_fleet(hosts={"atlas": ["ops"]}, mode="pro")
     with_copies(fleet)

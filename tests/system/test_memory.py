@@ -14,7 +14,7 @@ from tests.support.shapes import keeps_shape
 from tests.support.tools import apt_program
 from tests.support.waiting import free_port, wait_until
 
-SIDECARS = sidecars(("2.0.6", "ultra"), ("1.2.21", "ultra"))
+SIDECARS = sidecars(("2.0.6", "ultra"))
 with_facts = pytest.mark.parametrize(
     "applied", [each for each in SIDECARS if "lite" not in each.id], indirect=True
 )

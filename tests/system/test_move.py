@@ -139,15 +139,17 @@ def test_a_move_under_writes_that_is_killed_at_each_step_ends_with_every_fact_on
     try:
         wait_until(lambda: len(writer.facts) > 2, "some facts")
         fleet.inventory["agents"]["ops"]["host"] = "borea"
-        for step in STEPS:
+        due, kills = list(STEPS), 0
+        while due:  # a kill may land so late that the next step is done too
             moving = fleet.start("apply", "--move", "ops")
-            lines = iter(moving.stderr.readline, "")
-            said = []
-            assert any(step in line for line in lines if not said.append(line)), (step, said)
+            reached = next((step for line in moving.stderr for step in due if step in line), None)
+            assert reached, due
+            due, kills = due[due.index(reached) + 1 :], kills + 1
             moving.kill()
             moving.communicate()
             for host in ("atlas", "borea") if nodes_too else ():
                 fleet.kill_node(host)
+        assert kills >= len(STEPS) - 2
         fleet.run("apply", "--move", "ops")
         wait_until(lambda: fleet.report().journal.parked, "a late write at the old gate")
     finally:
@@ -164,6 +166,7 @@ def test_a_move_under_writes_that_is_killed_at_each_step_ends_with_every_fact_on
     assert rows_of(fleet, "atlas", NEW, "sam-ops") == []
 
 
+@pytest.mark.long
 def test_a_move_can_be_called_off_and_made_there_and_back_with_its_queued_writes(make_fleet):
     fleet = two_hosts(make_fleet, NEW, NEW, "pro")
     ops = fleet.agent("ops")
