@@ -42,7 +42,7 @@ def run(
     apply.require_agents(fleet, start_empty)
     names = route.parse(asked, fleet.inventory)
     with stage(listener, "Nothing was moved."):
-        seen = fleet.each(fleet.nodes(), lambda host: fleet.link(host).observe())
+        seen = _observe_serving(fleet, limit, names, listener)
         found = _find(fleet, names, seen)
         moves = [move for move in found if not move.called_off]
         involved = list(dict.fromkeys(name for move in moves for name in (move.source, move.target)))
@@ -66,6 +66,23 @@ def run(
             else:
                 _step(_leave, fleet, move, listener)
     return done
+
+
+def _observe_serving(
+    fleet: OpenFleet, limit: Sequence[str], names: Mapping[str, str], listener: Listener
+) -> dict[str, Observation]:
+    """Only a node knows of a move that it has begun, and a plain `apply` refuses to start the old one."""
+    seen = fleet.each(fleet.nodes(), lambda host: fleet.link(host).observe())
+    selected = {host.name for host in fleet.nodes(limit)}
+    stopped = [
+        name
+        for name, each in seen.items()
+        if each.applied and not each.unreachable and not (each.report and each.report.runner)
+        if name in selected or any(agent.name in names for agent in each.applied.agents)
+    ]
+    if stopped:
+        _make_ready(fleet, stopped, seen, names, listener)
+    return seen | {name: fleet.link(fleet.inventory.hosts[name]).observe() for name in stopped}
 
 
 def _find(fleet: OpenFleet, names: Mapping[str, str], seen: Mapping[str, Observation]) -> list[Move]:

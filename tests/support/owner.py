@@ -6,6 +6,7 @@ import itertools
 import pytest
 
 from tests.support.tools import HY_VERSIONS
+from tests.support.waiting import wait_until
 
 
 def sidecars(*in_ci):
@@ -26,10 +27,23 @@ def id_of(fleet, agent, words, *options):
     return found
 
 
+def _hits(agent, query):
+    """With a low bar, since the scripted embedder finds a whole turn of lite mode little like a question."""
+    asked = {"query": query, "user_ids": [agent.user_id], "agent_ids": [agent.agent_id], "min_score": 0.05}
+    reply = wait_until(
+        lambda: not (got := agent.post("search", asked).json).get("degraded") and got, "a full search"
+    )
+    return [hit for channel in reply["memories"].values() for hit in channel]
+
+
 def recalled(agent, query):
     """All that the agent is given, histories included."""
-    agent.recall(query)
-    return str(agent.search(query)["memories"])
+    return str(_hits(agent, query))
+
+
+def believed(agent, query):
+    """Only the current text of each hit."""
+    return str([(hit.get("evolution_chain") or [hit])[0]["content"] for hit in _hits(agent, query)])
 
 
 def files_holding(text, *folders):

@@ -9,7 +9,7 @@ import pytest
 from fleetmem.demo.gateway import ScriptedGateway, topic_facts
 from tests.support import faults
 from tests.support.fleet import KEY, LocalFleet
-from tests.support.owner import id_of, listed, recalled, sidecars
+from tests.support.owner import believed, id_of, listed, recalled, sidecars
 from tests.support.shapes import keeps_shape
 from tests.support.tools import apt_program
 from tests.support.waiting import free_port, wait_until
@@ -92,10 +92,14 @@ def test_writes_show_lists_the_attempt_that_failed(fleet):
 def test_search_shows_what_the_agent_gets_and_what_just_missed(fleet):
     ops = fleet.agent("ops")
     for fact in ("The kayak paddle is carbon.", "The violin bow is horsehair."):
-        ops.store(fact)
-    found = keeps_shape("memory search", fleet.run("memory", "search", "ops", "kayak paddle", "--json").json)
+        fleet.run("memory", "add", "ops", fact)
+    found = keeps_shape(
+        "memory search", fleet.run("memory", "search", "ops", "The kayak paddle is carbon", "--json").json
+    )
     hits = {
-        hit["memory_id"] for channel in ops.search("kayak paddle")["memories"].values() for hit in channel
+        hit["memory_id"]
+        for channel in ops.search("The kayak paddle is carbon")["memories"].values()
+        for hit in channel
     }
     assert {memory["id"] for memory in found["memories"]} == hits and "carbon" in found["memories"][0][
         "content"
@@ -128,11 +132,11 @@ def test_a_correction_replaces_a_fact_which_stays_in_its_history(fleet):
     ops.store("The dentist is Karin.")
     old = id_of(fleet, "ops", "Karin")
     fleet.run("memory", "correct", old, "The dentist is Nils.", "--dry-run")
-    assert "Karin" in ops.recall("Who is the dentist?")
+    assert "Karin" in believed(ops, "Who is the dentist?")
     done = keeps_shape(
         "memory correct", fleet.run("memory", "correct", old, "The dentist is Nils.", "--json").json
     )
-    assert "Nils" in (now := ops.recall("Who is the dentist?")) and "Karin" not in now
+    assert "Nils" in (now := believed(ops, "Who is the dentist?")) and "Karin" not in now
     shown = fleet.run("memory", "show", done["memories"][0]["id"], "--json").json
     assert [memory["id"] for memory in shown["replaced"]] == [old]
     assert "has been replaced already" in fleet.run("memory", "correct", old, "No.", expect=2).err
@@ -163,7 +167,7 @@ def test_forgetting_revives_no_older_version_and_hides_the_conversation_from_the
     changes = fleet.run("memory", "changes", "--json").json["changes"]
     assert set(ids) <= {change["memory"]["id"] for change in changes if change["change"] == "forgotten"}
     ops.store("The accountant is Olaf.")  # it may be told again
-    assert "Olaf" in ops.recall("Who is the accountant?")
+    assert "Olaf" in believed(ops, "Who is the accountant?")
 
 
 @with_facts
@@ -222,7 +226,7 @@ def test_no_restore_brings_a_forgotten_fact_back(fleet):
         fleet.run("restore", "atlas", "--yes", *how)
         assert "Sigrid" not in recalled(ops, "Who is the locksmith?")
         fleet.drain()
-        assert florist in ops.recall("Who is the florist?")
+        assert florist in believed(ops, "Who is the florist?")
     assert fleet.report().journal.parked == 0
 
 

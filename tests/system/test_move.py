@@ -12,7 +12,7 @@ from fleetmem.protocol.requests import ListWrites
 from tests.support import faults
 from tests.support.fleet import request
 from tests.support.hermes import hermes_fleet
-from tests.support.owner import id_of, listed, recalled
+from tests.support.owner import believed, id_of, listed, recalled
 from tests.support.real_fleet import real_fleet
 from tests.support.store_reader import read_stores
 from tests.support.waiting import wait_until
@@ -75,8 +75,8 @@ def test_an_agent_moves_across_versions_and_embedders_with_no_call_to_the_model(
     assert beliefs(fleet, "ops") == before and {memory["host"] for memory in listed(fleet, "*ps")} == {
         "borea"
     }
-    assert "Olaf" in ops.recall("The accountant is who?") and "at nine" in ops.recall(
-        "The ferry leaves when?"
+    assert "Olaf" in believed(ops, "The accountant is who?") and "at nine" in believed(
+        ops, "The ferry leaves when?"
     )
     shown = fleet.run("memory", "show", id_of(fleet, "ops", "Olaf"), "--json").json
     assert (
@@ -94,7 +94,7 @@ def test_an_agent_moves_across_versions_and_embedders_with_no_call_to_the_model(
         fleet.run("digest", "--limit", "borea")
         [schema] = listed(fleet, "ops", "--kind", "schema")
         assert len(fleet.run("memory", "show", schema["id"], "--json").json["evidence"]) == 4
-    assert "black" in fleet.agent("main").recall("The piano is what?")
+    assert "black" in believed(fleet.agent("main"), "The piano is what?")
     assert fleet.run("apply").out == "atlas: no changes\nborea: no changes\n"
     fleet.checks(expect=0)
     fleet.run("down")
@@ -142,8 +142,10 @@ def test_a_move_under_writes_that_is_killed_at_each_step_ends_with_every_fact_on
         due, kills = list(STEPS), 0
         while due:  # a kill may land so late that the next step is done too
             moving = fleet.start("apply", "--move", "ops")
-            reached = next((step for line in moving.stderr for step in due if step in line), None)
-            assert reached, due
+            said = []
+            lines = (line for line in moving.stderr if not said.append(line))
+            reached = next((step for line in lines for step in due if step in line), None)
+            assert reached, (due, said)
             due, kills = due[due.index(reached) + 1 :], kills + 1
             moving.kill()
             moving.communicate()

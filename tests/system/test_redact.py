@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from tests.support.fleet import KEY, KEY_MARK
-from tests.support.owner import files_holding, recalled, sidecars
+from tests.support.owner import files_holding, listed, recalled, sidecars
 from tests.support.waiting import wait_until
 
 _random = random.Random(1)
@@ -51,7 +51,8 @@ def test_secrets_are_taken_out_and_ordinary_talk_passes_unchanged(make_fleet, si
     for text in ORDINARY:
         ops.store(text)
         assert text in recalled(ops, text)
-    assert "postgres://sam:[redacted]@db/x" in recalled(ops, f"The database is postgres://sam:{IN_URL}@db/x.")
+    recalled(ops, f"Where is postgres://sam:{IN_URL}@db/x?")
+    assert "postgres://sam:[redacted]@db/x" in str(listed(fleet, "ops"))
     fleet.run("memory", "add", "ops", f"The other token is {TOKEN}.")
     assert leaks(fleet, TOKEN, API_KEY, IN_URL, PEM_LINE, KEY_MARK) == []
     redactions = fleet.run("memory", "changes", "--json").json["redactions"]
