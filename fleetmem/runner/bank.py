@@ -48,7 +48,12 @@ class Bank:
         self.collection = self.client.collection
         self._index: tuple[float, IndexSample] | None = None
         watch_kuzu(self.graph)
-        self._complete_older_rows()
+        try:
+            self._complete_older_rows()
+        except Exception:
+            # Only a runner that serves can report a damaged index. Its repair opens the bank again.
+            if not self.index_sample().problem:
+                raise
 
     def _complete_older_rows(self) -> None:
         """The oldest row shows whether that is due, so it is the last to be done."""
