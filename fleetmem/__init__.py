@@ -1,3 +1,3 @@
 """A controller for a fleet of Hy-Memory sidecars."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -1,6 +1,7 @@
 """The failures that a command reports as a sentence, each with its exit code."""
 
 from enum import IntEnum
+from typing import Self
 
 
 class ExitCode(IntEnum):
@@ -14,6 +15,12 @@ class FleetmemError(Exception):
     """An operation failed. The message says where, what and what to do next, and holds no secret."""
 
     exit_code = ExitCode.FAILED
+
+    def reworded(self, message: str) -> Self:
+        """Of the same kind, and so with the same exit code. A kind's constructor may take no message."""
+        error = type(self).__new__(type(self), message)
+        vars(error).update(vars(self))
+        return error
 
 
 class BadInputError(FleetmemError):

@@ -1,10 +1,7 @@
-"""Finds the data folders that ship with fleetmem."""
+"""Finds the unit files that ship with fleetmem."""
 
 from pathlib import Path
-from typing import Literal
 
-
-def packaged_folder(name: Literal["policies", "units"]) -> Path:
-    """A wheel carries the folder inside the package; a checkout keeps it beside the package."""
-    package = Path(__file__).parent
-    return package / name if (package / name).is_dir() else package.parent / name
+_PACKAGE = Path(__file__).parent
+# A wheel carries the folder inside the package; a checkout keeps it beside the package.
+UNITS = _PACKAGE / "units" if (_PACKAGE / "units").is_dir() else _PACKAGE.parent / "units"

@@ -9,7 +9,6 @@ from fleetmem.protocol.events import CapHit, Event, RunnerExited, Work, WriteFin
 from fleetmem.protocol.report import NodeReport, NodeState
 from fleetmem.protocol.wire import Wire
 
-_TRAIL = 60
 _MOST_REMEMBERED = 100
 
 
@@ -53,7 +52,9 @@ class HostHistory(Wire):
     journal_id: str | None = None
     after: int = 0  # the last event taken in
     times: WriteTimes = WriteTimes()
-    trail: tuple[tuple[Work, float], ...] = ()  # the latest comparable writes, fast ones included
+    trail: tuple[
+        tuple[Work, float], ...
+    ] = ()  # 0.2.0 stored these write times, with no dates; nothing adds to them
     baseline_reset_at: float = 0.0
     cap_hits: CapHits | None = None
     parked_because: str | None = None
@@ -108,7 +109,6 @@ def with_report(
     return history.model_copy(
         update={
             "times": times,
-            "trail": history.trail if times is history.times else (),
             "cap_hits": hits if hits and abs(now - hits.learned_at) < cap_window else None,
             "exits": tuple(exit for exit in history.exits if report.at - exit[0] < exit_window),
             "searches_degraded": (report.started_at, report.searches.degraded),
@@ -134,7 +134,7 @@ def with_baseline_reset(history: HostHistory, at: float) -> HostHistory:
     if at <= history.baseline_reset_at:
         return history
     times = WriteTimes(models_key=history.times.models_key, accepted=True)
-    return history.model_copy(update={"times": times, "trail": (), "baseline_reset_at": at})
+    return history.model_copy(update={"times": times, "baseline_reset_at": at})
 
 
 def _change(
@@ -142,11 +142,7 @@ def _change(
 ) -> dict[str, object]:
     match body := event.body:
         case WriteFinished():
-            trail = history.trail if body.models_key == history.times.models_key else ()
-            if body.work in write_times.COMPARABLE:
-                trail = (*trail, (body.work, round(body.seconds, 3)))[-_TRAIL:]
-            times = write_times.record(history.times, body, peers, limits.fast_writes)
-            return {"times": times, "trail": trail}
+            return {"times": write_times.record(history.times, body, peers, limits.fast_writes)}
         case CapHit():
             quiet = limits.token_cap.quiet.total_seconds()
             return {"cap_hits": _with_hit(history.cap_hits, body, event.at, quiet, now)}

@@ -18,7 +18,7 @@ from fleetmem.checks.verdict import Status
 from fleetmem.inventory.keys import FORMAT, HostKeys
 from fleetmem.inventory.profile import Provider
 from fleetmem.inventory.values import Identifier
-from fleetmem.protocol.spec import CANARY_USER
+from fleetmem.protocol.spec import CANARY_USER, StoreKind
 
 _PREFACE = (
     "Written by `fleetmem adopt`, which copies no key. Point each api_key at yours (env:, file:, vault: or "
@@ -109,11 +109,11 @@ def _why_unmanaged(case: AuditedSidecar, login: str) -> str | None:
     cache = sidecar.variables.values.get("MEMORY_CACHE_BACKEND", "sqlite")
     graph = settings.graph_store if settings.mode.value == "ultra" else "kuzu"
     for store in (settings.vector_store, graph, cache):
-        if store not in ("chroma", "kuzu", "sqlite"):
+        if store not in (*StoreKind, "kuzu", "sqlite"):
             return f"fleetmem cannot snapshot a store in {store}"
     if sidecar.stray_stores:
         return f"a snapshot of {sidecar.data_dir} would miss {', '.join(sidecar.stray_stores)}"
-    if sidecar.census.error:
+    if sidecar.census.error and not settings.store_url:
         return f"its store cannot be read: {sidecar.census.error}"
     if sidecar.owner != login:
         return f"the bank is {sidecar.owner}'s, and the login is {login}: adopt it as {sidecar.owner}"

@@ -6,12 +6,13 @@ from functools import cached_property
 
 from fleetmem.audit.survey import FoundCollection, HermesProfile, Namespace, Sidecar
 from fleetmem.checks.verdict import Verdicts
-from fleetmem.protocol.spec import SidecarSpec
+from fleetmem.protocol.spec import SidecarSpec, StoreKind
 
 _HOUR = 3600
 RECENT = 48 * _HOUR  # A nightly digest may miss one night.
 TAKE_OVER = "let fleetmem run it (begin with `fleetmem adopt`, on the host that you audited)"
 OPENAI_URL = "https://api.openai.com/v1"
+STORE_KEY = "MEMORY_VECTOR_API_KEY"
 LLM_KEYS = ("MEMORY_LLM_API_KEY", "LLM_API_KEY", "OPENAI_API_KEY")
 LLM_URLS = ("MEMORY_LLM_BASE_URL", "LLM_BASE_URL", "OPENAI_BASE_URL")
 EMBEDDER_KEYS = ("MEMORY_EMBEDDER_API_KEY", "EMBEDDING_API_KEY", "OPENAI_API_KEY")
@@ -57,6 +58,7 @@ class SidecarSettings:
     dims: int | None
     collection: str | None  # Without the width that Hy-Memory appends.
     vector_store: str
+    store_url: str | None  # None for an embedded store.
     graph_store: str
 
     @property
@@ -97,9 +99,21 @@ def effective_settings(sidecar: Sidecar) -> SidecarSettings:
         ),
         dims=None if dims is None else int(dims) if dims.isdecimal() else 1536,
         collection=setting(("MEMORY_COLLECTION_NAME",), "agent_memories", logged_name).value,
-        vector_store=log.vector_store or variables.values.get("MEMORY_VECTOR_STORE", "chroma"),
+        vector_store=(log.vector_store or variables.values.get("MEMORY_VECTOR_STORE", "chroma"))
+        .strip()
+        .lower(),
+        store_url=_store_url(variables.values, bool(variables.withheld.get(STORE_KEY))),
         graph_store=log.graph_store or variables.values.get("MEMORY_GRAPH_PROVIDER", "kuzu"),
     )
+
+
+def _store_url(values: dict[str, str], has_key: bool) -> str | None:
+    """As Hy-Memory's clients make it: Qdrant's turns to TLS when it has a key."""
+    if not (host := values.get("MEMORY_VECTOR_HOST")):
+        return None
+    is_qdrant = values.get("MEMORY_VECTOR_STORE", "").strip().lower() == "qdrant"
+    port = values.get("MEMORY_VECTOR_PORT") or (6333 if is_qdrant else 8000)
+    return host if "://" in host else f"http{'s' * (is_qdrant and has_key)}://{host}:{port}"
 
 
 @dataclass(frozen=True)
@@ -120,7 +134,7 @@ class AuditedSidecar:
     @property
     def blindness(self) -> str | None:
         """Why the stored memories cannot be counted."""
-        if self.settings.vector_store != "chroma":
+        if self.settings.vector_store not in list(StoreKind):
             return f"the memories are in {self.settings.vector_store}, which fleetmem cannot see into"
         if self.settings.chroma_collection is None:
             return "the collection in use is not known"

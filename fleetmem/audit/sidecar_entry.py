@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from fleetmem.audit.sidecar import EMBEDDER_KEYS, EMBEDDER_URLS, LLM_KEYS, LLM_URLS, AuditedSidecar
+from fleetmem.audit.sidecar import EMBEDDER_KEYS, EMBEDDER_URLS, LLM_KEYS, LLM_URLS, STORE_KEY, AuditedSidecar
 from fleetmem.audit.survey import Variables
 from fleetmem.inventory.gateway_values import header_problem
 from fleetmem.inventory.sidecar_env import EnvName, EnvValue, env_problem
 from fleetmem.inventory.sidecar_keys import LlmKeys
-from fleetmem.protocol.spec import DEFAULT_TIMEOUTS, METERS_HEADERS, NO_KEY
+from fleetmem.protocol.spec import DEFAULT_TIMEOUTS, METERS_HEADERS, NO_KEY, StoreKind
 
 FILL_IN = None  # A key without a value: `validate` points at its line.
 _HAVE_KEYS = {
@@ -22,6 +22,7 @@ _HAVE_KEYS = {
     *("MEMORY_MODE", "HY_MEMORY_MODE", "MEMORY_LLM_MODEL", "MEMORY_EMBEDDER_MODEL", "MEMORY_EMBEDDING_DIMS"),
     *("MEMORY_COLLECTION_NAME", "MEMORY_DATA_DIR", "HY_MEMORY_SERVER_PORT", "HY_MEMORY_THINKING_MODE"),
     *("MEMORY_AGENT_MAX_TOKENS", "MEMORY_LLM_MAX_TOKENS"),
+    *("MEMORY_VECTOR_STORE", "MEMORY_VECTOR_HOST", "MEMORY_VECTOR_PORT", STORE_KEY),
 }
 _HEADERS = {"llm": "MEMORY_LLM_EXTRA_HEADERS", "embedder": "MEMORY_EMBEDDER_EXTRA_HEADERS"}
 _THINKING_MODELS = re.compile("kimi|deepseek|qwen|hy3|hunyuan", re.IGNORECASE)
@@ -49,6 +50,11 @@ def sidecar_entry(case: AuditedSidecar, key_prefix: str) -> tuple[dict[str, Any]
         entry["embedder"]["api_key"] = f"env:{key_prefix}EMBEDDER_KEY"
     if settings.collection != "agent_memories":
         entry["collection"] = settings.collection
+    if settings.store_url and settings.vector_store in (StoreKind.CHROMA, StoreKind.QDRANT):
+        key = {"api_key": f"env:{key_prefix}STORE_KEY"} if variables.withheld.get(STORE_KEY) else {}
+        entry["store"] = {"kind": settings.vector_store, "url": settings.store_url, **key}
+    elif settings.vector_store in (StoreKind.QDRANT, StoreKind.FAISS):
+        entry["store"] = {"kind": settings.vector_store}
     _add_headers(entry, variables, key_prefix)
     timeouts = _longer_timeouts(variables.values)
     for kind, timeout in timeouts.items():

@@ -8,7 +8,7 @@ from fleetmem.checks.verdict import Check
 from fleetmem.protocol.spec import is_version_1
 from fleetmem.wording import counted
 
-_CENSUS = "chroma.sqlite3"
+_CENSUS = "the vector store's files"
 _TOO_MANY_EMPTY = 20
 _LOG = "hy_memory.log"
 _READ_THE_LOG = f"Look for `failed` in {_LOG}: the line names the cause, in the store or the embedder."
@@ -136,7 +136,7 @@ def check_index(case: AuditedSidecar) -> Check:
     sidecar, searches = case.sidecar, case.sidecar.log.searches
     it = case.about("index", "searches find what is stored")
     cannot_search = case.settings.vector_store == "faiss" and sidecar.version == "1.2.21"
-    on_faiss = "Hy-Memory 1.2.21 cannot search a FAISS store. Move to 2.0.6, or to Chroma."
+    on_faiss = "Hy-Memory 1.2.21 cannot search a FAISS store. Move to 2.0.6, or let fleetmem run it."
     if searches.failed_in_a_row and searches.failed_at:
         which = "search" if searches.failed_in_a_row == 1 else f"{searches.failed_in_a_row} searches"
         return it.failed(

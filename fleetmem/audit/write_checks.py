@@ -70,7 +70,7 @@ def check_digest(case: AuditedSidecar) -> Check:
     waiting = [each for each in waiting if each.agent_id != DEFAULT_AGENT or each.ids in case.readers]
     if sidecar.pipeline.error and any(each.undigested < each.memories for each in waiting):
         return it.unknown(f"facts wait, and the last digest's time is not known: {sidecar.pipeline.error}")
-    evidence = f"the marks in chroma.sqlite3, and {_pipeline_log(case)}"
+    evidence = f"the marks in the vector store's files, and {_pipeline_log(case)}"
     if overdue := [problem for each in waiting if (problem := _overdue(case, each))]:
         job = next((job.name for job in sidecar.supervisor.jobs if job.digests), None)
         if job and case.is_recent(sidecar.pipeline.since) and last is None:

@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from fleetmem.errors import BadInputError
+from fleetmem.host.saved_text import decoded
+from fleetmem.inventory.times import parse_time
 from fleetmem.protocol import plain_json
 
 _TEXT_KEYS = ("data", "text", "messages")  # those of Hy-Memory's own `add`
 _SHAPE = 'Write {"messages": [{"role": "user", "content": "..."}]} or {"text": "..."}.'
-_SPACE = re.compile(r"\s*")
+_USUAL_KEYS = {key.replace("_", ""): key for key in (*_TEXT_KEYS, "memory_at", "role", "content")}
+_SPACE = re.compile(r"[\s\ufeff]*")  # files joined by `cat` keep their byte order marks
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,9 @@ class Conversation:
     @classmethod
     def of(cls, body: Any) -> "Conversation":
         """From the body of a write. Raises ValueError, with the remedy."""
+        body = _as_usual(body)
         given = [body[key] for key in _TEXT_KEYS if key in body] if isinstance(body, dict) else []
+        given = [list(map(_as_usual, data)) if isinstance(data, list) else data for data in given]
         if len(given) != 1 or not _is_talk(given[0]):
             raise ValueError(f"this is not a conversation. {_SHAPE}")
         if plain_json.is_too_deep(body) or not plain_json.is_plain(given[0]):
@@ -32,15 +37,28 @@ class Conversation:
         memory_at = body.get("memory_at")
         try:
             return cls(given[0], None if memory_at is None else _in_utc(memory_at))
-        except (TypeError, ValueError, OverflowError):
+        except (ValueError, OverflowError):
             raise ValueError(
                 "memory_at is not an ISO 8601 time. Write it like 2026-03-01T09:00:00Z."
             ) from None
 
 
-def _in_utc(time: str) -> str:
+def _as_usual(value: Any) -> Any:
+    """`memoryAt` is `memory_at`, and `User` is `user`: Hy-Memory would pass over either in silence."""
+    if not isinstance(value, dict):
+        return value
+    keys: list[str] = [_USUAL_KEYS.get(re.sub(r"[\W_]", "", key.lower())) or key for key in value]
+    usual = _without_repeats(list(zip(keys, value.values(), strict=True)))
+    if isinstance(role := usual.get("role"), str):
+        usual["role"] = role.strip().lower()
+    return usual
+
+
+def _in_utc(time: object) -> str:
     """As the gate journals it, so that the prompt names the same day as in a real write."""
-    return datetime.fromisoformat(time).astimezone(UTC).isoformat()
+    if not isinstance(time, str) or (at := parse_time(time, None)) is None:
+        raise ValueError
+    return datetime.fromtimestamp(at, UTC).isoformat()
 
 
 def _is_talk(data: Any) -> bool:
@@ -65,7 +83,7 @@ def read_conversations(path: Path) -> list[Conversation]:
 def _bodies(path: Path) -> Iterator[tuple[str, Any]]:
     try:
         content = path.read_bytes()
-        text = content.decode(json.detect_encoding(content)).replace("\r\n", "\n").replace("\r", "\n")
+        text = decoded(content)
     except OSError as error:
         raise BadInputError(f"{path}: {error.strerror}. Check the path and its permissions.") from None
     except UnicodeDecodeError:

@@ -124,7 +124,7 @@ def score(
     read, written = sum(t.tokens.input for t in trials), sum(t.tokens.output for t in trials)
     thinkers = sum(bool(trial.tokens.reasoning) for trial in trials)
     price = configuration.price if all(trial.tokens.input for trial in trials) else None
-    cost = (read * price.input + written * price.output) / 1e6 if price else None
+    cost = price.of(read, written) if price else None
     seconds = sorted(trial.seconds for trial in trials)
     return Score(
         name=name,

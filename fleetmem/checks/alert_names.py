@@ -31,6 +31,9 @@ class AlertName(StrEnum):
     GATEWAY_DOWN = "gateway_down"
     """A meter's last call found the gateway out of service, or the key refused. It is critical.
     Fix: Mend the gateway or the key."""
+    STORE_DOWN = "store_down"
+    """The check `store` fails, so writes wait and recall goes by words. It is critical, and names the store.
+    Fix: Follow the check's fix."""
     SIDECAR_DOWN = "sidecar_down"
     """It is critical when no node answers, when a window is stuck, or when the runner is blocked, dead or
     slower to start than `sidecar.start_timeout`. It is a warning when the runner is back, but died

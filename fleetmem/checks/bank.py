@@ -8,10 +8,9 @@ from fleetmem.checks.definition import CheckDefinition, Need, Subject, listed
 from fleetmem.checks.journal import PARKED, misaddressed
 from fleetmem.checks.verdict import Check, Verdicts
 from fleetmem.protocol.report import BankFacts
-from fleetmem.protocol.spec import CANARY_USER, HostSpec, Mode, is_version_1, namespace_name
-from fleetmem.protocol.windows import Ids
+from fleetmem.protocol.spec import CANARY_USER, HostSpec, Ids, Mode, is_version_1, namespace_name
 
-_CHROMA = "Chroma's own file"
+_FILES = "the bank's own files"
 
 
 def memory_counts(bank: BankFacts, spec: HostSpec) -> dict[Ids, int]:
@@ -31,8 +30,8 @@ def strays_among(counts: dict[Ids, int], wanted: HostSpec) -> dict[Ids, int]:
 
 def changed_ids(applied: HostSpec, wanted: HostSpec) -> dict[str, tuple[Ids, Ids]]:
     """The agents to which the inventory gives other ids than the host has."""
-    before = {agent.name: (agent.user_id, agent.agent_id) for agent in applied.agents}
-    after = {agent.name: (agent.user_id, agent.agent_id) for agent in wanted.agents}
+    before = {agent.name: agent.ids for agent in applied.agents}
+    after = {agent.name: agent.ids for agent in wanted.agents}
     return {name: (before[name], ids) for name, ids in after.items() if before.get(name, ids) != ids}
 
 
@@ -83,10 +82,10 @@ def check_collection(subject: Subject, verdicts: Verdicts) -> Check:
         others = ", ".join(f"{c.name} ({c.rows} rows)" for c in strays)
         actual = f"{wanted}, and {others}, which no search reads"
         verdict = verdicts.warned if all(c.name in report.left_behind for c in strays) else verdicts.failed
-        return verdict(actual, _CHROMA, f"fleetmem repair embeddings {subject.host}")
+        return verdict(actual, _FILES, f"fleetmem repair embeddings {subject.host}")
     if report.runner is None:
         return verdicts.unknown(subject.no_runner)
-    return verdicts.passed(wanted, f"the running Hy-Memory client, and {_CHROMA}")
+    return verdicts.passed(wanted, f"the running Hy-Memory client, and {_FILES}")
 
 
 @CheckDefinition(
@@ -135,19 +134,19 @@ def check_namespaces(subject: Subject, verdicts: Verdicts) -> list[Check]:
         actual = ", ".join(f"{count} in {namespace_name(*ids)}" for ids, count in strays.items())
         fix = move_commands(strays, report.spec, wanted)
         verdict = verdicts.warned if known else verdicts.failed
-        whole = verdict(f"{actual}, where no agent looks", _CHROMA, fix)
+        whole = verdict(f"{actual}, where no agent looks", _FILES, fix)
     else:
-        whole = verdicts.passed("no stray memories", _CHROMA)
+        whole = verdicts.passed("no stray memories", _FILES)
     checks = [whole]
     for agent in wanted.agents:
-        ids = (agent.user_id, agent.agent_id)
+        ids = agent.ids
         of_agent = subject.verdicts(verdicts.check, namespace_name(*ids), agent.name)
         if changes := subject.unapplied(f"agents.{agent.name}."):
             old_ids, _ = changed_ids(report.spec, wanted).get(agent.name, (None, None))
             fix = f"fleetmem repair namespace {wanted.name}" if old_ids in counts else subject.apply
             checks.append(of_agent.failed("not applied", listed(changes), fix))
         else:
-            checks.append(of_agent.passed(f"{namespace_name(*ids)}, {counts.get(ids, 0)} memories", _CHROMA))
+            checks.append(of_agent.passed(f"{namespace_name(*ids)}, {counts.get(ids, 0)} memories", _FILES))
     return checks
 
 

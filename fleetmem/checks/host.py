@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fleetmem.checks import access, bank, journal, models, process, proofs, replica, secrets, upkeep
+from fleetmem.checks import access, bank, journal, models, process, proofs, replica, secrets, store, upkeep
 from fleetmem.checks.definition import DefinedCheck, Need, Subject
 from fleetmem.checks.verdict import Check
 from fleetmem.protocol.observation import Observation
@@ -23,6 +23,7 @@ HOST_CHECKS: tuple[DefinedCheck[Subject, [], Check | list[Check]], ...] = (
     models.check_dims,
     models.check_token_cap,
     proofs.check_extraction,
+    store.check_store,
     bank.check_collection,
     proofs.check_index,
     bank.check_graph,

@@ -103,17 +103,18 @@ def _model(subject: Subject, verdicts: Verdicts, running: str | None, seen: Mode
     "dims", lambda subject: subject.wanted.sidecar.embedder.dims, needs=[Need.GATEWAY, Need.BANK]
 )
 def check_dims(subject: Subject, verdicts: Verdicts) -> Check:
-    """It fails when any two widths differ among the inventory, the runner, the embedder's last vector, Chroma
-    and the graph.
+    """It fails when any two widths differ among the inventory, the runner, the embedder's last vector, the
+    vector store and the graph.
     Fix: Run [`repair graph` or `repair embeddings`](repair.md), as it says."""
     report, sidecar = subject.report, subject.wanted.sidecar
     wanted, seen, obstacle = sidecar.embedder.dims, report.meter.embedder, subject.obstacle("dims")
     collection = report.bank.collection(report.spec.sidecar.chroma_collection)
     graph = report.runner.graph if report.runner else None
+    store = "store" if report.spec.sidecar.store else "Chroma"
     widths = {
         "runner": report.runner.dims if report.runner else None,
         "embedder": seen.width if seen else None,
-        "Chroma": collection.dims if collection else None,
+        store: collection.dims if collection else None,
         "graph": obstacle.graph_dims if obstacle else graph.dims if graph else None,
     }
     evidence = ", ".join(f"{name} {width}" for name, width in widths.items() if width is not None)
@@ -122,7 +123,7 @@ def check_dims(subject: Subject, verdicts: Verdicts) -> Check:
         if width not in (None, wanted):
             return verdicts.failed(f"{width} ({name})", evidence, _width_fix(subject, name))
     needed = ["runner", "embedder", *(["graph"] if report.spec.sidecar.mode is Mode.ULTRA else [])]
-    if unseen := [name for name in needed if widths[name] is None] + ["Chroma"] * bool(report.bank.error):
+    if unseen := [name for name in needed if widths[name] is None] + [store] * bool(report.bank.error):
         return verdicts.unknown(f"no width is known for: {', '.join(unseen)}", "fleetmem verify --deep")
     return verdicts.passed(str(wanted), evidence)
 

@@ -82,7 +82,7 @@ def service_verdict(seen: Observation, verdicts: Verdicts) -> Check:
     """It needs no node."""
     service, apply = seen.service, f"fleetmem apply --limit {verdicts.host}"
     if service is None:
-        sound = verdicts.passed("a plain process, which nothing restarts", "it has no units")
+        sound = verdicts.passed("a plain process, which only `fleetmem run` restarts", "it has no units")
     elif not service.lingers:
         evidence = "without linger, the node ends with the last login, and does not start at boot"
         return verdicts.failed("no linger", evidence, f"sudo loginctl enable-linger {service.user}")

@@ -16,6 +16,8 @@ def check_index(subject: Subject, verdicts: Verdicts) -> Check:
     runner = subject.report.runner
     if runner is None:
         return verdicts.unknown(subject.no_runner)
+    if runner.store and not runner.store.in_step:
+        return verdicts.unknown(runner.store.problem or "the runner is comparing its store's rows")
     if (index := runner.index) is None:
         return verdicts.unknown(_OLD_NODE, subject.apply)
     if index.problem:

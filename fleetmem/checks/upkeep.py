@@ -29,6 +29,8 @@ def check_digest(subject: Subject, verdicts: Verdicts) -> Check:
     if report.spec.sidecar.mode is not Mode.ULTRA:
         return verdicts.passed("none needed", f"mode {report.spec.sidecar.mode} has no digest")
     actual = f"{last.outcome}, {subject.age(last.started)}" if last else "none yet"
+    if last and (left := sum(agent.left for agent in last.agents)):
+        actual += f"; {left:,} facts are left for later digests"
     evidence = f"the node's windows since its first apply, {subject.age(report.installed_at)}"
     if report.at - (report.last_good_digest_at or report.installed_at) > _STALE_DIGEST:
         return verdicts.warned(actual, evidence, f"Keep `fleetmem run` running, or: {fix}")

@@ -1,10 +1,10 @@
 """Asks for the text that is to be erased, and prints where it was found. It never prints the text."""
 
+import json
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
-from pathlib import Path
-from typing import NoReturn, TextIO
+from typing import BinaryIO, NoReturn
 
 import click
 
@@ -13,21 +13,25 @@ from fleetmem.errors import BadInputError
 from fleetmem.operations.erase import LONGEST_TEXT, Erasure
 from fleetmem.wording import counted
 
+_LARGEST_FILE = 8 * LONGEST_TEXT  # bytes: enough to tell that a text is too long
 
-def read_text(file: TextIO | None) -> str:
+
+def read_text(file: BinaryIO | None) -> str:
     """Without the line end or the spaces that an editor or `echo` puts around it."""
     if file is None and not sys.stdin.isatty():
         raise BadInputError(
             "there is no terminal to ask for the text on. Give it with --text-file FILE, or -."
         )
     try:
-        text: str = (
-            file.read(2 * LONGEST_TEXT) if file else click.prompt("Text to erase", hide_input=True, err=True)
-        )
+        content = file.read(_LARGEST_FILE) if file else b""
+        text = content.decode(json.detect_encoding(content)).replace("\r\n", "\n")
+        text = text if file else click.prompt("Text to erase", hide_input=True, err=True)
     except UnicodeError:
-        raise BadInputError("the text is not UTF-8. Save the file as UTF-8.") from None
+        raise BadInputError(
+            "the text is too long, or is not UTF-8. Save it alone in a file, as UTF-8."
+        ) from None
     if "\0" in text:
-        raise BadInputError("the text holds a NUL, as UTF-16 does. Save the file as UTF-8.")
+        raise BadInputError("the text holds a NUL, so it is no text. Save it alone in a file, as UTF-8.")
     if (lines := len(text.strip().splitlines())) > 1:
         progress(f"note: its {lines} lines are looked for as one text. To erase each, give one at a time.")
     return text.strip()
@@ -35,11 +39,7 @@ def read_text(file: TextIO | None) -> str:
 
 def print_places(found: Erasure, line: Callable[[str], None]) -> None:
     for place in found.places:
-        names = ", ".join(Path(unit).name for unit in place.dropped)
-        fate = f"to be dropped: {names}" if names else "to be rewritten"
-        if place.place == "other files":
-            fate = f"yours to edit: {', '.join(place.files)}"
-        line(f"{place.host}: {place.place}: found {counted(place.found, 'time')}; {fate}")
+        line(f"{place.host}: {place.place}: found {counted(place.found, 'time')}; {place.fate}")
 
 
 def conclude(found: Erasure, *, dry_run: bool, as_json: bool) -> NoReturn:

@@ -14,11 +14,21 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 _COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
+_BY_JOB = {
+    "Get started": "demo audit adopt init validate",
+    "Set up and change hosts": "plan apply down exec",
+    "Keep it running": "run service digest pause resume",
+    "See how it is doing": "status verify ui alerts silence history logs writes cost",
+    "Look after memories": "memory archive migrate export wiki",
+    "Back up and mend": "backup restore recover repair",
+    "Test recall and models": "probe bench",
+    "For your shell and editor": "completion schema",
+}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(name[:-3] for name in os.listdir(_COMMANDS) if name.endswith(".py") and name[0] != "_")
+        return sorted(name for names in _BY_JOB.values() for name in names.split())
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
@@ -43,8 +53,10 @@ class _Commands(click.Group):
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, _summary(name)) for name in self.list_commands(ctx)])
+        width = max(map(len, self.list_commands(ctx)))
+        for job, names in _BY_JOB.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(width), _summary(name)) for name in names.split()])
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
         from click.shell_completion import CompletionItem
@@ -61,6 +73,11 @@ class _Commands(click.Group):
 
             report_error(ctx, error)
             ctx.exit(error.exit_code)
+        except click.UsageError as error:
+            takes_limit = error.ctx and any("--limit" in each.opts for each in error.ctx.command.params)
+            if takes_limit and error.message.startswith("Got unexpected extra argument"):
+                raise click.UsageError(f"{error.message}. To choose hosts, use --limit.", error.ctx) from None
+            raise
         except KeyboardInterrupt as interrupt:
             from fleetmem.cli.output import end_interrupted
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 import time
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -137,6 +138,13 @@ limit_option = click.option(
     metavar="HOSTS",
     shell_complete=complete_selection,
     help="Only these hosts: names, groups or globs, with commas.",
+)
+verbose_option = click.option(
+    "-v",
+    "--verbose",
+    is_flag=True,
+    callback=lambda _, __, asked: asked or not sys.stdout.isatty(),  # a script gets every line
+    help="On a terminal, also show what needs no attention.",
 )
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")

@@ -42,11 +42,6 @@ def say_midway(line: str, *, err: bool = False) -> None:
             os.dup2(nowhere.fileno(), (sys.stderr if err else sys.stdout).fileno())
 
 
-def quiet_for() -> float:
-    """Seconds since the last line of progress."""
-    return time.monotonic() - _last_spoke
-
-
 def say(line: str) -> None:
     click.echo(plain(line))
 
@@ -102,18 +97,18 @@ def show_event(event: Event) -> None:
     match event:
         case ProgressLine(text):
             progress(text)
-        case StageStarted():
+        case StageStarted(awaited):
             _stages_over.append(over := threading.Event())
-            threading.Thread(target=_show_life, args=(time.monotonic(), over), daemon=True).start()
+            threading.Thread(target=_show_life, args=(awaited, time.monotonic(), over), daemon=True).start()
         case StageEnded():
             _stages_over.pop().set()
 
 
-def _show_life(started: float, over: threading.Event) -> None:
+def _show_life(awaited: str, started: float, over: threading.Event) -> None:
     allowed = _LONGEST_SILENCE
     while not over.wait(allowed / 15):
-        if min(quiet_for(), taken := time.monotonic() - started) >= allowed:
-            progress(f"still working, after {taken:.0f} s")
+        if min(time.monotonic() - _last_spoke, taken := time.monotonic() - started) >= allowed:
+            progress(f"still working, after {taken:.0f} s: waiting for {awaited}")
             allowed = min(2 * allowed, 4 * _LONGEST_SILENCE)
 
 

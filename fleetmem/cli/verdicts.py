@@ -1,5 +1,6 @@
 """Prints checks, for every command that makes them."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from itertools import groupby
@@ -14,20 +15,26 @@ from fleetmem.errors import ExitCode
 _COLOURS = {Status.PASS: "green", Status.WARN: "yellow", Status.FAIL: "red", Status.UNKNOWN: "magenta"}
 
 
-def print_checks(checks: Sequence[Check]) -> None:
-    for host, of_host in groupby(checks, key=lambda check: check.host):
+def print_checks(checks: Sequence[Check], verbose: bool) -> None:
+    shown = [check for check in checks if verbose or check.status is not Status.PASS]
+    for host, of_host in groupby(shown, key=lambda check: check.host):
         say(host)
         for check in _merged(of_host):
             name = f"{check.check} ({check.agent})" if check.agent else check.check
             status = click.style(f"{check.status:<7}", fg=_COLOURS[check.status])
-            click.echo(f"  {status} {plain(name):<11} {plain(check.actual)}")
+            click.echo(
+                f"  {status} {plain(name):<11} {plain(check.actual)}",
+                color=False if os.environ.get("NO_COLOR") else None,
+            )
             if check.status is not Status.PASS:
                 details = {"expected": check.expected, "evidence": check.evidence, "fix": check.fix}
                 for label, text in details.items():
                     if text:
                         say(f"{'':10}{label + ':':<11} {text}")
     counts = ((status, sum(check.status is status for check in checks)) for status in Status)
-    say(", ".join(f"{count} {status}" for status, count in counts if count) or "There is nothing to check.")
+    total = ", ".join(f"{count} {status}" for status, count in counts if count)
+    hint = " (--verbose lists those that pass)" if len(shown) < len(checks) else ""
+    say(total + hint or "There is nothing to check.")
 
 
 def _merged(checks: Iterable[Check]) -> Iterator[Check]:
@@ -42,11 +49,11 @@ def _merged(checks: Iterable[Check]) -> Iterator[Check]:
             yield from same
 
 
-def conclude(checks: Sequence[Check], as_json: bool) -> NoReturn:
+def conclude(checks: Sequence[Check], as_json: bool, verbose: bool) -> NoReturn:
     """Print the checks, and exit with the code that they call for."""
     code = exit_code(checks)
     if as_json:
         print_json({"ok": code is ExitCode.OK, "checks": [asdict(check) for check in checks]})
     else:
-        print_checks(checks)
+        print_checks(checks, verbose)
     raise click.exceptions.Exit(code)

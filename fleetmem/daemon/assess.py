@@ -23,7 +23,6 @@ from fleetmem.inventory.model import Inventory, has_node
 from fleetmem.protocol.report import NodeState
 
 _MAKE_UP_AFTER = 3600.0
-_QUEUE_SAMPLES = 120
 
 
 class Peers:
@@ -53,12 +52,10 @@ def updated_view(inventory: Inventory, observed: HostObservation, view: HostView
         history = history.model_copy(update={"left_alone": is_new or observed.seen.downed})
     if has_node(host) and not history.left_alone:
         history = with_report(history, report, view.limits, now)
-    depths = (*view.queue_depths, report.journal.queued) if report else view.queue_depths
     return replace(
         view,
-        observed=observed,
+        observed=replace(observed, samples={}, windows=()),  # the timeline has them
         history=history,
-        queue_depths=depths[-_QUEUE_SAMPLES:],
         pending=tuple(pending_edits(host, observed.seen)),
         next_digest=schedule_of(inventory, host).slot_after(now) if report else None,
     )
@@ -96,6 +93,7 @@ def host_results(
         window_timeout=inventory.policies.digest.timeout.total_seconds(),
         paused=view.is_paused,
         secret_problem=observed.secret_problem,
+        restart=observed.restart,
         vault_is_down=observed.vault_outage is not None,
         digest_problem=scheduled.error if scheduled and not superseded else None,
         deep_look_problem=why_overdue(view, attempt),

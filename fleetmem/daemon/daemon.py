@@ -12,13 +12,13 @@ from fleetmem.alerts.history import HostHistory, with_baseline_reset
 from fleetmem.alerts.lifecycle import Alert, NotificationPolicy, recheck_at
 from fleetmem.alerts.rules.fleet import inventory_invalid
 from fleetmem.alerts.rules.input import RuleResult
+from fleetmem.background import described, in_background
 from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.state.grants import Grants
 from fleetmem.controller.transport.base import Progress, silent
 from fleetmem.controller.windows.run import run_windows
 from fleetmem.daemon import assess
 from fleetmem.daemon.assess import Peers
-from fleetmem.daemon.background import described, in_background
 from fleetmem.daemon.evaluate import Evaluation, Evaluator
 from fleetmem.daemon.inventory_source import InventorySource
 from fleetmem.daemon.jobs import Jobs
@@ -53,14 +53,16 @@ class Daemon:
         self._fleet = open_fleet(source.inventory)
         self._secrets = SecretCache(lambda references: self._fleet.secrets.resolve(references))
         self.log: Progress = lambda line: log(self._secrets.hide(line))
-        self.hide = self._secrets.hide
+        self.hide, self.secret = self._secrets.hide, self._secrets.last_good
         self.dispatch = Dispatcher(state, self._secrets, lambda: self.inventory, clock, self.log)
         self.rounds = DigestRounds(
             state, lambda: self._fleet, run_windows, self.dispatch.ping_digest, clock, self.log
         )
         self.jobs = Jobs(state, lambda: self._fleet, clock, self.log)
-        self._folder = state.path.parent
-        self._failure = FailureAlert(self._folder, lambda: self.inventory, self._secrets, clock, self.log)
+        self.state_folder = state.path.parent
+        self._failure = FailureAlert(
+            self.state_folder, lambda: self.inventory, self._secrets, clock, self.log
+        )
         self.on_late_answer: Callable[[], None] = lambda: None
         self.fleet_view = FleetView(at=None, interval=self.interval, zone=self.inventory.policies.digest.zone)
         self._views: dict[str, HostView] = {}
@@ -159,7 +161,7 @@ class Daemon:
         histories, pauses = self._state.histories.all(), self._state.pauses_at(self._clock())
         for name, reset in self._state.baseline_resets.all().items():
             histories[name] = with_baseline_reset(histories.get(name, HostHistory()), reset.at)
-        folder, peers = self._folder, Peers(self.inventory, histories)
+        folder, peers = self.state_folder, Peers(self.inventory, histories)
         grants, loads = Grants(self.inventory, folder), self._state.provider_loads.all()
         observer = HostObserver(self._fleet, self._secrets, self._clock, peers, grants, folder, loads)
         begun = {}
@@ -213,6 +215,7 @@ class Daemon:
             hosts=tuple(self._views.values()),
             unseen=tuple(host.name for host in hosts if host.name not in self._views),
             alerts=tuple(alert for alert in self._alerts if alert.firing),
+            silences=tuple(self._state.silences_at(now)),
             spending=evaluation.spending,
             spending_unknown=tuple(evaluation.spending_unknown),
             undelivered=len(self._state.outbox.names()) if problems else 0,

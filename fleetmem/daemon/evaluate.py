@@ -115,6 +115,7 @@ class Evaluator:
         for observed in observations:
             name, limits = observed.host.name, self.inventory.thresholds(observed.host)
             until, reason = (pauses[name].until, pauses[name].reason) if name in pauses else (None, "")
+            self.state.timeline.add(name, observed.samples, observed.windows)
             view = views.get(name) or HostView(observed=observed, history=observed.history, limits=limits)
             view = replace(
                 view, history=observed.history, limits=limits, paused_until=until, pause_reason=reason

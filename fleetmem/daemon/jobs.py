@@ -8,10 +8,10 @@ from functools import partial
 
 from fleetmem.alerts.finding import BlindSpot, Finding
 from fleetmem.alerts.rules.input import RuleResult
+from fleetmem.background import described, in_background
 from fleetmem.checks.alert_names import AlertName, Severity
 from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.windows.copies import copy_missing
-from fleetmem.daemon.background import described, in_background
 from fleetmem.daemon.deep_looks import next_attempt
 from fleetmem.daemon.observe.profiles import load_providers
 from fleetmem.daemon.state.state import DeepLookAttempt, State

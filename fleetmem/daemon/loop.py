@@ -12,7 +12,7 @@ from enum import Enum, auto
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
 
-from fleetmem.daemon.background import described, in_background
+from fleetmem.background import described, in_background
 from fleetmem.daemon.daemon import Daemon
 from fleetmem.wording import counted, span
 

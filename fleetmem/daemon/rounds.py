@@ -4,9 +4,9 @@ import threading
 from collections.abc import Callable, Mapping
 from functools import partial
 
+from fleetmem.background import described, in_background
 from fleetmem.controller.fleet import Fleet
 from fleetmem.controller.transport.base import Progress
-from fleetmem.daemon.background import described, in_background
 from fleetmem.daemon.state.state import ScheduledDigest, State
 from fleetmem.errors import CouldNotTellError
 from fleetmem.inventory.model import Host

@@ -1,4 +1,4 @@
-"""What the controller knows after a pass, for the status page and the metrics. Never changed in place."""
+"""What the controller knows after a pass, for the console and the metrics. Never changed in place."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import TYPE_CHECKING
 
+from fleetmem.alerts.finding import Silence
 from fleetmem.alerts.history import HostHistory
 from fleetmem.alerts.lifecycle import Alert
 from fleetmem.alerts.write_times import Usual
 from fleetmem.checks.verdict import Check
 from fleetmem.daemon.observe.host_state import HostState, host_state_of
+from fleetmem.daemon.observe.samples import Samples
 from fleetmem.daemon.observe.spending import HostSpending, Spending
 from fleetmem.inventory.alert_policy import Thresholds
 from fleetmem.inventory.model import Host, has_node
@@ -78,8 +80,11 @@ class HostObservation:
     references: tuple[str, ...] = ()  # the secrets of the spec last seen applied
     secret_problem: str | None = None
     vault_outage: str | None = None
+    restart: str | None = None  # what came of starting its dead node again
     spending: HostSpending | None = None
-    windows: tuple[WindowRecord, ...] | None = None
+    # For the timeline: what is new in this pass.
+    samples: Samples = field(default_factory=dict)
+    windows: tuple[WindowRecord, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,7 +93,6 @@ class HostView:
     history: HostHistory
     limits: Thresholds
     usual: Usual = field(default_factory=dict)
-    queue_depths: tuple[int, ...] = ()  # one for each report
     paused_until: float | None = None
     pause_reason: str = ""
     pending: tuple[str, ...] = ()  # edits that wait for `apply`
@@ -128,6 +132,7 @@ class FleetView:
     hosts: tuple[HostView, ...] = ()
     unseen: tuple[str, ...] = ()  # hosts that have yet to be observed once
     alerts: tuple[Alert, ...] = ()  # the firing ones
+    silences: tuple[Silence, ...] = ()
     spending: Mapping[str, Spending] = field(default_factory=dict)  # retired hosts included
     spending_unknown: tuple[str, ...] = ()  # hosts whose spending of today has not been seen
     undelivered: int = 0

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shlex
 import socket
 import subprocess
 import sys
@@ -18,9 +19,8 @@ from typing import Any
 
 import click
 import platformdirs
-from uv import find_uv_bin
 
-from fleetmem.controller.install.environments import runner_requirements
+from fleetmem.controller.install.environments import build_locally, runner_recipe
 from fleetmem.controller.transport.base import LocalTransport, remote
 from fleetmem.demo.gateway import ScriptedGateway
 from fleetmem.errors import FleetmemError
@@ -94,22 +94,26 @@ class DemoFleet:
     gateway: ScriptedGateway
     agents: dict[str, DemoAgent]
 
+    def start(self, *arguments: str, shown: bool = True) -> subprocess.Popen[str]:
+        if shown:
+            click.secho(f"$ fleetmem {shlex.join(arguments)}", bold=True)
+        own = {name: value for name, value in os.environ.items() if not name.startswith("FLEETMEM_")}
+        pipe = None if shown else subprocess.PIPE
+        command = [sys.executable, "-m", "fleetmem", *arguments]
+        return subprocess.Popen(command, cwd=self.folder, env=own, stdout=pipe, stderr=pipe, text=True)
+
     def fleetmem(self, *arguments: str, shown: bool = True) -> str:
         """Run a command as the user would. If it is not shown, its output is returned."""
-        command = f"fleetmem {' '.join(arguments)}"
-        if shown:
-            click.secho(f"$ {command}", bold=True)
-        own = {name: value for name, value in os.environ.items() if not name.startswith("FLEETMEM_")}
-        done = subprocess.run(
-            [sys.executable, "-m", "fleetmem", *arguments],
-            cwd=self.folder,
-            env=own,
-            capture_output=not shown,
-            text=True,
-        )
-        if done.returncode:
-            raise FleetmemError(f"`{command}` exited with {done.returncode}. {done.stderr or ''}")
-        return done.stdout or ""
+        with self.start(*arguments, shown=shown) as process:
+            try:
+                out, err = process.communicate()
+            finally:
+                process.kill()
+        if process.returncode:
+            raise FleetmemError(
+                f"`fleetmem {shlex.join(arguments)}` exited with {process.returncode}. {err or ''}"
+            )
+        return out or ""
 
 
 def hy_memory_python() -> str:
@@ -119,7 +123,7 @@ def hy_memory_python() -> str:
     else:
         root = platformdirs.user_cache_path("fleetmem")
     build = remote(LocalTransport(), build_runner, 0, lambda line: click.echo(f"{line} in {root}"))
-    return build(str(root), VERSION, runner_requirements(VERSION), find_uv_bin(), sys.executable)
+    return build_locally(build, str(root), runner_recipe(VERSION))
 
 
 @contextmanager
@@ -145,6 +149,7 @@ def set_stage(python: str) -> Iterator[DemoFleet]:
                 host: {"supervisor": "process", "root": str(folder / host), "port": port, "python": python}
                 for host, port in ports.items()
             },
+            "console": {"currency": "USD"},
             "agents": {agent: {"host": host} for host, agents in HOSTS.items() for agent in agents},
         }
         (folder / "inventory.yaml").write_text(json.dumps(inventory, indent=2))

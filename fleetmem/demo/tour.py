@@ -10,6 +10,7 @@ import click
 from fleetmem.demo.faults import Thinks
 from fleetmem.demo.fleet import VERSION, DemoAgent, DemoFleet, traffic
 from fleetmem.demo.sentences import topic_facts
+from fleetmem.demo.showroom import furnish
 from fleetmem.errors import FleetmemError
 
 _TOPICS = {"ops": "boiler", "scout": "kayak", "clerk": "archive", "cook": "pantry", "tutor": "piano"}
@@ -17,7 +18,7 @@ _QUESTION = "Who is the boiler supplier?"
 _SECONDS_A_CALL = 1.5
 
 
-def tour(stage: DemoFleet) -> None:
+def tour(stage: DemoFleet, *, furnished: bool = False) -> None:
     click.echo(
         f"The sidecars are real Hy-Memory {VERSION}. The model is scripted, and nothing leaves this machine."
     )
@@ -30,6 +31,9 @@ def tour(stage: DemoFleet) -> None:
     statuses = Counter(check["status"] for check in checks)
     click.echo(f"In the whole fleet: {', '.join(f'{count} {status}' for status, count in statuses.items())}")
     _digest_under_traffic(stage)
+    if furnished:
+        _heading("Fill the banks with something to look at")
+        furnish(stage)
     _break_the_model(stage)
 
 

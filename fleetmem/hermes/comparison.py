@@ -14,7 +14,7 @@ from fleetmem.hermes.survey import CronJobFacts, ProfileFacts, ProfileSurvey
 from fleetmem.host.system import systemd
 from fleetmem.inventory.problems import looks_like_secret
 from fleetmem.inventory.profile import names_a_secret
-from fleetmem.packaged import packaged_folder
+from fleetmem.packaged import UNITS
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ class ProfileComparison:
             return None
         words = awaiting_keys(spec, facts.home, facts.keys.file, self.survey.user_home)
         blanks = {"KEYS": facts.keys.file, "ARGUMENTS": " ".join(map(systemd.word, words))}
-        template = (packaged_folder("units") / "hermes-gateway.conf").read_text()
+        template = (UNITS / "hermes-gateway.conf").read_text()
         return systemd.render(template, blanks, system=False)
 
     @property

@@ -46,6 +46,11 @@ class ProfilePlan:
     def agent(self) -> str:
         return self.comparison.spec.agent
 
+    @property
+    def is_new(self) -> bool:
+        files = (*self.comparison.facts.files.values(), *self.comparison.effective.home.files.values())
+        return all(file.text is None for file in files)
+
 
 def plan_profile(seen: ProfileComparison, *, start_empty: bool = False) -> ProfilePlan:
     plan = ProfilePlan(seen, _record(seen))

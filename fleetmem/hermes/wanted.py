@@ -13,10 +13,11 @@ from fleetmem.hermes import wiki
 from fleetmem.hermes.spec import CONFIG, ENV, FLEETMEM, HONCHO, Keys, Package, ProfileSpec, Setting, WikiSpec
 from fleetmem.host.hermes import memory_hook, provider
 from fleetmem.host.hermes.keys import TOKEN
+from fleetmem.host.saved_text import decoded
 from fleetmem.inventory.model import Agent, Host, Inventory
 from fleetmem.inventory.profile import ArchivePolicy, McpServer, Profile, Provider
 from fleetmem.inventory.section import leaves
-from fleetmem.packaged import packaged_folder
+from fleetmem.packaged import UNITS
 from fleetmem.protocol.spec import HOST_FILE_PREFIX, NO_KEY
 
 APPROVED_HOOKS = "shell-hooks-allowlist.json"
@@ -169,7 +170,7 @@ def _soul_and_tools(draft: ProfileDraft) -> None:
     profile = draft.profile
     if profile.soul:
         try:
-            draft.files["SOUL.md"] = profile.soul.read_text(encoding="utf-8-sig")
+            draft.files["SOUL.md"] = decoded(profile.soul.read_bytes())
         except (OSError, UnicodeDecodeError) as error:
             why = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
             key = f"profiles.{draft.agent.profile}.soul"
@@ -290,7 +291,7 @@ def _honcho(draft: ProfileDraft) -> None:
 
 def _waiting_for_keys(draft: ProfileDraft) -> None:
     if draft.secrets.keys() - {TOKEN}:
-        draft.files[AWAIT_KEYS] = (packaged_folder("units") / "hermes-await-keys.sh").read_text()
+        draft.files[AWAIT_KEYS] = (UNITS / "hermes-await-keys.sh").read_text()
 
 
 # The last one needs to know every secret.

@@ -47,6 +47,13 @@ class BankFiles:
     def __init__(self, data_dir: str | Path) -> None:
         self.folder = expand(str(data_dir))
         self.stores = self.folder / "data"
-        self.chroma = self.stores / "vector_db" / "chroma.sqlite3"
+        self.vectors = self.stores / "vector_db"
+        self.chroma = self.vectors / "chroma.sqlite3"
+        self.rows = self.vectors / "fleetmem_rows.db"  # for every store but embedded Chroma
         self.kuzu = self.stores / "kuzu_db"
         self.label = self.stores / "fleetmem-bank.json"
+
+    @property
+    def record(self) -> Path:
+        """The SQLite file that has the rows."""
+        return self.rows if self.rows.exists() else self.chroma

@@ -28,7 +28,7 @@ def _address(text: str) -> str:
             f"{address} is not the address of one host. Write one that `ip address` shows there."
         )
     if str(address) == "127.0.0.1":
-        raise ValueError("the gate always listens on 127.0.0.1. Remove it, or use 127.0.0.2 for a proxy.")
+        raise ValueError("fleetmem always listens on 127.0.0.1. Remove it, or use 127.0.0.2 for a proxy.")
     return str(address)
 
 

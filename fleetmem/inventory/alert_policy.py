@@ -94,21 +94,21 @@ class Disk(Section):
 
 
 class Thresholds(Section):
-    fast_writes: FastWrites = FastWrites()
+    fast_writes: FastWrites = FastWrites.default()
     """When `writes_too_fast` fires."""
-    token_cap: TokenCap = TokenCap()
+    token_cap: TokenCap = TokenCap.default()
     """When `token_cap_hit` resolves."""
-    sidecar: SidecarLimits = SidecarLimits()
+    sidecar: SidecarLimits = SidecarLimits.default()
     """When `sidecar_down` fires for a runner that is slow to start, or keeps dying."""
-    backlog: Backlog = Backlog()
+    backlog: Backlog = Backlog.default()
     """When `writes_backlog` fires."""
-    recall: RecallLimits = RecallLimits()
+    recall: RecallLimits = RecallLimits.default()
     """When `recall_failing` fires."""
-    nothing_saved: NothingSaved = NothingSaved()
+    nothing_saved: NothingSaved = NothingSaved.default()
     """When the `saved` check fails, and `nothing_saved` fires."""
-    memory_files: MemoryFiles = MemoryFiles()
+    memory_files: MemoryFiles = MemoryFiles.default()
     """When the `budget` check warns, and `memory_nearly_full` fires."""
-    disk: Disk = Disk()
+    disk: Disk = Disk.default()
     """When `disk_low` fires."""
     overdue: PositiveDuration = timedelta(hours=8)
     """How long after a scheduled round `digest_overdue` and `backup_overdue` fire, if there was none."""
@@ -136,7 +136,7 @@ class AlertPolicy(Thresholds):
     """How often a firing alert is sent again."""
     daily_budget: float | None = Field(None, ge=0)
     """What the whole fleet may spend in a day, in the money of `sidecar.llm.price`."""
-    heartbeat: Heartbeat = Heartbeat()
+    heartbeat: Heartbeat = Heartbeat.default()
     """URLs for a service that notices when the controller falls silent."""
     alertmanager: tuple[Endpoint, ...] = ()
     """The base URLs of Alertmanagers that also get the alerts."""

@@ -1,7 +1,6 @@
 """The values that say how to reach a gateway: headers, a proxy and a certificate authority."""
 
 import re
-import ssl
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -92,6 +91,8 @@ def certificates_in(path: Path) -> str:
             f"{path} is not a PEM file of certificates. Save it as plain ASCII text, "
             "or convert a binary one with `openssl x509 -inform der`."
         )
+    import ssl  # late, since few inventories name certificates
+
     pem = "".join(f"{ssl.PEM_HEADER}\n{body}\n{ssl.PEM_FOOTER}\n" for body in bodies)
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from fleetmem.inventory.addresses import ListenAddresses
+from fleetmem.inventory.console import ConsoleKeys
 from fleetmem.inventory.model import SupervisorKind
 from fleetmem.inventory.notify import Destination
 from fleetmem.inventory.profile import Profile
@@ -79,7 +80,7 @@ class HostKeys(Section):
     groups: tuple[Name, ...] = ()
     """Further names by which `--limit` picks this host."""
     supervisor: SupervisorKind = SupervisorKind.SYSTEMD
-    """`systemd`, or `process` for a detached process that nothing restarts."""
+    """`systemd`, or `process` for a detached process, which only a running controller starts again."""
     root: HostPath = "~/.local/share/fleetmem"
     """The folder for all of fleetmem's files on the host."""
     port: int = Field(19527, ge=1, le=65535)
@@ -159,3 +160,5 @@ class InventoryKeys(Section):
     """Each agent has a namespace of its own on one host."""
     notify: tuple[Destination, ...] = ()
     """Where alerts go: Apprise URLs, or secret references to them."""
+    console: ConsoleKeys = ConsoleKeys()
+    """How the [console](console.md) is reached from other machines."""

@@ -8,7 +8,7 @@ from fleetmem.inventory.access import check_access
 from fleetmem.inventory.agents import resolve_agents
 from fleetmem.inventory.document import Document, read_document
 from fleetmem.inventory.keys import FORMAT, InventoryKeys, VaultKeys
-from fleetmem.inventory.machines import check_machines, data_dir_of
+from fleetmem.inventory.machines import check_machines, check_store_servers, data_dir_of
 from fleetmem.inventory.model import Agent, Host, Inventory
 from fleetmem.inventory.policies import DigestPolicy, Policies, load_policies
 from fleetmem.inventory.problems import InvalidFilesError, KeyPath, Problem
@@ -37,10 +37,13 @@ def load_inventory(path: Path) -> Inventory:
     agents = resolve_agents(keys, document)
     hosts = {name: _host(name, keys, agents, policies, document) for name in keys.hosts}
     check_machines(keys, document)
+    check_store_servers(keys, {name: h.spec.sidecar for name, h in hosts.items() if h.spec}, document)
     check_access(keys, agents, document)
     if document.problems or policy_problems:
         raise InvalidFilesError(document.problems + policy_problems)
-    return Inventory(path.absolute(), keys.user, vault, keys.notify, policies, keys.profiles, agents, hosts)
+    return Inventory(
+        path.absolute(), keys.user, vault, keys.notify, policies, keys.profiles, agents, hosts, keys.console
+    )
 
 
 def _policies(inventory: Path, labels: list[str] | None) -> tuple[Policies, list[Problem]]:

@@ -1,15 +1,19 @@
-"""Hosts that share a machine must not share its ports or folders."""
+"""Hosts that share a machine must not share its ports or folders, and no two may share a server's collection."""
 
 import os
 import posixpath
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
+from urllib.parse import urlsplit
 
 from fleetmem.inventory.document import Document
 from fleetmem.inventory.keys import HostKeys, InventoryKeys
+from fleetmem.protocol.spec import SidecarSpec
 
 _THIS_MACHINE = ""
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Login:
             return cls(_THIS_MACHINE, None)
         user, _, machine = host.ssh.removeprefix("ssh://").rpartition("@")
         machine = machine.lower().removesuffix(":22" if host.ssh.startswith("ssh://") else "")
-        return cls(_THIS_MACHINE if machine in ("localhost", "127.0.0.1", "::1") else machine, user)
+        return cls(_THIS_MACHINE if machine in _LOOPBACK else machine, user)
 
     def folder(self, path: str) -> str:
         """Equal for the same folder of this machine."""
@@ -63,6 +67,23 @@ def check_machines(keys: InventoryKeys, document: Document) -> None:
             follows_from_root = same_root and not (keys.hosts[first].data_dir or keys.hosts[second].data_dir)
             if (_holds(bank, other_bank) or _holds(other_bank, bank)) and not follows_from_root:
                 _report_clash("data_dir", "this folder, or one in or around it,", first, second, document)
+
+
+def check_store_servers(keys: InventoryKeys, sidecars: Mapping[str, SidecarSpec], document: Document) -> None:
+    first_on: dict[tuple[object, ...], str] = {}
+    for name, sidecar in sidecars.items():
+        if not (url := sidecar.vector_store.url):
+            continue
+        server = urlsplit(url)
+        # On two machines, a loopback address is two servers.
+        machine = Login.of(keys.hosts[name]).machine if server.hostname in _LOOPBACK else server.hostname
+        first = first_on.setdefault((machine, server.port, server.path, sidecar.chroma_collection), name)
+        if first != name:
+            document.report(
+                ("hosts", name),
+                f"{first} already uses the collection {sidecar.collection} at {url}, and each would take the "
+                f"other's memories for its own. Give {name} its own, as `sidecar: {{collection: {name}}}`.",
+            )
 
 
 def _folders(name: str, host: HostKeys, document: Document) -> tuple[str | None, str | None]:

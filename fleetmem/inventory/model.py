@@ -1,13 +1,14 @@
 """The inventory as commands use it: checked, merged, and with every default filled in."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from fleetmem.errors import BadInputError
 from fleetmem.inventory.alert_policy import Thresholds
+from fleetmem.inventory.console import ConsoleKeys
 from fleetmem.inventory.policies import Policies
 from fleetmem.inventory.problems import suggestion
 from fleetmem.inventory.profile import Profile
@@ -54,6 +55,7 @@ class Inventory:
     profiles: dict[str, Profile]
     agents: dict[str, Agent]
     hosts: dict[str, Host]
+    console: ConsoleKeys = field(default_factory=ConsoleKeys)
 
     def select(self, limit: Sequence[str]) -> list[Host]:
         """The hosts that `--limit` picks, in the inventory's order."""

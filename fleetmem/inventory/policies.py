@@ -1,7 +1,5 @@
 """The policies: the keys of digest.yaml and backup.yaml, and reading policies/ over the packaged defaults."""
 
-import copy
-import functools
 import os
 import zoneinfo
 from collections.abc import Sequence
@@ -14,11 +12,10 @@ from pydantic import Field
 from fleetmem.inventory.alert_policy import AlertPolicy
 from fleetmem.inventory.document import Document, read_document
 from fleetmem.inventory.problems import InvalidFilesError, Problem, suggestion
-from fleetmem.inventory.section import Section, bare_type, overlay, overridden
+from fleetmem.inventory.section import Section, bare_type, overridden
 from fleetmem.inventory.times import Duration, PositiveDuration, Schedule, TimeZone
 from fleetmem.inventory.validation import NO_VALUE, read_as
 from fleetmem.inventory.values import ControllerPath
-from fleetmem.packaged import packaged_folder
 
 
 class Keep(Section):
@@ -29,7 +26,7 @@ class Keep(Section):
 
 
 class BackupPolicy(Section):
-    keep: Keep = Keep()
+    keep: Keep = Keep.default()
     """Which snapshots stay. The journal keeps text back to the oldest one."""
     to: ControllerPath | None = None
     """A folder on the controller that gets a copy after each window."""
@@ -65,9 +62,9 @@ class DigestPolicy(Timing):
 
 
 class Policies(Section):
-    digest: DigestPolicy = DigestPolicy()
-    alerts: AlertPolicy = AlertPolicy()
-    backup: BackupPolicy = BackupPolicy()
+    digest: DigestPolicy = DigestPolicy.default()
+    alerts: AlertPolicy = AlertPolicy.default()
+    backup: BackupPolicy = BackupPolicy.default()
 
 
 def policy_models() -> dict[str, type[Section]]:
@@ -81,13 +78,14 @@ def load_policies(base_dir: Path, labels: list[str] | None = None) -> Policies:
     policies: dict[str, Any] = {}
     for name, model in policy_models().items():
         own = folder / f"{name}.yaml"
+        if not os.path.lexists(own):
+            continue
         try:
-            defaults = copy.deepcopy(_packaged(own.name))
-            document = read_document(own) if os.path.lexists(own) else defaults
+            document = read_document(own)
         except InvalidFilesError as error:
             problems += error.problems
             continue
-        policies[name] = read_as(model, overlay(defaults.data, document.data), document, base_dir.absolute())
+        policies[name] = read_as(model, document.data, document, base_dir.absolute())
         for path in document.blanks:
             document.reject(path, NO_VALUE)
         if labels is not None:
@@ -95,13 +93,7 @@ def load_policies(base_dir: Path, labels: list[str] | None = None) -> Policies:
         problems += document.problems
     if problems:
         raise InvalidFilesError(problems)
-    return Policies(**policies)
-
-
-@functools.cache
-def _packaged(name: str) -> Document:
-    """Parsed once, since the controller loads its inventory again and again."""
-    return read_document(packaged_folder("policies") / name)
+    return Policies.model_construct(**policies)
 
 
 def _check_overrides(document: Document, labels: list[str]) -> None:

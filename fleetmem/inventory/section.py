@@ -5,10 +5,11 @@ import inspect
 import textwrap
 import types
 from collections.abc import Iterator, Mapping, Sequence
+from enum import EnumType
 from itertools import pairwise
-from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Self, TypeVar, Union, cast, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler
+from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler, ValidationInfo, field_validator
 
 from fleetmem.inventory.problems import KeyPath
 
@@ -26,6 +27,21 @@ class Section(BaseModel):
         hide_input_in_errors=True,
         defer_build=True,
     )
+
+    @classmethod
+    def default(cls) -> Self:
+        """Without building a validator, which every command would pay for."""
+        return cast(Self, cls.model_construct())
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _choice_in_any_case(cls, value: object, field: ValidationInfo) -> object:
+        choices = bare_type(cls.model_fields[str(field.field_name)].annotation)
+        if isinstance(value, str) and isinstance(choices, EnumType):
+            return next(
+                (each for each in map(str, choices.__members__.values()) if each == value.lower()), value
+            )
+        return value
 
     @classmethod
     def __get_pydantic_json_schema__(cls, core_schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from fleetmem.inventory.problems import KeyPath
 from fleetmem.inventory.section import overlay
 from fleetmem.inventory.sidecar_env import env_problem
 from fleetmem.inventory.sidecar_keys import SidecarKeys
-from fleetmem.protocol.spec import NO_KEY, SidecarSpec
+from fleetmem.protocol.spec import NO_KEY, SidecarSpec, StoreKind
 
 _MODELS = ("llm", "embedder")
 _REQUIRED = {
@@ -59,6 +59,16 @@ def sidecar_spec(keys: InventoryKeys, host: str, document: Document) -> SidecarS
         for name, value in merged[model]["headers"].items():
             if value is not None and (problem := header_problem(name, value)):
                 report((model, "headers", name), problem)
+    store = (own if "store" in own.model_fields_set else keys.sidecar).store
+    if store.url and store.kind is StoreKind.FAISS:
+        report(
+            ("store", "url"), "FAISS has no server. Remove this, or write `kind: chroma` or `kind: qdrant`."
+        )
+    if store.api_key and not store.url:
+        report(
+            ("store", "api_key"), "only a server takes a key. Remove this, or add `url`.", ("store", "url")
+        )
+    merged["store"] = store.model_dump() if store.url or store.kind is not StoreKind.CHROMA else None
     if missing:
         return None
     embedder |= {key: embedder[key] or llm[key] for key in ("base_url", "api_key")}

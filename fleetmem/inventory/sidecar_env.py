@@ -34,7 +34,8 @@ _REFUSED = {
     r".*_(DIR|DB_PATH|COLLECTION_NAME)|HOME|TMPDIR|XDG_.*": (
         "moves a store or its logs out of the bank. Remove it, and use the host's data_dir."
     ),
-    r"VECTOR_STORE|GRAPH_PROVIDER|CACHE_BACKEND|(NEO4J|MEMGRAPH|MYSQL|QDRANT|TENCENT|CHROMA|REDIS)_.*": (
+    r"VECTOR_(STORE|HOST|PORT)": "changes the kind or the place of a store. Remove it, and use sidecar.store.",
+    r"GRAPH_PROVIDER|CACHE_BACKEND|(NEO4J|MEMGRAPH|MYSQL|QDRANT|TENCENT|CHROMA|REDIS)_.*": (
         "changes the kind of a store, and fleetmem checks and snapshots only the embedded ones. Remove it."
     ),
     r".*_(URL|URI|HOST|PORT|ENDPOINT|PROXY|PROVIDER)|OPENAI_.*|API_PREFIX|LLM_EVAL_USER": (

@@ -9,8 +9,8 @@ from fleetmem.inventory.gateway_values import CaFile, Headers, Proxy
 from fleetmem.inventory.section import Section
 from fleetmem.inventory.sidecar_env import EnvName, EnvValue
 from fleetmem.inventory.times import PositiveDuration
-from fleetmem.inventory.values import ApiKey, GatewayUrl, ModelName, Version
-from fleetmem.protocol.spec import Mode, ThinkingStyle
+from fleetmem.inventory.values import ApiKey, GatewayUrl, ModelName, SecretReference, Url, Version
+from fleetmem.protocol.spec import Mode, StoreKind, ThinkingStyle
 
 
 def _collection(name: str) -> str:
@@ -89,6 +89,15 @@ class EmbedderKeys(Section):
     """What the embedder costs."""
 
 
+class StoreKeys(Section):
+    kind: StoreKind = StoreKind.CHROMA
+    """`chroma`, `qdrant` or `faiss`. Only `repair store` changes it for a bank that exists."""
+    url: Url | None = None
+    """A Chroma or Qdrant server, as the host reaches it. Without it the store is embedded, in the bank's folder."""
+    api_key: SecretReference | None = None
+    """A secret reference, for a server that asks for a key."""
+
+
 class RecallKeys(Section):
     intentions: int = Field(3, ge=0)
     """How many intentions a search may return. The stock server never returns any."""
@@ -104,7 +113,9 @@ class SidecarKeys(Section):
     embedder: EmbedderKeys = EmbedderKeys()
     """The model that turns text into vectors."""
     collection: Annotated[str, AfterValidator(_collection)] = "agent_memories"
-    """Chroma's collection. Hy-Memory appends the width to this name."""
+    """The store's collection. Hy-Memory appends the width to this name."""
+    store: StoreKeys = StoreKeys()
+    """Where the vectors are [kept and searched](stores.md). A host's own replaces the fleet's whole."""
     recall: RecallKeys = RecallKeys()
     """What searches return."""
     redact: bool = False

@@ -53,6 +53,11 @@ agents:
 
 # notify:                         # where alerts go: Apprise URLs, or secret references to them
 #   - ntfy://ntfy.example/fleet?mode=private
+
+# console:                        # `fleetmem ui` opens it on this machine, with none of these
+#   currency: USD                 # the unit of your prices
+#   listen: [100.64.0.2]          # a further address, for a phone; there every page needs a sign-in
+#   password: env:CONSOLE_PASSWORD
 """
 
 

@@ -62,7 +62,7 @@ def compose_file(path: Path) -> Node | None:
     yaml = YAML(typ="safe", pure=True)
     yaml.composer.warn_double_anchors = False
     try:
-        spaced = _without_idle_tabs(text)
+        spaced = without_idle_tabs(text)
         may_have_aliases = "&" in text and "*" in text
         if may_have_aliases and (line := line_of_excess(YAML(typ="safe", pure=True).parse(spaced))):
             raise _invalid(path, line, f"this {UNBOUNDED}.")
@@ -99,7 +99,7 @@ def _read_text(path: Path) -> str:
     return re.sub(r"\r\n?", "\n", text)
 
 
-def _without_idle_tabs(text: str) -> str:
+def without_idle_tabs(text: str) -> str:
     """YAML allows a tab after a colon, before a comment and at a line's end, but ruamel does not."""
     text = re.sub(r"(?m)(?<![ \t])[ \t]+$", "", text)
     if "\t" not in text:

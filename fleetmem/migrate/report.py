@@ -48,7 +48,7 @@ def estimate(
         seconds=round(calls * a_call + sum(kept.values()) * _SECONDS_TO_EMBED, 1),
         input_tokens=tokens_in,
         output_tokens=tokens_out,
-        cost=round((tokens_in * price.input + tokens_out * price.output) / 1e6, 4) if price else None,
+        cost=round(price.of(tokens_in, tokens_out), 4) if price else None,
         measured=bool(seen and write_seconds),
     )
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from fleetmem.host.hermes import keys as hermes_keys
 from fleetmem.host.layout import CONTROL_SOCKET, Layout
 from fleetmem.node import backoff, systemd
-from fleetmem.node.catalog.keeper import Catalog
+from fleetmem.node.catalog.catalog import Catalog
 from fleetmem.node.control import server as control
 from fleetmem.node.control.apply import reconfigure
 from fleetmem.node.control.edits import EditRequests
@@ -21,6 +21,7 @@ from fleetmem.node.control.memories import MemoryRequests
 from fleetmem.node.control.moves import MoveRequests
 from fleetmem.node.control.report import Reporter
 from fleetmem.node.control.windows import WindowRequests
+from fleetmem.node.control.writes import WriteRequests
 from fleetmem.node.delivery.courier import Courier
 from fleetmem.node.gate.intake import Intake
 from fleetmem.node.gate.recall import Recall
@@ -175,6 +176,7 @@ class Node:
             **EditRequests(self._parts, self._intake, self._browsing).handlers,
             **ErasureRequests(self._parts, self._windows, self._catalog, self._replicator).handlers,
             **MoveRequests(self._parts, self._browsing).handlers,
+            **WriteRequests(self._parts, self._catalog).handlers,
             **ImportRequests(self._parts).handlers,
             **WindowRequests(self._parts, self._windows).handlers,
         }

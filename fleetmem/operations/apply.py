@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from fleetmem.controller.rollout.locks import sole_apply
 from fleetmem.controller.rollout.plan import Action as Action
-from fleetmem.controller.rollout.plan import HostPlan
+from fleetmem.controller.rollout.plan import HostPlan as HostPlan
 from fleetmem.controller.rollout.sidecars import apply_sidecars, plan_sidecars, prepare_sidecars
 from fleetmem.controller.state.grants import Grants
 from fleetmem.controller.state.placements import ProfiledHosts
@@ -35,6 +35,7 @@ class ProfileChanges:
     refusals: list[str]
     notes: list[str]
     restart: str | None  # how to restart the running gateway, which would not see the changes
+    is_new: bool = False  # it has none of its files yet, so no change replaces anything
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,11 @@ def plan(fleet: OpenFleet, limit: Sequence[str]) -> FleetPlan:
 
 def prepare(fleet: OpenFleet, limit: Sequence[str], listener: Listener) -> FleetPlan:
     """Only install, and try the models."""
-    with stage(listener, "Whatever ran on the hosts runs on as it was."):
+    with stage(
+        listener,
+        "the installations, and the trial of the models",
+        "Whatever ran on the hosts runs on as it was.",
+    ):
         sidecars = prepare_sidecars(fleet, fleet.nodes(limit), fleet.state_folder, progress_to(listener))
     return _combined(sidecars, FleetResult({}, {}))
 
@@ -69,16 +74,24 @@ def run(
 ) -> FleetPlan:
     """Plans anew, under its lock, and returns when the hosts serve."""
     require_agents(fleet, start_empty)
-    with stage(listener, "`fleetmem plan` shows what is left, and `fleetmem apply` does it."):
+    with stage(
+        listener,
+        "the sidecars to be installed and to serve",
+        "`fleetmem plan` shows what is left, and `fleetmem apply` does it.",
+    ):
         with_profiles = _profiled(fleet, limit)
         left_alone = _unready(fleet, with_profiles)
         nodes = [host for host in fleet.nodes(limit) if host.name not in left_alone]
         sidecars = apply_sidecars(fleet, nodes, fleet.state_folder, start_empty, progress_to(listener))
         sidecars |= left_alone
     left = "The sidecars are done, and the profiles may not be. `fleetmem apply` finishes them."
-    with stage(listener, left):
+    with stage(listener, "the Hermes profiles", left):
         profiles = _apply_profiles(fleet, _ready_for_profiles(with_profiles, sidecars), start_empty, listener)
-    with stage(listener, "The hosts are applied. `fleetmem backup` gives their replicas a snapshot."):
+    with stage(
+        listener,
+        "the replicas' first snapshots",
+        "The hosts are applied. `fleetmem backup` gives their replicas a snapshot.",
+    ):
         unprotected = _snapshot_for_replicas(fleet, list(successes_in(sidecars).values()), listener)
     done = _combined(sidecars, FleetResult(profiles.found, unprotected | profiles.errors))
     Grants(fleet.inventory, fleet.state_folder).record(fleet.inventory.select(limit), done.errors)
@@ -121,7 +134,8 @@ def _combined(sidecars: Mapping[str, HostPlan | FleetmemError], profiles: _Profi
     for host, found in profiles.found.items():
         changes += (ProfileChanges(host, spec.agent, [_RELEASED], [], [], None) for spec in found.released)
         changes += (
-            ProfileChanges(host, p.agent, p.changes, p.refusals, p.notes, p.restart) for p in found.plans
+            ProfileChanges(host, p.agent, p.changes, p.refusals, p.notes, p.restart, p.is_new)
+            for p in found.plans
         )
     errors = errors_in({**sidecars, **profiles.errors})
     return FleetPlan(list(successes_in(sidecars).values()), changes, errors)

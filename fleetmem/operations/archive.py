@@ -53,7 +53,7 @@ def find(
             behind[host.name] = FleetmemError("; ".join(dict.fromkeys(troubles.values())))
         return archive.entries(link, words)
 
-    with stage(listener):
+    with stage(listener, "the hosts' archives"):
         managed = [host for host in fleet.inventory.select(limit) if host.managed]
         archives, errors = fleet.try_each(managed, read)
     found = [
@@ -89,7 +89,11 @@ def promote(fleet: OpenFleet, chosen: Sequence[EntryOnHost], listener: Listener)
         archive.require_long_term_memory(applied.spec)
         if link.host.name != host:
             raise FleetmemError(f"{entry.id} is on {host}, and {entry.agent} has moved to {link.host.name}.")
-    with stage(listener, "What is `promoted` is still sent, by `fleetmem run` or by this command again."):
+    with stage(
+        listener,
+        "the entries to be stored",
+        "What is `promoted` is still sent, by `fleetmem run` or by this command again.",
+    ):
         after = [
             EntryOnHost(link.host.name, entry)
             for agent, (link, applied) in profiles.items()

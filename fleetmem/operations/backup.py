@@ -26,7 +26,11 @@ class SnapshotListing:
 def run(
     fleet: OpenFleet, limit: Sequence[str], listener: Listener, *, copy_to: Path | None = None
 ) -> dict[str, WindowRecord | FleetmemError]:
-    with stage(listener, "No window is cut short, and a host whose turn had not come has no new snapshot."):
+    with stage(
+        listener,
+        "the snapshots, and their copies",
+        "No window is cut short, and a host whose turn had not come has no new snapshot.",
+    ):
         return run_windows(fleet, fleet.nodes(limit), WindowKind.BACKUP, progress_to(listener), copy_to)
 
 

@@ -63,9 +63,7 @@ class PlannedBench:
         return len(self.prompts.requests) * one.max_tokens
 
     def most_cost(self, one: Configuration) -> float | None:
-        if one.price is None:
-            return None
-        return (self.input_tokens * one.price.input + self.most_output_tokens(one) * one.price.output) / 1e6
+        return one.price.of(self.input_tokens, self.most_output_tokens(one)) if one.price else None
 
     @property
     def caption(self) -> str:

@@ -12,5 +12,9 @@ from fleetmem.protocol.windows import WindowKind, WindowRecord
 def run(
     fleet: OpenFleet, limit: Sequence[str], listener: Listener
 ) -> dict[str, WindowRecord | FleetmemError]:
-    with stage(listener, "No window is cut short, and a host whose turn had not come was not touched."):
+    with stage(
+        listener,
+        "the digests, one host at a time",
+        "No window is cut short, and a host whose turn had not come was not touched.",
+    ):
         return run_windows(fleet, fleet.nodes(limit), WindowKind.DIGEST, progress_to(listener))

@@ -16,7 +16,7 @@ from fleetmem.inventory.model import Host, has_node
 from fleetmem.inventory.profile import Provider
 from fleetmem.operations.events import Listener, progress_to, stage
 from fleetmem.operations.fleet import FleetResult, OpenFleet
-from fleetmem.protocol.erasure import FindText, FinishErasure, Sighting
+from fleetmem.protocol.erasure import FindText, FinishErasure, TextMatches
 from fleetmem.protocol.moves import GetDepartures
 from fleetmem.protocol.requests import OpenWindow
 from fleetmem.protocol.windows import Repair, RepairKind, WindowKind, new_window_id
@@ -29,6 +29,9 @@ _FORMAT_WORDS = (
     f"assistant default_session superseded tool_calls function arguments messages memory_at {ERASED}"
 )
 _SEARCH_TIMEOUT = 3600.0
+# No clean snapshot can be taken in their place, so they are not dropped.
+_RETIRED = "copies of a retired host"
+_LEFT_TO_THE_OWNER = {"other files": "edit", _RETIRED: "delete"}
 _NOT_BY_THE_NODE = {"spool", "sessions", "memory files", "logs", "archive", "other files"}
 
 
@@ -41,13 +44,20 @@ class Place:
     files: tuple[str, ...]  # that hold it now
     dropped: tuple[str, ...]  # the snapshots and other copies that go whole
 
+    @property
+    def fate(self) -> str:
+        if task := _LEFT_TO_THE_OWNER.get(self.place):
+            return f"yours to {task}: {', '.join(self.files)}"
+        names = ", ".join(Path(unit).name for unit in self.dropped)
+        return f"to be dropped: {names}" if names else "to be rewritten"
+
 
 @dataclass
 class Survey:
     """One host, and the controller's copies of it."""
 
     findings: list[places.Finding] = field(default_factory=list)
-    sighting: Sighting | None = None  # None without a node
+    by_node: TextMatches | None = None  # None without a node
     unreached: list[str] = field(default_factory=list)
 
     def counts(self) -> Counter[str]:
@@ -85,9 +95,11 @@ class Erasure:
 
 def plan(fleet: OpenFleet, limit: Sequence[str], text: str, listener: Listener) -> Erasure:
     _require_usable(text)
-    with stage(listener, "Nothing was changed."):
+    with stage(listener, "the search of every file", "Nothing was changed."):
         surveys, errors = _survey_all(fleet, [h for h in fleet.inventory.select(limit) if h.managed], text)
-    memories = sum(survey.sighting.memories for survey in surveys.values() if survey.sighting)
+        for name in () if limit else copies.retired_hosts(fleet.inventory):
+            surveys[name] = Survey(list(_in_copies(fleet, name, text, _RETIRED)))
+    memories = sum(survey.by_node.memories for survey in surveys.values() if survey.by_node)
     most = max((finding["count"] for survey in surveys.values() for finding in survey.findings), default=0)
     if not is_distinctive(text) and (memories > _MOST_MEMORIES or most > _MOST_IN_A_FILE):
         raise BadInputError(
@@ -101,12 +113,16 @@ def run(fleet: OpenFleet, planned: Erasure, listener: Listener) -> Erasure:
     """It ends by searching again."""
     due = [fleet.inventory.hosts[name] for name, survey in planned.surveys.items() if _has_work(survey)]
     failures = {}
-    with stage(listener, "Some of it may be erased. Run the same command again to finish."):
+    with stage(
+        listener,
+        "the files to be rewritten, one host at a time",
+        "Some of it may be erased. Run the same command again to finish.",
+    ):
         for host in due:  # in turn, as windows go
             try:
                 _erase_on(fleet, host, planned.surveys[host.name], planned.text, listener)
             except FleetmemError as error:
-                failures[host.name] = type(error)(
+                failures[host.name] = error.reworded(
                     f"{str(error).rstrip('.')}. Run the same command again to finish."
                 )
         after, unseen = _survey_all(fleet, due, planned.text)
@@ -122,12 +138,10 @@ def _require_usable(text: str) -> None:
             "that text is so short or common that it would match widely. Give more of the words around it: "
             f"{_SHORTEST_PLAIN} characters at least, or 6 of letters and digits mixed. Nothing was changed."
         )
-    if Needle(text).is_in(ERASED):
-        raise BadInputError(f"that text is part of {ERASED}, which is what takes its place.")
 
 
 def _has_work(survey: Survey) -> bool:
-    return bool(survey.findings or (survey.sighting and survey.sighting.unfinished))
+    return bool(survey.counts().keys() - {_RETIRED} or (survey.by_node and survey.by_node.unfinished))
 
 
 def _survey_all(fleet: OpenFleet, hosts: Sequence[Host], text: str) -> FleetResult[dict[str, Survey]]:
@@ -143,19 +157,27 @@ def _survey_all(fleet: OpenFleet, hosts: Sequence[Host], text: str) -> FleetResu
 def _survey(fleet: OpenFleet, host: Host, text: str) -> Survey:
     link, survey = fleet.link(host), Survey()
     try:
-        for top, count in copies.count_text(fleet.inventory, host.name, Needle(text)).items():
-            survey.findings.append({"place": "copies", "file": str(top), "unit": str(top), "count": count})
+        survey.findings += _in_copies(fleet, host.name, text, "copies")
         data_dir, homes = _folders(fleet, link)
-        survey.findings += link.remote(places.find, _SEARCH_TIMEOUT)(host.root, data_dir, homes, text)
+        for finding in link.remote(places.find, _SEARCH_TIMEOUT)(host.root, data_dir, homes, text):
+            if finding["count"]:
+                survey.findings.append(finding)
+            else:
+                survey.unreached.append(f"{finding['file']} is damaged, and may hold the text in two pieces")
         if data_dir:
-            survey.sighting = link.call(FindText(text=text))
+            survey.by_node = link.call(FindText(text=text))
     except FleetmemError as error:
         survey.unreached.append(str(error))
-    if survey.sighting and survey.sighting.replica_error:
-        survey.unreached.append(survey.sighting.replica_error)
-    for folder, count in survey.sighting.in_replica.items() if survey.sighting else ():
+    if survey.by_node and survey.by_node.replica_error:
+        survey.unreached.append(survey.by_node.replica_error)
+    for folder, count in survey.by_node.in_replica.items() if survey.by_node else ():
         survey.findings.append({"place": "replica", "file": folder, "unit": folder, "count": count})
     return survey
+
+
+def _in_copies(fleet: OpenFleet, host: str, text: str, place: str) -> Iterator[places.Finding]:
+    for top, count in copies.count_text(fleet.inventory, host, Needle(text)).items():
+        yield {"place": place, "file": str(top), "unit": str(top), "count": count}
 
 
 def _folders(fleet: OpenFleet, link: NodeLink) -> tuple[str | None, list[str]]:
@@ -181,12 +203,14 @@ def _erase_on(fleet: OpenFleet, host: Host, survey: Survey, text: str, listener:
     progress("rewriting the logs, the archive and Hermes's files")
     faults = link.remote(places.scrub, _SEARCH_TIMEOUT)(host.root, data_dir, homes, text)
     if data_dir and (
-        survey.counts().keys() - _NOT_BY_THE_NODE or not survey.sighting or survey.sighting.unfinished
+        survey.counts().keys() - _NOT_BY_THE_NODE or not survey.by_node or survey.by_node.unfinished
     ):
         _take_window(fleet, host, text, listener, rewrite_bank=places.BANK in survey.counts())
         progress("dropping the older copies that hold the text")
         found = link.remote(places.find, _SEARCH_TIMEOUT)(host.root, data_dir, [], text)
-        holding = tuple({Path(each["unit"]).name for each in found if each["place"] == places.SNAPSHOT})
+        holding = tuple(
+            {Path(each["unit"]).name for each in found if each["place"] == places.SNAPSHOT and each["count"]}
+        )
         try:
             link.call(FinishErasure(text=text, snapshots=holding))
         except FleetmemError as error:  # a replica that is away holds up nothing else
@@ -214,6 +238,8 @@ def _beyond_reach(fleet: OpenFleet, limit: Sequence[str]) -> Iterator[str]:
         {model.base_url for spec in specs for model in (spec.sidecar.llm, spec.sidecar.embedder)}
     ):
         yield f"whatever the model's provider behind {url} has kept"
+    for title in sorted({spec.sidecar.vector_store.title for spec in specs if spec.sidecar.vector_store.url}):
+        yield f"the files and backups of {title}, whose rows are replaced as soon as it answers"
     for agent in inventory.agents.values():
         profile = inventory.profiles.get(agent.profile or "")
         if profile is None:

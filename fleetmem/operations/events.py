@@ -18,6 +18,7 @@ class ProgressLine(Event):
 class StageStarted(Event):
     """Work that may take a while has begun."""
 
+    awaited: str  # what it spends its time waiting for
     if_interrupted: str  # what an interruption would leave; empty if there is nothing to say
 
 
@@ -31,9 +32,9 @@ Listener = Callable[[Event], None]
 
 
 @contextmanager
-def stage(listener: Listener, if_interrupted: str = "") -> Iterator[None]:
+def stage(listener: Listener, awaited: str, if_interrupted: str = "") -> Iterator[None]:
     """An interrupt leaves the stage with `if_interrupted` among its notes."""
-    listener(StageStarted(if_interrupted))
+    listener(StageStarted(awaited, if_interrupted))
     try:
         yield
     except KeyboardInterrupt as interrupt:

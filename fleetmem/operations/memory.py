@@ -17,7 +17,7 @@ Edits = FleetResult[list[tuple[str, Edited]]]  # each with its host
 
 _PAGE = 1000
 _DAY = 86400.0
-_HAS_SENTENCE = (Kind.FACT, Kind.INTENTION, Kind.RAW)
+HAS_SENTENCE = (Kind.FACT, Kind.INTENTION, Kind.RAW)
 
 
 class TrailOnHost(NamedTuple):
@@ -34,11 +34,12 @@ def list_memories(
     kinds: Sequence[Kind] = (),
     since: float = 0.0,
     replaced_too: bool = False,
+    start: tuple[int, int] | None = None,
 ) -> FleetResult[dict[str, memories.Listing]]:
-    """The newest `count` of each host, or all. A listing's `next` is set if it has more."""
+    """The newest `count` of each host, or all. A listing's `next` is set if it has more, and is their `start`."""
 
     def pages(host: Host, names: tuple[str, ...]) -> memories.Listing:
-        found, before = list[memories.Memory](), None
+        found, before = list[memories.Memory](), start
         while True:
             size = min(_PAGE, count - len(found)) if count else _PAGE
             request = memories.ListMemories(
@@ -116,7 +117,7 @@ def plan_correct(fleet: OpenFleet, limit: Sequence[str], memory_id: str, text: s
     _checked(text, "TEXT")
     found = show(fleet, limit, memory_id)
     memory = found.trail.memory
-    if memory.kind not in _HAS_SENTENCE:
+    if memory.kind not in HAS_SENTENCE:
         raise BadInputError(
             f"{memory.id} is of the kind {memory.kind}, which cannot be corrected. "
             f"Forget it, and then add what is true: fleetmem memory forget {memory.id}"

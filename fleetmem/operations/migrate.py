@@ -90,7 +90,7 @@ def plan(fleet: OpenFleet, options: MigrateOptions, listener: Listener) -> Plann
         options.kind
     )
     tag_counts = TagCounts(options.tags)
-    with stage(listener, "Nothing was imported."):
+    with stage(listener, "the source to be read", "Nothing was imported."):
         for source, agent in zip(options.sources, options.agents * len(options.sources), strict=False):
             rows = _adjusted(read_source(source, options.kind, reading), options.date, options.reconcile)
             migrations[agent].spool.add(tag_counts.counting(rows), wanted, reading.now)
@@ -108,7 +108,7 @@ def run(planned: PlannedMigration, listener: Listener) -> MigrationReport:
     """Returns when every memory is stored, or nothing more can be delivered."""
     migrations, progress = planned.migrations, progress_to(listener)
     left = "The node stores what is in the journal. The same command sends any rest, and nothing twice."
-    with stage(listener, left):
+    with stage(listener, "the memories to be stored", left):
         for migration in migrations:
             migration.send()
             progress(f"{migration.bank.name}: {migration.spool.kept} memories are in the journal")

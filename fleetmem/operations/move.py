@@ -8,13 +8,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from fleetmem.controller.moves import carry, route
-from fleetmem.controller.moves.route import Move, ids_of
+from fleetmem.controller.moves.route import Move
 from fleetmem.controller.profiles.survey import applied_profiles
 from fleetmem.controller.rollout.locks import sole_apply
 from fleetmem.controller.rollout.sidecars import apply_sidecars
 from fleetmem.controller.state.placements import Placements
 from fleetmem.controller.transport.link import NodeLink, OlderNodeError
-from fleetmem.controller.windows.run import run_window
+from fleetmem.controller.windows.run import run_window, run_windows
 from fleetmem.errors import BadInputError, CouldNotTellError, FleetmemError
 from fleetmem.host.archive import entries as archive
 from fleetmem.host.hermes import home as hermes_home
@@ -41,13 +41,13 @@ def run(
     """The moves, and with them an ordinary apply."""
     apply.require_agents(fleet, start_empty)
     names = route.parse(asked, fleet.inventory)
-    with stage(listener, "Nothing was moved."):
+    with stage(listener, "the hosts' reports", "Nothing was moved."):
         seen = _observe_serving(fleet, limit, names, listener)
         found = _find(fleet, names, seen)
         moves = [move for move in found if not move.called_off]
         involved = list(dict.fromkeys(name for move in moves for name in (move.source, move.target)))
         _make_ready(fleet, involved, seen, names, listener)
-    with stage(listener, _AGAIN), sole_apply(fleet.state_folder):
+    with stage(listener, "the memories to be copied and checked", _AGAIN), sole_apply(fleet.state_folder):
         for move in (move for move in found if move.called_off):
             _call_off(fleet, move, listener)
         moves = [_step(_copy, fleet, move, listener) for move in moves]
@@ -57,7 +57,10 @@ def run(
         listener,
         start_empty={*start_empty, *(move.agent.name for move in moves)},
     )
-    with stage(listener, _AGAIN), sole_apply(fleet.state_folder, _AGAIN):
+    with (
+        stage(listener, "a backup of the new copy, and the removal of the old", _AGAIN),
+        sole_apply(fleet.state_folder, _AGAIN),
+    ):
         for move in moves:
             if failed := [name for name in (move.source, move.target) if name in done.errors]:
                 progress_to(listener, move.agent.name)(
@@ -123,11 +126,8 @@ def _departures(link: NodeLink) -> Sequence[Departure]:
 
 
 def _checked(fleet: OpenFleet, move: Move, target: Host, seen: Mapping[str, Observation]) -> Move:
-    source, report, new_home = (
-        _source(fleet, move),
-        seen[move.source].report,
-        fleet.inventory.agents[move.agent.name].home,
-    )
+    source, report = _source(fleet, move), seen[move.source].report
+    new_home = fleet.inventory.agents[move.agent.name].home
     assert report and target.spec
     if why := route.refusal(move, report, target.spec, seen[target.name].report):
         raise FleetmemError(f"{move.departure.agent.name} cannot move: {why} Nothing was changed.")
@@ -161,7 +161,7 @@ def _make_ready(
     for name, error in errors_in(
         apply_sidecars(fleet, hosts, fleet.state_folder, (), progress_to(listener))
     ).items():
-        raise type(error)(f"{name}: {error}\nNo agent was moved.")
+        raise error.reworded(f"{name}: {error}\nNo agent was moved.")
 
 
 def _step(
@@ -171,7 +171,7 @@ def _step(
         return step(fleet, move, listener)
     except FleetmemError as error:
         what = f"{move.departure.agent.name}, from {move.source} to {move.target}"
-        raise type(error)(f"moving {what}: {str(error).rstrip('.')}.\n{_AGAIN}") from error
+        raise error.reworded(f"moving {what}: {str(error).rstrip('.')}.\n{_AGAIN}") from error
 
 
 def _call_off(fleet: OpenFleet, move: Move, listener: Listener) -> None:
@@ -185,11 +185,8 @@ def _call_off(fleet: OpenFleet, move: Move, listener: Listener) -> None:
 
 
 def _copy(fleet: OpenFleet, move: Move, listener: Listener) -> Move:
-    source, target, progress = (
-        _source(fleet, move),
-        _target(fleet, move),
-        progress_to(listener, move.agent.name),
-    )
+    source, target = _source(fleet, move), _target(fleet, move)
+    progress = progress_to(listener, move.agent.name)
     if not move.departure.arrived:
         progress(f"its writes wait on {move.source} from now on")
         source.call(Depart(departure=move.departure))
@@ -214,8 +211,8 @@ def _refile(fleet: OpenFleet, move: Move, listener: Listener) -> None:
     old, host = move.departure.agent, fleet.inventory.hosts[move.source]
     job = windows.Repair(
         kind=windows.RepairKind.NAMESPACE,
-        moves=(windows.Move(source=ids_of(old), target=ids_of(move.agent)),),
-        renamed={old.name: ids_of(move.agent)},
+        moves=(windows.Move(source=old.ids, target=move.agent.ids),),
+        renamed={old.name: move.agent.ids},
     )
     request = OpenWindow(
         window_id=windows.new_window_id(), kind=windows.WindowKind.REPAIR, repair=job, keep=None
@@ -229,18 +226,29 @@ def _leave(fleet: OpenFleet, move: Move, listener: Listener) -> Move:
     source, old, progress = _source(fleet, move), move.departure, progress_to(listener, move.agent.name)
     _pass_writes_on(fleet, move, listener)
     if not move.stays_on_host:
+        _back_up(fleet, fleet.inventory.hosts[move.target], listener)
         source.call(DeleteOldCopy(departure=old))
         progress(f"its old copy on {move.source} is deleted")
     if not old.with_basic_info:
         progress(
             f"note: it shares the basic info that its user has on {move.target}. The old one stays on {move.source}"
         )
+    carry.carry_archive(move, source, _target(fleet, move))  # what its old Hermes has evicted since the copy
     source.remote(archive.remove_agent)(source.host.root, old.agent.name)
     _pass_writes_on(fleet, move, listener)
     new_home = fleet.inventory.agents[move.agent.name].home
     if old.home and not (new_home and carry.is_same_folder(source, old.home, _target(fleet, move), new_home)):
         progress(f"note: stop its Hermes on {move.source}. Its old home, {old.home}, is yours to delete")
     return move
+
+
+def _back_up(fleet: OpenFleet, host: Host, listener: Listener) -> None:
+    """Or no backup of the new host would hold the agent until the next night."""
+    result = run_windows(fleet, [host], windows.WindowKind.BACKUP, progress_to(listener))[host.name]
+    if isinstance(result, FleetmemError):
+        raise result
+    if not result.ok:
+        raise FleetmemError(f"{host.name} could not be backed up, so the old copy stays: {result.reason}")
 
 
 def _pass_writes_on(fleet: OpenFleet, move: Move, listener: Listener) -> None:

@@ -76,7 +76,7 @@ def plan(
     host = fleet.node_named(host_name)
     link = fleet.link(host)
     try:
-        with stage(listener, "Nothing was changed."):
+        with stage(listener, "the download of the backup", "Nothing was changed."):
             planned = _plan(
                 fleet,
                 link,
@@ -101,14 +101,18 @@ def run(fleet: OpenFleet, planned: PlannedRecovery, listener: Listener) -> Recov
     host = planned.restore.host
     if planned.fetched:
         homes = _homes(fleet, host)
-        with stage(listener, "Run this command again."):
+        with stage(listener, "the files to be put in place", "Run this command again."):
             kept = fleet.link(host).remote(recovery.put_in_place, _MOVE_TIMEOUT)(host.root, homes)
         for line in _notes(planned.fetched, list(homes), kept):
             listener(ProgressLine(f"{host.name}: note: {line}"))
     record = restore.run(fleet, planned.restore, listener)
     if not record.ok:
         return Recovery(record)
-    with stage(listener, f"The memories are back. To finish: fleetmem apply --limit {host.name}"):
+    with stage(
+        listener,
+        "the node to start and restore its bank",
+        f"The memories are back. To finish: fleetmem apply --limit {host.name}",
+    ):
         link = fleet.link(host)
         if installed := link.observe().installation:
             link.call(Apply(applied=installed, secrets={}))  # so that the node tries its models

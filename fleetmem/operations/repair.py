@@ -1,4 +1,4 @@
-"""Mend a bank: its graph, its embeddings, or the namespaces of its memories."""
+"""Mend a bank: its graph, its embeddings, the namespaces of its memories, or its store."""
 
 import threading
 import time
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fleetmem.checks.bank import changed_ids, memory_counts, move_commands, strays_among
+from fleetmem.controller.install.environments import install
 from fleetmem.controller.state.grants import Grants
 from fleetmem.controller.transport.link import NodeLink
 from fleetmem.controller.windows.run import copy_or_warn, run_window
@@ -15,8 +16,8 @@ from fleetmem.operations.events import Event, Listener, ProgressLine, progress_t
 from fleetmem.operations.fleet import OpenFleet
 from fleetmem.protocol.report import NodeReport
 from fleetmem.protocol.requests import GetReport, GetWindows, Inject, OpenWindow
-from fleetmem.protocol.spec import HostSpec, namespace_name
-from fleetmem.protocol.windows import Ids, Move, Repair, RepairKind, WindowKind, WindowRecord, new_window_id
+from fleetmem.protocol.spec import HostSpec, Ids, namespace_name
+from fleetmem.protocol.windows import Move, Repair, RepairKind, WindowKind, WindowRecord, new_window_id
 
 _SHOWN_EVERY = 3.0
 
@@ -58,7 +59,7 @@ def plan(
     """`everything` is for a repair of the embeddings, and `moves` for one of the namespaces."""
     host = fleet.node_named(host_name)
     assert host.spec
-    with stage(listener, "This command had changed nothing."):
+    with stage(listener, "the node's report", "This command had changed nothing."):
         report = _report_after_any_repair(fleet.link(host), listener)
     if report.bank.error and not report.bank.awaits_writer:
         raise FleetmemError(
@@ -71,6 +72,8 @@ def plan(
             job, steps = _plan_embeddings(report, host.spec, everything=everything)
         case RepairKind.NAMESPACE:
             job, steps = _plan_namespace(report, host.spec, moves)
+        case RepairKind.STORE:
+            job, steps = _plan_store(report, host.spec)
     return PlannedRepair(host, report.spec, job, steps)
 
 
@@ -80,15 +83,23 @@ def run(fleet: OpenFleet, planned: PlannedRepair, listener: Listener, *, digest:
     references = job.spec_after(planned.applied).injected_references
     Grants(fleet.inventory, fleet.state_folder).require(host, references)
     fleet.link(host).call(Inject(secrets=fleet.secrets.resolve(references)))
+    if job.kind is RepairKind.STORE:
+        with stage(listener, "the store's library to be installed", "This command had changed nothing."):
+            python = install(
+                fleet.link(host), job.spec_after(planned.applied), progress_to(listener, host.name)
+            ).runner
+        job = job.model_copy(update={"runner_python": python})
     request = OpenWindow(window_id=new_window_id(), kind=WindowKind.REPAIR, repair=job, keep=None)
-    with stage(listener, _left_to_do(host, job)):
+    with stage(listener, "the repair", _left_to_do(host, job)):
         record = _watched(fleet, host, request, listener)
     listener(WindowEnded(record))
     if record.ok and record.mended and record.mended.graph_rebuilt and digest:
-        with stage(listener, "The bank is repaired. Its schemas return with a digest."):
+        with stage(listener, "the digest", "The bank is repaired. Its schemas return with a digest."):
             digested = _digest(fleet, host, listener)
         listener(WindowEnded(digested))
-    with stage(listener, "The repair has ended. `run` or `backup` copies its snapshots."):
+    with stage(
+        listener, "the snapshots' copies", "The repair has ended. `run` or `backup` copies its snapshots."
+    ):
         copy_or_warn(fleet, host, progress_to(listener))
     if record.ok and job.renamed:
         advice = "Give the agents their new ids now, or their writes are parked"
@@ -116,7 +127,7 @@ def _report_after_any_repair(link: NodeLink, listener: Listener) -> NodeReport:
 
 
 def _step(record: WindowRecord) -> str:
-    return record.progress or record.steps[-1].step
+    return record.progress or f"its window is at the step `{record.steps[-1].step}`"
 
 
 def _watched(fleet: OpenFleet, host: Host, request: OpenWindow, listener: Listener) -> WindowRecord:
@@ -178,6 +189,21 @@ def _plan_embeddings(report: NodeReport, wanted: HostSpec, *, everything: bool) 
     return job, steps
 
 
+def _plan_store(report: NodeReport, wanted: HostSpec) -> tuple[Repair, list[str]]:
+    old, new = report.spec.sidecar.vector_store, wanted.sidecar.vector_store
+    job = Repair(kind=RepairKind.STORE, store=wanted.sidecar.store)
+    rows = sum(c.rows for c in report.bank.collections)
+    if old.place == new.place:
+        is_down = report.runner and report.runner.store and report.runner.store.problem
+        return job, [f"fill {new.title} again with the bank's {rows} rows"] if is_down else []
+    steps = [f"copy {rows} rows with their ids and vectors from {old.title} to {new.title}"]
+    if old.url:
+        steps.append(
+            f"leave {old.title} as it is: drop {report.spec.sidecar.chroma_collection} there afterwards"
+        )
+    return job, steps
+
+
 def _plan_namespace(report: NodeReport, wanted: HostSpec, asked: Sequence[str]) -> tuple[Repair, list[str]]:
     """`asked` are as the user typed them: USER/AGENT_ID=AGENT."""
     counts, changed = memory_counts(report.bank, report.spec), changed_ids(report.spec, wanted)
@@ -220,4 +246,4 @@ def _move(text: str, counts: dict[Ids, int], wanted: HostSpec) -> tuple[Ids, Ids
     if len(sources) != 1:
         known = ", ".join(namespace_name(*ids) for ids in counts) or "none"
         raise BadInputError(f"--move {text}: the bank has no such namespace. It has: {known}.")
-    return sources[0], (agent.user_id, agent.agent_id)
+    return sources[0], agent.ids

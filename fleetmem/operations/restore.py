@@ -51,7 +51,7 @@ def plan(
     host = fleet.node_named(host_name)
     link = fleet.link(host)
     options = RestoreOptions(snapshot=snapshot, replay=replay, until=until, ask_model=ask_model)
-    with stage(listener, "Nothing was changed."):
+    with stage(listener, "the list of snapshots", "Nothing was changed."):
         lost = link.observe().lost
         if lost and host.spec and host.spec.replica and not folder:
             raise FleetmemError(
@@ -73,19 +73,23 @@ def run(fleet: OpenFleet, planned: PlannedRestore, listener: Listener) -> Window
     """Returns when the replay has ended."""
     host, link = planned.host, fleet.link(planned.host)
     if planned.root_is_lost:
-        with stage(listener, "No snapshot is back yet. Run this command again."):
+        with stage(
+            listener, "the node to be installed again", "No snapshot is back yet. Run this command again."
+        ):
             reinstall(fleet, host, fleet.state_folder, progress_to(listener, host.name))
     if planned.copy:
-        with stage(listener, "The restore had not begun."):
+        with stage(listener, "the snapshot's upload", "The restore had not begun."):
             copies.send(link, *planned.copy)
     options = planned.options.model_dump() | {"snapshot": planned.effect.snapshot.id}
     request = OpenWindow(window_id=new_window_id(), kind=WindowKind.RESTORE, **options)
     left = "The node finishes a restore that it has begun, with its replay, or else keeps the old bank."
-    with stage(listener, left):
+    with stage(listener, "the snapshot to be put back", left):
         record = run_window(fleet, host, request, progress_to(listener))
     if record.ok:
         left = "The snapshot is back, and the node goes on with the replay."
-        with stage(listener, f"{left} The old bank is in {record.replaced_bank}"):
+        with stage(
+            listener, "the later writes to be replayed", f"{left} The old bank is in {record.replaced_bank}"
+        ):
             _await_replay(link, listener)
     return record
 

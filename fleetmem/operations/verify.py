@@ -19,7 +19,7 @@ from fleetmem.protocol.requests import CanaryResult, Inject, RunCanary
 
 def run(fleet: OpenFleet, limit: Sequence[str], listener: Listener, *, deep: bool = False) -> list[Check]:
     """Without `deep`, it spends and changes nothing."""
-    with stage(listener):
+    with stage(listener, "the canaries' writes" if deep else "the hosts' reports"):
         results = fleet.each(fleet.inventory.select(limit), lambda host: _verify_host(fleet, host, deep))
     return [check for checks in results.values() for check in checks]
 

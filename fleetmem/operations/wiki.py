@@ -53,7 +53,7 @@ class WikiOnHost:
 
 
 def check(wiki: LocalWiki | WikiOnHost, listener: Listener, *, stale_days: int = STALE_DAYS) -> WikiReport:
-    with stage(listener):
+    with stage(listener, "the wiki's pages to be read"):
         return check_vault(*wiki.read(), datetime.now().astimezone().date(), stale_days)
 
 

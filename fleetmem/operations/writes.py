@@ -8,8 +8,14 @@ from fleetmem.controller.transport.link import NodeLink
 from fleetmem.errors import BadInputError, CouldNotTellError
 from fleetmem.inventory.model import Host
 from fleetmem.operations.fleet import FleetResult, OpenFleet
-from fleetmem.protocol.memories import ShowWrite, WriteStory
-from fleetmem.protocol.requests import AcknowledgeLosses, DropWrite, ListWrites, Losses, RetryWrite
+from fleetmem.protocol.memories import FindWrites, FoundWrites, ShowWrite, WriteStory
+from fleetmem.protocol.requests import (
+    AcknowledgeLosses,
+    DropWrite,
+    ListWrites,
+    Losses,
+    RetryWrite,
+)
 from fleetmem.protocol.writes import WriteState, WriteSummary
 
 if TYPE_CHECKING:
@@ -39,6 +45,15 @@ def list_writes(
     journals, errors = fleet.try_each(fleet.nodes(limit), lambda host: _all_writes(fleet.link(host), states))
     found = [WriteOnHost(host, write) for host, writes in journals.items() for write in writes]
     return FleetResult(found, errors)
+
+
+def newest(fleet: OpenFleet, limit: Sequence[str], asked: FindWrites) -> FleetResult[dict[str, FoundWrites]]:
+    """One page of each host."""
+    hosts, agent = fleet.nodes(limit), asked.agent and fleet.inventory.agents.get(asked.agent)
+    if agent is None and asked.agent:
+        raise BadInputError(f'"{asked.agent}" is not an agent of the inventory.')
+    hosts = [host for host in hosts if not agent or host.name == agent.host]
+    return fleet.try_each(hosts, lambda host: fleet.link(host).call(asked))
 
 
 def find(fleet: OpenFleet, limit: Sequence[str], write_id: str) -> WriteOnHost:

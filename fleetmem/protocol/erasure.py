@@ -6,14 +6,14 @@ from fleetmem.protocol.requests import Done, Request
 from fleetmem.protocol.wire import Wire
 
 
-class Sighting(Wire):
+class TextMatches(Wire):
     memories: int  # those that hold the text
     unfinished: bool  # an erasure was begun here, and older copies may remain
     in_replica: dict[str, int] = {}  # by snapshot or generation
     replica_error: str | None = None
 
 
-class FindText(Request[Sighting]):
+class FindText(Request[TextMatches]):
     """Where only the node can look."""
 
     op = "erase.find"

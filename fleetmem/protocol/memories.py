@@ -166,6 +166,27 @@ class ShowWrite(Request[WriteStory]):
     id: str
 
 
+class FoundWrite(Wire):
+    write: WriteSummary
+    excerpt: str = Field(repr=False)  # of what was said or, once that is no longer kept, of what it became
+
+
+class FoundWrites(Wire):
+    writes: tuple[FoundWrite, ...]
+    next: int | None = None  # the `before` of the next page
+
+
+class FindWrites(Request[FoundWrites]):
+    """Newest first."""
+
+    op = "writes.find"
+    states: tuple[WriteState, ...] = ()  # empty for all
+    agent: str | None = None
+    text: str = Field(default="", repr=False)  # the beginning of its id, or words of it or of what it became
+    before: int = 2**62
+    limit: int = Field(default=50, gt=0, le=200)
+
+
 class Holding(Wire):
     agent: str
     memories: int

@@ -79,6 +79,13 @@ class GraphFacts(Wire):
     schemas: tuple[SchemaCount, ...] = ()
 
 
+class StoreFacts(Wire):
+    """Of a store that mirrors a rows file. With no problem and not in step, it is being compared."""
+
+    in_step: bool
+    problem: str | None
+
+
 class RunnerFacts(Wire):
     """The settings that the running Hy-Memory client really has."""
 
@@ -91,6 +98,7 @@ class RunnerFacts(Wire):
     data_dir: str
     graph: GraphFacts | None  # None when the client has no graph
     index: IndexFacts | None = None
+    store: StoreFacts | None = None
 
 
 class NamespaceCount(Wire):
@@ -109,8 +117,9 @@ class Collection(Wire):
 
 
 class BankFacts(Wire):
-    """What Chroma's own file shows."""
+    """What the vector store's files show."""
 
+    store: str | None = None  # its place, as in a spec; None for a bank with no such files
     collections: tuple[Collection, ...] = ()
     # From fleetmem's label among the stores, which a bank that it has never opened lacks.
     version: str | None = None
@@ -191,6 +200,15 @@ class SearchFacts(Wire):
     last_degraded_at: float | None = None
 
 
+class AgentFacts(Wire):
+    """An agent's share of the journal's counts, and of the searches."""
+
+    queued: int = 0
+    parked: int = 0
+    searches: int = 0
+    search_seconds: float = 0.0
+
+
 class CatalogFacts(Wire):
     memories: int | None  # None until it has been filled
     in_stores: int | None = None  # the stores' own count of them; None unless both were counted at rest
@@ -241,6 +259,7 @@ class NodeReport(Wire):
     searches: SearchFacts
     disk: DiskFacts
     window: WindowRecord | None = None  # the open one
+    last_window: str | None = None  # the id of the newest, of any kind
     last_digest: WindowRecord | None = None
     last_good_digest_at: float | None = None
     last_snapshot_at: float | None = None
@@ -252,6 +271,7 @@ class NodeReport(Wire):
     replica: ReplicaFacts | None = None
     moving: tuple[str, ...] = ()  # the agents of its spec whose writes are parked for a move
     last_writes: dict[str, float | None] = {}  # by agent; None if the journal has no record of one
+    agents: dict[str, AgentFacts] = {}
 
     @property
     def index_is_damaged(self) -> bool:

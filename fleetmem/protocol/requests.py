@@ -177,6 +177,7 @@ class GetWindows(Request[Windows]):
     op = "windows"
     id: str | None = None
     limit: int = 50
+    since: float = 0.0
     wait: float = 0.0  # with an id: wait this long for it to end
 
 

@@ -8,6 +8,8 @@ from typing import Any, Literal
 from fleetmem.errors import FleetmemError
 from fleetmem.protocol.wire import Wire
 
+Ids = tuple[str, str]  # a namespace: its user id and its agent id
+
 CANARY_USER = "fleetmem-canary"
 NO_KEY = "none"
 HOST_FILE_PREFIX = "host-file:"
@@ -67,6 +69,9 @@ class Price(Wire):
     input: float
     output: float
 
+    def of(self, input_tokens: float, output_tokens: float) -> float:
+        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+
 
 class EmbedderPrice(Wire):
     """Money per million tokens."""
@@ -103,12 +108,35 @@ class EmbedderSpec(ModelSpec):
     price: EmbedderPrice | None = None
 
 
+class StoreKind(StrEnum):
+    CHROMA = "chroma"
+    QDRANT = "qdrant"
+    FAISS = "faiss"
+
+
+class StoreSpec(Wire):
+    kind: StoreKind = StoreKind.CHROMA
+    url: str | None = None  # of a server; None for an embedded store
+    api_key: str | None = None  # a reference, never the key
+
+    @property
+    def place(self) -> str:
+        """Equal for specs that name one store. A bank's files record it."""
+        return f"{self.kind} at {self.url}" if self.url else str(self.kind)
+
+    @property
+    def title(self) -> str:
+        name = "FAISS" if self.kind is StoreKind.FAISS else self.kind.capitalize()
+        return f"the {name} server at {self.url}" if self.url else f"embedded {name}"
+
+
 class SidecarSpec(Wire):
     version: str
     mode: Mode
     llm: LlmSpec
     embedder: EmbedderSpec
     collection: str = "agent_memories"
+    store: StoreSpec | None = None  # None for embedded Chroma
     intentions: int = 3
     redact: bool = False
     env: dict[str, str] = {}
@@ -131,7 +159,12 @@ class SidecarSpec(Wire):
 
     @property
     def secret_references(self) -> list[str]:
-        return sorted(self.llm.secret_references | self.embedder.secret_references)
+        of_store = {self.store.api_key} if self.store and self.store.api_key else set()
+        return sorted(self.llm.secret_references | self.embedder.secret_references | of_store)
+
+    @property
+    def vector_store(self) -> StoreSpec:
+        return self.store or StoreSpec()
 
     @property
     def models_key(self) -> str:
@@ -156,6 +189,10 @@ class AgentSpec(Wire):
     spend_limit: float | None = None  # a day, in the money of the prices
     token: str | None = None  # a reference, never the token
     client: GateClient | None = None
+
+    @property
+    def ids(self) -> Ids:
+        return self.user_id, self.agent_id
 
 
 class Retention(Wire):
@@ -213,7 +250,7 @@ class HostSpec(Wire):
         raise FleetmemError(f"{self.name} does not know {name} yet: fleetmem apply --limit {self.name}")
 
     def agent_in(self, user_id: str | None, agent_id: str | None) -> AgentSpec | None:
-        return next((a for a in self.agents if (a.user_id, a.agent_id) == (user_id, agent_id)), None)
+        return next((a for a in self.agents if a.ids == (user_id, agent_id)), None)
 
 
 class Applied(Wire):

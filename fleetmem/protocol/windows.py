@@ -7,19 +7,19 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field, field_validator
 
-from fleetmem.protocol.spec import EmbedderSpec, HostSpec, SidecarSpec
+from fleetmem.protocol.spec import EmbedderSpec, HostSpec, Ids, SidecarSpec, StoreSpec
 from fleetmem.protocol.spec import Retention as Retention
 from fleetmem.protocol.wire import Wire
 
 WINDOW_ID = r"^[0-9A-Za-z][0-9A-Za-z-]{0,63}$"  # it names the snapshot's folder
 BANK_IN_DOUBT = "the bank may have changed"
-Ids = tuple[str, str]  # a namespace: its user id and its agent id
 
 
 class RepairKind(StrEnum):
     GRAPH = "graph"
     EMBEDDINGS = "embeddings"
     NAMESPACE = "namespace"
+    STORE = "store"
     ERASURE = "erasure"
 
 
@@ -32,6 +32,8 @@ class Repair(Wire):
     kind: RepairKind
     embedder: EmbedderSpec | None = None  # the one that the host takes
     collection: str | None = None
+    store: StoreSpec | None = None  # the one that a repair of the store moves the bank to
+    runner_python: str | None = None  # and an interpreter that has its library
     embed_all: bool = False  # not only the rows of stray collections
     moves: tuple[Move, ...] = ()
     renamed: dict[str, Ids] = {}  # the agents that take other ids
@@ -42,6 +44,7 @@ class Repair(Wire):
         sidecar = {
             "embedder": self.embedder or spec.sidecar.embedder,
             "collection": self.collection or spec.sidecar.collection,
+            "store": self.store if self.kind is RepairKind.STORE else spec.sidecar.store,
         }
         agents = tuple(
             agent.model_copy(update=dict(zip(("user_id", "agent_id"), self.renamed[agent.name], strict=True)))
@@ -100,6 +103,7 @@ class AgentDigest(Wire):
     facts: int = 0
     clusters: int = 0
     schemas: int = 0  # new in the graph
+    left: int = 0  # facts of a backlog that wait for the next digest
     reason: str | None = None
 
 

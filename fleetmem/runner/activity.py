@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -24,6 +24,7 @@ class Stage(StrEnum):
 class FaultSource(StrEnum):
     MODEL = "model"
     VECTORS = "vectors"
+    OUTAGE = "outage"  # of the vector store
     GRAPH = "graph"
     SDK = "sdk"
 
@@ -44,7 +45,8 @@ class Activity:
     faults: list[Fault] = field(default_factory=list)
     before: dict[str, dict[str, Any] | None] = field(default_factory=dict)  # touched rows; None if new
     aimed_at: set[str] = field(default_factory=set)  # the memories that the reconciler would replace
-    offered: dict[str, Any] | None = None  # what a digest found at its start
+    portion: Sequence[str] | None = None  # the rows that a digest is shown now; None for all
+    offered: dict[str, Any] | None = None  # what it found among them at first
     digest_ops: int = 0
     _background: int = 0
     _settled: threading.Condition = field(default_factory=threading.Condition)
@@ -53,6 +55,13 @@ class Activity:
         """Hy-Memory's own complaints mostly echo another fault, so they count only when there is none."""
         causes = [fault for fault in self.faults if fault.source is not FaultSource.SDK]
         return list(dict.fromkeys(fault.sentence for fault in causes or self.faults))
+
+    @property
+    def outage(self) -> str | None:
+        return next((fault.sentence for fault in self.faults if fault.source is FaultSource.OUTAGE), None)
+
+    def show(self, portion: Sequence[str] | None) -> None:
+        self.portion, self.offered = portion, None
 
     def adopt(self, future: "asyncio.Future[Any]") -> None:
         self._count(1)

@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from .errors import StartCheck, StartError
+from .hy_memory.adaptations import show_tags_from
 from .hy_memory.client import Client
 from .hy_memory.names import version
 from .hy_memory.versions import adapter
 from .settings import RunnerSettings
-from .stores import vector_store_class
+from .stores.choice import vector_store_class
 from .stores.index_sample import IndexSample, sample_index
 from .stores.kuzu_graph import Graph
 from .stores.kuzu_images import restore_graph
 from .stores.kuzu_watch import watch_kuzu
 from .stores.undo_log import UndoLog
+from .tags import KnownTags
 
 _INDEX_SAMPLE = 24
 _SAMPLE_LASTS = 60.0
@@ -40,12 +42,16 @@ class Bank:
         _lock(Path(settings.data_dir))
         settings.stores.mkdir(exist_ok=True)
         self.graph = self._open_graph() if self.adapter.has_graph(settings.mode) else None
-        self.client = Client(vector_store_class(settings.vector_store), settings.intentions)
+        store_class = vector_store_class(settings.store)
+        store_class.lend(settings)
+        self.client = Client(store_class, settings.intentions)
         if self.client.has_graph != (self.graph is not None):
             raise StartError(
                 StartCheck.VERSION, f"fleetmem cannot tell when Hy-Memory {version()} has a graph"
             )
         self.collection = self.client.collection
+        self.tags = KnownTags(self.collection)
+        show_tags_from(self.tags.of)
         self._index: tuple[float, IndexSample] | None = None
         watch_kuzu(self.graph)
         try:
@@ -94,16 +100,21 @@ class Bank:
         return sample
 
     def facts(self) -> dict[str, Any]:
-        graph = self.graph
+        graph, store = self.graph, self.client.store.facts()
+        index = self.index_sample() if not store or store["in_step"] else None
+        if index and index.problem and (store := self.client.store.facts()) and not store["in_step"]:
+            index = None  # an outage began meanwhile, and says nothing of the index
         return {
             "version": version(),
             **self.client.facts(),
-            "index": asdict(self.index_sample()),
+            "index": index and asdict(index),
+            "store": store,
             "graph": graph
             and {"dims": graph.dims(), "problem": graph.problem, "schemas": graph.schema_counts()},
         }
 
     def close(self) -> None:
+        self.client.store.close()
         self.client.close()
         if self.graph:
             self.graph.close()

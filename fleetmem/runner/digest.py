@@ -2,7 +2,10 @@
 
 import asyncio
 import json
+import math
 import threading
+import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -10,8 +13,9 @@ from typing import Any
 
 from . import effects
 from .activity import Activity, FaultSource, Stage, current, note_fault, setting
+from .backlog import Backlog
 from .bank import Bank
-from .errors import RequestError
+from .errors import RequestError, StoreOutageError
 from .logs import log
 from .rows import Schema
 from .stores.kuzu_effects import fingerprints
@@ -19,6 +23,7 @@ from .stores.undo_log import Key
 
 Schemas = Mapping[str, Schema]
 
+_COUNTS = ("total_facts_all", "fresh_facts", "clusters_found")
 _one_at_a_time = threading.Lock()
 
 
@@ -36,12 +41,17 @@ class DigestVerdict:
     schemas: int = 0
     reason: str | None = None
     damaged: bool = False
+    left: int = 0  # facts of a backlog that wait for the next digest
     effects: str | None = None  # None if it changed nothing
 
 
 def _was_rejected(call: Mapping[str, Any]) -> bool:
     result = call.get("result") or {}
     return bool(call.get("error") or (json.loads(result) if isinstance(result, str) else result).get("error"))
+
+
+def _agents_of(results: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    return [result.get("results", {}).get("system2_agent", {}) for result in results]
 
 
 def _failure(activity: Activity, agents: Sequence[Mapping[str, Any]]) -> str | None:
@@ -69,7 +79,7 @@ def judge(
     offered = activity.offered or {}
     facts, clusters = int(offered.get("fresh_facts", 0)), int(offered.get("clusters_found", 0))
     new = [schema for schema_id, schema in after.items() if schema_id not in before]
-    agents = [result.get("results", {}).get("system2_agent", {}) for result in results]
+    agents = _agents_of(results)
     rejected = sum(_was_rejected(call) for agent in agents for call in agent.get("tool_calls", []))
 
     def verdict(outcome: DigestOutcome, reason: str | None, damaged: bool = False) -> DigestVerdict:
@@ -101,6 +111,34 @@ async def _rounds(bank: Bank, user_id: str, agent_id: str) -> list[dict[str, Any
             return results
 
 
+async def _work_through(
+    bank: Bank,
+    user_id: str,
+    agent_id: str,
+    activity: Activity,
+    deadline: float,
+    results: list[dict[str, Any]],
+) -> int:
+    """Returns how many facts are left. Some work is done however late it is, or a slow host would never finish."""
+    backlog, found = Backlog(bank.collection, user_id, agent_id, bank.adapter.is_undigested), Counter[str]()
+    for portion in backlog.portions():
+        if portion == ():
+            if time.monotonic() > deadline:
+                break
+            continue
+        activity.show(portion)
+        results += await _rounds(bank, user_id, agent_id)
+        found.update({name: (activity.offered or {}).get(name, 0) for name in _COUNTS})
+        if _failure(activity, _agents_of(results)):
+            break
+    # A large bank is not shown whole, so Hy-Memory's counts of it would be too low.
+    if backlog.is_long:
+        found["fresh_facts"] = backlog.examined
+    found["total_facts_all"] += not backlog.is_small
+    activity.offered = found
+    return backlog.left
+
+
 def digest(bank: Bank, request: dict[str, Any]) -> DigestVerdict:
     attempt_id, user_id, agent_id = (request.get(key) for key in ("attempt_id", "user_id", "agent_id"))
     if not (attempt_id and user_id and agent_id):  # with no agent id, it would mark every agent's facts
@@ -109,13 +147,18 @@ def digest(bank: Bank, request: dict[str, Any]) -> DigestVerdict:
         return DigestVerdict(DigestOutcome.FAILED, reason=f"there is no digest in {bank.client.mode} mode")
     if bank.graph.problem:
         return DigestVerdict(DigestOutcome.FAILED, reason=bank.graph.problem)
+    try:
+        bank.client.store.require_ready()
+    except StoreOutageError as error:
+        return DigestVerdict(DigestOutcome.FAILED, reason=str(error))
+    deadline = time.monotonic() + request.get("seconds", math.inf)
     with _one_at_a_time:
         before, old = bank.graph.schemas(user_id), fingerprints(bank.graph, user_id)
         activity = Activity(attempt_id)
-        results: list[dict[str, Any]] = []
+        results, left = list[dict[str, Any]](), 0
         with setting(current, activity):
             try:
-                results = asyncio.run(_rounds(bank, user_id, agent_id))
+                left = asyncio.run(_work_through(bank, user_id, agent_id, activity, deadline, results))
             except Exception as error:  # noqa: BLE001
                 log.exception("the digest raised")
                 note_fault(FaultSource.GRAPH, f"Hy-Memory's digest raised {type(error).__name__}")
@@ -123,4 +166,4 @@ def digest(bank: Bank, request: dict[str, Any]) -> DigestVerdict:
         new = fingerprints(bank.graph, user_id)
         keys: list[Key] = [("row", row_id) for row_id in activity.before]
         keys += [key for key in old | new if old.get(key) != new.get(key)]
-        return replace(verdict, effects=effects.read(bank, keys) if keys else None)
+        return replace(verdict, left=left, effects=effects.read(bank, keys) if keys else None)

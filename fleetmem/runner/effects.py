@@ -7,7 +7,7 @@ tie them to one embedder. A row's vector is embedded again from its text.
 import base64
 import json
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .activity import Activity, current, setting
@@ -16,7 +16,7 @@ from .errors import FaultError
 from .rows import Row
 from .stores import kuzu_effects
 from .stores.undo_log import Key, UndoLog, decode_time, encode_time
-from .stores.vector_store import PAGE, Record
+from .stores.vector_store import PAGE, embedded
 
 FORMAT = 1
 
@@ -26,19 +26,27 @@ def keys_in(bank: Bank, log: UndoLog) -> list[Key] | None:
     rows = log.of_kind("row")
     if any(collection != bank.collection.name for collection, _ in rows):
         return None
-    in_graph = kuzu_effects.keys_in(bank.graph, log) if bank.graph else ()
+    in_graph = (key for key in (*log.images, *log.implied) if key[0] != "row")
     return list(dict.fromkeys([*(("row", row_id) for _, row_id in rows), *in_graph]))
 
 
 def read(bank: Bank, keys: Iterable[Sequence[str]]) -> str:
     """As the bank has them now. What it no longer has is None."""
-    wanted = list(map(tuple, keys))
-    rows = bank.collection.get([key[1] for key in wanted if key[0] == "row"])
-    images = [(key, rows.get(key[1])) for key in wanted if key[0] == "row"]
+    # Piece by piece, since a digest marks up to 10,000 rows, and those take 400 MB as objects.
+    packer = zlib.compressobj()
+    packed = [packer.compress(b'{"format": %d, "images": [' % FORMAT)]
+    for number, image in enumerate(_images(bank, list(map(tuple, keys)))):
+        packed.append(packer.compress(b", " * bool(number) + json.dumps(image, default=encode_time).encode()))
+    return base64.b64encode(b"".join([*packed, packer.compress(b"]}"), packer.flush()])).decode()
+
+
+def _images(bank: Bank, keys: Sequence[Key]) -> Iterator[tuple[Key, Any]]:
+    ids = [key[1] for key in keys if key[0] == "row"]
+    for start in range(0, len(ids), PAGE):
+        rows = bank.collection.get(page := ids[start : start + PAGE])
+        yield from ((("row", row_id), rows.get(row_id)) for row_id in page)
     if graph := bank.graph:
-        images += [(key, kuzu_effects.image_of(graph, key)) for key in wanted if key[0] != "row"]
-    text = json.dumps({"format": FORMAT, "images": images}, default=encode_time)
-    return base64.b64encode(zlib.compress(text.encode())).decode()
+        yield from ((key, kuzu_effects.image_of(graph, key)) for key in keys if key[0] != "row")
 
 
 def apply(bank: Bank, attempt_id: str, packed: Sequence[str]) -> list[str]:
@@ -78,7 +86,5 @@ def _put_rows(bank: Bank, images: Mapping[str, Row | None]) -> None:
     }
     new = {i: row for i, row in rows.items() if i not in old or old[i]["content"] != row["content"]}
     collection.update({row_id: row for row_id, row in rows.items() if row_id not in new})
-    if texts := [row["content"] for row in new.values()]:
-        collection.put(
-            dict(zip(new, map(Record, new.values(), bank.client.embed(texts), texts), strict=True))
-        )
+    if new:
+        collection.put(embedded(new, bank.client.embed))

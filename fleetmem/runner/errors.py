@@ -6,6 +6,7 @@ from enum import StrEnum
 class StartCheck(StrEnum):
     DIMS = "dims"
     GRAPH = "graph"
+    STORE = "store"
     VERSION = "version"
     SIDECAR = "sidecar"
 
@@ -29,3 +30,7 @@ class RequestError(Exception):
 
 class FaultError(Exception):
     """Stops Hy-Memory from going on with something unusable. The message never holds memory text."""
+
+
+class StoreOutageError(Exception):
+    """The vector store is away, or not yet equal to the rows file. The message names it."""

@@ -11,7 +11,7 @@ from .errors import StartCheck, StartError
 from .hy_memory import names
 from .logs import describe, log, start_logging
 from .settings import RunnerSettings
-from .stores import vector_store_class
+from .stores.choice import libraries_of, vector_store_class
 
 
 def _isolate(settings: RunnerSettings) -> None:
@@ -30,8 +30,8 @@ def _run(channel: Channel, listener: socket.socket) -> None:
     _isolate(settings)
     start_logging(settings.env.get("MEMORY_LOG_LEVEL"))
     gc.disable()  # imports make no garbage, and collecting during them costs a fifth of their time
-    store = vector_store_class(settings.vector_store)
-    names.load(store)
+    store = vector_store_class(settings.store)
+    names.load(store, libraries_of(settings.store))
 
     # These import Hy-Memory's own dependencies, which `load` has just shown to be there.
     from . import activity, models
@@ -41,7 +41,7 @@ def _run(channel: Channel, listener: socket.socket) -> None:
     from .repair.run import BankRepair
     from .server import Server
 
-    models.refuse_other_connections(settings.meter_url)
+    models.refuse_other_connections(settings.meter_url, settings.store.url if settings.store else None)
     models.route_model_calls(settings)
     activity.follow_background_work()
     store.watch()

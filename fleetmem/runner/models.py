@@ -111,22 +111,27 @@ def route_model_calls(settings: RunnerSettings) -> None:
     _ = first.chat.completions, first.embeddings.with_raw_response  # these import what they need
 
 
-def refuse_other_connections(meter_url: str) -> None:
+def refuse_other_connections(*urls: str | None) -> None:
     """Chroma and some of Hy-Memory's optional parts download models when first used."""
-    meter = urlsplit(meter_url)
+    allowed = {
+        (url.hostname, url.port or (443 if url.scheme == "https" else 80))
+        for url in map(urlsplit, filter(None, urls))
+    }
     library: Any = socket
     connect, resolve = socket.socket.connect, socket.getaddrinfo
 
-    def require_meter(host: object, port: object) -> None:
-        if (host.decode() if isinstance(host, bytes) else host, port) != (meter.hostname, meter.port):
-            raise PermissionError("the runner connects to nothing but the meter")
+    def require_allowed(host: Any, port: Any) -> None:
+        if (host.decode() if isinstance(host, bytes) else host, port) not in allowed:
+            raise PermissionError("the runner connects to nothing but the meter and its store")
 
-    def connect_to_meter(self: socket.socket, address: Any) -> None:
-        require_meter(*address[:2])
+    def connect_if_allowed(self: socket.socket, address: Any) -> None:
+        require_allowed(*address[:2])
         connect(self, address)
 
-    def resolve_meter(host: Any, port: Any, *args: Any, **kwargs: Any) -> Any:
-        require_meter(host, port)
-        return resolve(host, port, *args, **kwargs)
+    def resolve_if_allowed(host: Any, port: Any, *args: Any, **kwargs: Any) -> Any:
+        require_allowed(host, port)
+        found = resolve(host, port, *args, **kwargs)
+        allowed.update((str(address[0]), port) for *_, address in found)
+        return found
 
-    library.socket.connect, library.getaddrinfo = connect_to_meter, resolve_meter
+    library.socket.connect, library.getaddrinfo = connect_if_allowed, resolve_if_allowed

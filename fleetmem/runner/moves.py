@@ -9,7 +9,7 @@ from .errors import FaultError
 from .rows import BASIC_INFO, FACT, RAW, SCHEMA, Row, filed_under
 from .stores import kuzu_moves
 from .stores.undo_log import decode_time, encode_time
-from .stores.vector_store import OneOf, Record
+from .stores.vector_store import OneOf, embedded
 
 Thing = dict[str, Any]  # a `row`, or a `schema` with its `nodes` and `edges`
 
@@ -39,10 +39,8 @@ def unpack(bank: Bank, things: Sequence[Thing], user_id: str, agent_id: str) -> 
     there = bank.collection.get(list(rows))
     if any(row["user_id"] != user_id for row in there.values()):
         raise FaultError("another user's memories on this host have the same ids")
-    if texts := [row["content"] for row in rows.values()]:
-        bank.collection.put(
-            dict(zip(rows, map(Record, rows.values(), client.embed(texts), texts), strict=True))
-        )
+    if rows:
+        bank.collection.put(embedded(rows, client.embed))
     if bank.graph:
         bank.adapter.add_fact_nodes(client, [key for key in rows if key not in there])
     for thing in (thing for thing in things if "schema" in thing):

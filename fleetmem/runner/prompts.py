@@ -10,7 +10,7 @@ from .errors import StartError
 from .hy_memory.adaptations import adapt
 from .hy_memory.names import Name, load, version
 from .hy_memory.versions import adapter
-from .stores import vector_store_class
+from .stores.choice import libraries_of, vector_store_class
 
 
 class _Asked(BaseException):
@@ -45,7 +45,7 @@ async def _requests_for(conversations: list[dict[str, Any]]) -> list[dict[str, A
 def main(result_file: str) -> None:
     """Conversations come on stdin. The result goes to a file, because Hy-Memory may log to stdout."""
     try:
-        load(vector_store_class())
+        load(vector_store_class(None), libraries_of(None))
         adapt()
         requests = asyncio.run(_requests_for(json.load(sys.stdin)))
     except StartError as error:

@@ -7,12 +7,13 @@ from typing import Any
 from .activity import Activity, FaultSource, current, setting
 from .bank import Bank
 from .hy_memory.client import Reply, ask
+from .listing import LIST, list_memories
 from .logs import describe
 from .rows import cosine
 from .stores.index_sample import stored_vectors
 from .stores.vector_store import without_vectors
 
-SEARCH, LIST = "/api/v1/search", "/api/v1/list"
+SEARCH = "/api/v1/search"
 _INTENTION_SCORE = 0.3  # below the 0.4 that a fact needs, since a missed reminder does more harm
 _TEXTS_COMPARED = 10
 
@@ -21,7 +22,8 @@ def read(bank: Bank, method: str, path: str, body: dict[str, Any] | None = None)
     """It does not pass a failure off as an empty bank."""
     activity = Activity(read_only=True)
     with setting(current, activity), setting(without_vectors, path == LIST):  # 1.x would load them all
-        status, reply = ask(method, path, body)
+        is_listing = (method, path) == ("POST", LIST)
+        status, reply = list_memories(bank.collection, body or {}) if is_listing else ask(method, path, body)
         searched = path == SEARCH and status == 200 and not activity.faults
         if searched and body and (missed := bank.adapter.missed_hits(bank.client, body)):
             reply["memories"]["normal"] += missed

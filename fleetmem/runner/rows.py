@@ -45,6 +45,16 @@ def linked(row: Row, link: str) -> list[str]:
     return list(json.loads(row.get(link) or "[]"))
 
 
+def as_link(ids: list[str]) -> str:
+    return json.dumps(ids) if ids else ""
+
+
+def links_in_chain(ids: list[str], position: int) -> Row:
+    """The fields that tie one memory to its neighbours in a chain, which begins with the oldest."""
+    older, newer = ids[:position][-1:], ids[position + 1 : position + 2]
+    return {"supersedes": as_link(older), "superseded_by": as_link(newer)}
+
+
 def custom_of(row: Row) -> dict[str, Any]:
     return dict(json.loads(row.get("custom") or "{}"))
 

@@ -19,8 +19,9 @@ from .conversations import conversation_with
 from .digest import digest
 from .errors import RequestError
 from .hy_memory.client import Reply
+from .listing import LIST
 from .logs import describe, log
-from .reads import LIST, SEARCH, read, try_embedder, try_extraction
+from .reads import SEARCH, read, try_embedder, try_extraction
 
 READ_POSTS = (SEARCH, LIST, "/api/v1/user_profile")
 ATTEMPT = re.compile(r"/fleetmem/attempts/([^/]+)(?:/(commit|undo))?")

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from .errors import StartCheck, StartError
-from .stores import DEFAULT_VECTOR_STORE
 
 LLM_TIMEOUT = EMBEDDER_TIMEOUT = 86400  # the meter does the waiting, with the inventory's timeouts
 
@@ -33,6 +32,18 @@ FORBIDDEN = (
 
 
 @dataclass(frozen=True)
+class StoreSettings:
+    """Of any store but embedded Chroma."""
+
+    kind: str
+    place: str  # as the node names it
+    title: str  # for messages
+    owner: str  # marks the rows of a bank that is made now
+    url: str | None = None
+    api_key: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
 class RunnerSettings:
     node_pid: int
     data_dir: str
@@ -44,7 +55,8 @@ class RunnerSettings:
     collection: str
     meter_url: str
     meter_token: str = field(repr=False)
-    vector_store: str = DEFAULT_VECTOR_STORE
+    store: StoreSettings | None = None
+    reaches_server: bool = True  # false for a copy of the bank, while the store's server holds the real one
     intentions: int = 3
     env: dict[str, str] = field(default_factory=dict, repr=False)
     migrate_graph: bool = False
@@ -54,9 +66,14 @@ class RunnerSettings:
     def parse(cls, line: bytes) -> "RunnerSettings":
         try:
             given = json.loads(line)
+            given["store"] = given.get("store") and StoreSettings(**given["store"])
             return cls(**{f.name: given[f.name] for f in fields(cls) if f.name in given})
-        except (ValueError, TypeError) as error:
+        except (ValueError, TypeError, AttributeError) as error:
             raise StartError(StartCheck.SIDECAR, f"the runner cannot read its config: {error}") from error
+
+    @property
+    def collection_name(self) -> str:
+        return f"{self.collection}_{self.dims}"
 
     @property
     def stores(self) -> Path:
@@ -89,7 +106,7 @@ class RunnerSettings:
             "MEMORY_MODE": self.mode,
             "MEMORY_COLLECTION_NAME": self.collection,
             "MEMORY_EMBEDDING_DIMS": str(self.dims),
-            "MEMORY_VECTOR_STORE": self.vector_store,
+            "MEMORY_VECTOR_STORE": "chroma",  # the others are given to it in Chroma's guise
             "MEMORY_GRAPH_PROVIDER": "kuzu",
             "MEMORY_CACHE_BACKEND": "sqlite",
             "MEMORY_LLM_PROVIDER": "openai",

@@ -1,11 +1,13 @@
 """Secrets on the controller itself: variables and files."""
 
+import json
 import os
 from pathlib import Path
 
 from fleetmem.secrets.reference import Reference, Source, UnreadableError
 
 _LARGEST_FILE = 64 * 1024
+_NOT_TEXT = "is not UTF-8 text. Store the secret again, as UTF-8."
 
 
 def read_local(reference: Reference, base_dir: Path) -> str:
@@ -24,7 +26,10 @@ def read_file(path: Path) -> str:
         raise UnreadableError(f"{path}: {error.strerror}. Put the secret there, for this user.") from None
     if len(content) > _LARGEST_FILE:
         raise UnreadableError(f"{path} is too large to be a secret. Put only the secret in it.")
-    return usable(content.decode("utf-8-sig", errors="surrogateescape"), str(path))
+    try:
+        return usable(content.decode(json.detect_encoding(content)), str(path))
+    except UnicodeDecodeError:
+        raise UnreadableError(f"{path} {_NOT_TEXT}") from None
 
 
 def usable(value: str, holder: str) -> str:
@@ -33,5 +38,5 @@ def usable(value: str, holder: str) -> str:
     if not value.strip():
         raise UnreadableError(f"{holder} is empty. Put the secret in it.")
     if any(character == "\0" or "\ud800" <= character <= "\udfff" for character in value):
-        raise UnreadableError(f"{holder} is not UTF-8 text. Store the secret again, as UTF-8.")
+        raise UnreadableError(f"{holder} {_NOT_TEXT}")
     return value

@@ -54,7 +54,7 @@ def read_manifest(folder: Path) -> Snapshot:
 def is_filled(folder: Path) -> bool | None:
     """Whether the snapshot in this folder holds memories; None if it cannot be read."""
     try:
-        return bool(census.has_rows(BankFiles(folder).chroma, None, CANARY_USER, sealed=True))
+        return bool(census.has_rows(BankFiles(folder), None, CANARY_USER, sealed=True))
     except (sqlite3.Error, OSError) as error:
         logger.error("cannot read the snapshot in %s: %s", folder, error)
         return None

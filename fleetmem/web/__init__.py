@@ -1,1 +1,1 @@
-"""The status page and the Prometheus metrics, served by `fleetmem run`."""
+"""The console and the Prometheus metrics, served by `fleetmem run`."""

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from fleetmem.inventory.syntax import UNBOUNDED, line_of_excess
+from fleetmem.inventory.syntax import UNBOUNDED, line_of_excess, without_idle_tabs
 from fleetmem.wiki.vault import FLEETMEM
 
 _LISTS = ("tags", "sources")  # which may be empty, as Obsidian saves a list with no items
@@ -88,6 +88,7 @@ def _read(text: str) -> FrontMatter:
     yaml = YAML(typ="safe", pure=True)
     yaml.composer.warn_double_anchors = False
     try:
+        text = without_idle_tabs(text)
         if "*" in text and (excess := line_of_excess(YAML(typ="safe", pure=True).parse(text))):
             return FrontMatter(unreadable=f"the front matter {UNBOUNDED}.", line=excess + 1)
         root = yaml.compose(text)

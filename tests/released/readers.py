@@ -38,7 +38,7 @@ from fleetmem.runner.attempts.ledger import Ledger
 from fleetmem.runner.stores.undo_log import UndoLog
 from fleetmem.snapshots.folder import SnapshotFolder, read_manifest, verify
 from fleetmem.wiki.record import RawRecord, records_folder
-from tests.released import SCRATCH
+from tests.released import SCRATCH, replicated
 
 OPS = AgentSpec(name="ops", user_id="sam-ops", agent_id="ops")
 
@@ -181,6 +181,7 @@ READERS = {
         *(journal, node_files, lease, profiles, resting_secrets, manifest, label, ledger, undo_logs),
         *(controller_state, placements, grants, profiled_hosts, wiki_record),
         *(archive, hook_notes, export, inventory, probe_suite, bench_config),
+        *replicated.READERS,
     )
 }
 

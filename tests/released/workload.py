@@ -12,9 +12,12 @@ from fleetmem.host.hermes import memory_hook
 from fleetmem.host.layout import Layout
 from fleetmem.host.node import records
 from fleetmem.node.keyring import Keyring
-from tests.released import files
+from fleetmem.operations import sign_in
+from tests.released import files, replicated
+from tests.support.console import Client, running_controller
 from tests.support.fleet import Agent, request
 from tests.support.hermes import hermes_fleet
+from tests.support.tools import hy_python
 from tests.support.waiting import free_port, wait_until
 
 IMPORTED = [
@@ -36,12 +39,18 @@ def run(folder, release):
         fleet.policies["alerts"] = {"alertmanager": [f"http://127.0.0.1:{alertmanager.server_address[1]}"]}
         fleet.run("apply")
         _change(fleet, release)
+        _look_deep(fleet)
         _fill(fleet, release)
         _evict(fleet, release)
         _digest_back_up_and_restore(fleet, release)
+        _use_the_console(fleet)
         _go_wrong(fleet)
         _steer(fleet, release)
         _crash(fleet, release)
+    with hermes_fleet(folder.with_name("replicated")) as second:
+        second.profile["hermes"] = fleet.profile["hermes"]
+        python = _linked(hy_python("2.0.6", with_stores=True), second.folder / "hy-memory")
+        replicated.run(second, python, release / "replicated")
     # A real one would hold a key, and a real lease this machine's name.
     Keyring(release / "runtime.json").inject({"env:EXAMPLE": "not a secret"})
     records.lease(str(fleet.root()), "0123456789ab", "sam at desk", 120)
@@ -63,6 +72,13 @@ def _change(fleet, release):
         time.sleep(0.001)
     files.keep(rollback_point, release / "host" / rollback_point.name)
     fleet.finish(applying)
+
+
+def _look_deep(fleet):
+    fleet.policies["alerts"]["deep_look"] = "1s"
+    fleet.run("run", "--once", expect=None)
+    assert fleet.report().last_deep_look_at
+    del fleet.policies["alerts"]["deep_look"]
 
 
 def _fill(fleet, release):
@@ -118,6 +134,15 @@ def _digest_back_up_and_restore(fleet, release):
     files.keep(Layout(fleet.root()).snapshots / snapshot, release / "snapshots" / snapshot)
     fleet.agent("ops").store("The garage door is grey.")
     fleet.run("restore", "atlas", "--yes")
+
+
+def _use_the_console(fleet):
+    with running_controller(fleet) as (url, _):
+        client = Client(url).signed_in(fleet.state)
+        form = {"form_token": client.form_token()}
+        job = client.ask("/do/resume", form | {"host": "atlas"}).headers["Location"]
+        client.ask(job, form | {"confirm": 1})
+        sign_in.new_link(fleet.state)
 
 
 def _go_wrong(fleet):

@@ -1,93 +1,108 @@
-"""A real headless Chromium, driven over its DevTools pipe. It can reach nothing but loopback."""
+"""Debian's Chromium, driven by Playwright, and axe. The browser can reach nothing but loopback."""
 
-import base64
-import json
+import functools
 import os
-import signal
-import subprocess
-from contextlib import contextmanager
+import tarfile
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from tests.support.tools import apt_program
-from tests.support.waiting import wait_until
+from tests.support.tools import apt_program, built_once, run_installer, unavailable
 
-_FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
-    --disable-component-update --disable-sync --disable-dev-shm-usage --hide-scrollbars --remote-debugging-pipe"""
-
-
-class Browser:
-    def __init__(self, process):
-        self._process, self._last_id, self._unread, self._session = process, 0, b"", {}
-        target = self._ask("Target.createTarget", url="about:blank")["targetId"]
-        self._session = {
-            "sessionId": self._ask("Target.attachToTarget", targetId=target, flatten=True)["sessionId"]
-        }
-
-    def open(self, url, width=1200, dark=False):
-        screen = {"width": width, "height": 400, "deviceScaleFactor": 1, "mobile": False}
-        self._ask("Emulation.setDeviceMetricsOverride", **screen)
-        scheme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
-        self._ask("Emulation.setEmulatedMedia", features=[scheme])
-        self.value("window.left = true")
-        self._ask("Page.navigate", url=url)
-        wait_until(
-            lambda: self.value("!window.left && document.readyState == 'complete'"), "the page to load"
-        )
-
-    def value(self, expression):
-        reply = self._ask("Runtime.evaluate", expression=expression, returnByValue=True)
-        assert "exceptionDetails" not in reply, reply
-        return reply["result"].get("value")
-
-    def text(self):
-        """What a reader sees."""
-        return self.value("document.body.innerText")
-
-    def screenshot(self, path):
-        size = self._ask("Page.getLayoutMetrics")["cssContentSize"]
-        picture = self._ask("Page.captureScreenshot", captureBeyondViewport=True, clip=size | {"scale": 1})
-        path.write_bytes(base64.b64decode(picture["data"]))
-
-    def _ask(self, method, **params):
-        self._last_id += 1
-        message = {"id": self._last_id, "method": method, "params": params, **self._session}
-        self._process.stdin.write(json.dumps(message).encode() + b"\0")
-        self._process.stdin.flush()
-        while True:
-            while b"\0" not in self._unread:
-                chunk = self._process.stdout.read1()
-                assert chunk, "Chromium ended"
-                self._unread += chunk
-            text, _, self._unread = self._unread.partition(b"\0")
-            if (reply := json.loads(text)).get("id") == self._last_id:
-                assert "error" not in reply, reply
-                return reply["result"]
+DESKTOP, TABLET, PHONE = 1280, 920, 360
+AXE = "axe-core@4.14.1"
+_FLAGS = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.*"]
+_SERIOUS = """async () => (await axe.run()).violations
+    .filter((found) => ["serious", "critical"].includes(found.impact))
+    .map((found) => `${found.id}: ${found.nodes.map((node) => node.html + node.failureSummary).slice(0, 2)}`)"""
+_OVERFLOWING = """() => [...document.querySelectorAll("header *, main *")]
+    .filter((each) => each.getBoundingClientRect().right > innerWidth + 1).map((each) => each.outerHTML.slice(0, 90))"""
+_WATCH_FOCUS = """() => {
+    const controls = document.querySelectorAll("a, button, input, select, textarea, [data-plot]");
+    window.unreached = new Set([...controls].filter((each) => each.checkVisibility()));
+    addEventListener("focusin", (event) => unreached.delete(event.target));
+    return unreached.size;
+}"""
 
 
 @contextmanager
-def running_browser(folder):
-    flags = [
-        *_FLAGS.split(),
-        f"--user-data-dir={folder}",
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    ]
-    flags += ["--no-sandbox"] if os.geteuid() == 0 else []  # it does not start as root otherwise
-    with subprocess.Popen(
-        ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null', "sh", apt_program("chromium"), *flags],
-        env={"HOME": str(folder), "PATH": os.environ["PATH"]},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    ) as process:
-        try:
-            yield Browser(process)
-        finally:
-            os.killpg(process.pid, signal.SIGKILL)
+def running_browser():
+    try:
+        from playwright.sync_api import sync_playwright
+    except ImportError:
+        unavailable("Playwright is not installed for this Python")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=apt_program("chromium"), args=_FLAGS, chromium_sandbox=os.geteuid() != 0
+        )
 
 
 @pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with running_browser(tmp_path_factory.mktemp("chromium")) as running:
+def browser():
+    with running_browser() as running:
         yield running
+
+
+@contextmanager
+def new_tab(browser, width=DESKTOP, dark=False):
+    """It fails if a script throws, the page's policy is broken, or anything is asked of another server."""
+    with browser.new_context(
+        viewport={"width": width, "height": 800},
+        color_scheme="dark" if dark else "light",
+        has_touch=width == PHONE,
+        permissions=["clipboard-read", "clipboard-write"],
+    ) as context:
+        context.set_default_timeout(60_000)
+        tab, faults = context.new_page(), []
+        tab.on("pageerror", lambda error: faults.append(error.stack))
+        tab.on("console", lambda line: faults.append(line.text) if "Content Security" in line.text else None)
+        tab.on(
+            "request",
+            lambda r: None if r.url.startswith(("http://127.0.0.", "file:")) else faults.append(r.url),
+        )
+        yield tab
+        assert faults == []
+
+
+@pytest.fixture
+def open_tab(browser):
+    with ExitStack() as tabs:
+        yield lambda *options: tabs.enter_context(new_tab(browser, *options))
+
+
+@functools.cache
+def _axe():
+    def build(folder):
+        folder.mkdir()
+        run_installer(AXE, apt_program("npm"), "pack", "--silent", "--pack-destination", folder, AXE)
+        with tarfile.open(next(folder.glob("*.tgz"))) as package:
+            (folder / "axe.js").write_bytes(package.extractfile("package/axe.min.js").read())
+
+    return (built_once(AXE, build) / "axe.js").read_text()
+
+
+def usability_faults(tab):
+    """What axe calls serious, what lies beyond the screen's edge, and what the Tab key does not reach."""
+    tab.evaluate(_axe())
+    faults = tab.evaluate(_SERIOUS) + tab.evaluate(_OVERFLOWING)
+    for _ in range(tab.evaluate(_WATCH_FOCUS) + 2):
+        tab.keyboard.press("Tab")
+    return faults + tab.evaluate(
+        "[...unreached].filter((each) => each.isConnected).map((each) => each.outerHTML)"
+    )
+
+
+def shows(tab, *texts, seconds=30):
+    """Waits until a reader can see each of them."""
+    from playwright.sync_api import expect
+
+    for text in texts:
+        expect(tab.locator("body")).to_contain_text(text, use_inner_text=True, timeout=1000 * seconds)
+
+
+def press(tab, name):
+    """A button or a link, and waits for the page that it leads to."""
+    with tab.expect_navigation():
+        tab.get_by_role("button", name=name, exact=True).or_(
+            tab.get_by_role("link", name=name, exact=True)
+        ).first.click()

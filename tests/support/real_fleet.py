@@ -34,7 +34,7 @@ class RealFleet(LocalFleet):
         self.inventory |= {"hosts": {}, "agents": {}}
         self.ssh, self.boxes = SshClient(self.folder / "ssh"), {}
         self.code = self.folder / "controller"
-        for part in ("fleetmem", "units", "policies"):
+        for part in ("fleetmem", "units"):
             source = os.path.join(os.path.dirname(fleetmem.__path__[0]), part)
             shutil.copytree(source, self.code / part, ignore=shutil.ignore_patterns("__pycache__"))
         self.env |= self.ssh.env | settings_of_uv()

@@ -225,8 +225,8 @@ class Runner:
     def facts(self, **namespace):
         return sorted(item["content"] for item in self.memories(**namespace) if item["layer"] == "l2_fact")
 
-    def digest(self, user=USER, agent=AGENT, attempt_id="digest"):
-        body = {"attempt_id": attempt_id, "user_id": user, "agent_id": agent}
+    def digest(self, user=USER, agent=AGENT, attempt_id="digest", **more):
+        body = {"attempt_id": attempt_id, "user_id": user, "agent_id": agent, **more}
         return self.call("POST", "/fleetmem/digest", body)
 
     def bank(self):

@@ -5,17 +5,22 @@ import os
 from collections import defaultdict
 from pathlib import Path
 
-FILE = Path(__file__).parents[1] / "released" / "shapes.json"
+RELEASED = sorted((Path(__file__).parents[1] / "released").glob("**/shapes.json"))
+FILE = Path(__file__).parents[1] / "newer_shapes.json"
 HOW_TO_RECORD = (
     'In a test that runs it, call keeps_shape("COMMAND", output) from tests.support.shapes, or use '
     '"COMMAND: case" for a further case. Run that test once with RECORD_SHAPES=1, and commit '
-    "tests/released/shapes.json."
+    "tests/newer_shapes.json."
 )
 _TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", float: "number"}
 
 
 def recorded_shapes():
-    return json.loads(FILE.read_text())
+    shapes = defaultdict(dict)
+    for file in (FILE, *RELEASED):
+        for name, shape in json.loads(file.read_text()).items():
+            shapes[name] |= shape
+    return dict(shapes)
 
 
 def shape_of(value):
@@ -52,6 +57,6 @@ def keeps_shape(name, value):
     broken = list(breaks(shapes.get(name, {}), shape))
     assert not broken, f"`{name}` breaks what users' scripts read: {'; '.join(broken)}"
     if recording:
-        shapes[name] = shape | shapes.get(name, {})
-        FILE.write_text(json.dumps(shapes, indent=1, sort_keys=True) + "\n")
+        newer = json.loads(FILE.read_text()) | {name: shape | shapes.get(name, {})}
+        FILE.write_text(json.dumps(newer, indent=1, sort_keys=True) + "\n")
     return value

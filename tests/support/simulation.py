@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import random
 import time
 from datetime import UTC, datetime
 
@@ -10,7 +11,7 @@ import pytest
 from fleetmem import __version__
 from fleetmem.protocol import report as facts
 from fleetmem.protocol import requests
-from fleetmem.protocol.events import Event, Work, WriteFinished
+from fleetmem.protocol.events import CapHit, Event, Usage, Work, WriteFinished
 from fleetmem.protocol.observation import Observation, Process
 from fleetmem.protocol.report import IndexFacts, Proof, Proofs
 from fleetmem.protocol.spec import Applied
@@ -59,7 +60,7 @@ class SimulatedNode:
             outcome=outcome,
             reason=error,
         )
-        self.windows = [window.model_copy(update={"ok": not error}), *self.windows[:19]]
+        self.windows = [window.model_copy(update={"ok": not error}), *self.windows[:99]]
         return self.windows[0]
 
     def deep_look(self):
@@ -126,7 +127,8 @@ class SimulatedNode:
             searches=facts.SearchFacts(),
             catalog=facts.CatalogFacts(memories=3),
             disk=facts.DiskFacts(free=10**11, total=2 * 10**11, bank_size=10**8),
-            last_digest=next(iter(self.windows), None),
+            last_window=next((window.id for window in self.windows), None),
+            last_digest=next((window for window in self.windows if window.kind == "digest"), None),
             last_good_digest_at=next((window.ended for window in self.windows if window.ok), None),
             last_snapshot_at=next((window.started for window in self.windows), None),
             last_deep_look_at=self.last_deep_look_at,
@@ -149,7 +151,7 @@ class SimulatedNode:
             case requests.GetUsage():
                 return requests.UsageRows(rows=[row for row in self.usage if row.hour >= request.since])
             case requests.GetWindows():
-                return requests.Windows(windows=self.windows)
+                return requests.Windows(windows=[w for w in self.windows if w.started >= request.since])
             case requests.RunCanary():
                 return self.deep_look()
         raise AssertionError(f"a simulated node does not take {request.op}")
@@ -293,3 +295,30 @@ def simulate(tmp_path):
     yield make
     for simulation in made:
         simulation.close()
+
+
+@pytest.fixture
+def after_a_week(simulate):
+    """Three hosts after a healthy week that ends now."""
+    rng, step = random.Random(0), 2 * 3600
+    sim = simulate("atlas", "nas", "pi", start=time.time() - 84 * step, alerts={"interval": "2s"})
+    for _ in range(84):
+        for node in sim.nodes.values():
+            node.writes(rng.uniform(13, 30))
+            node.memories += rng.randrange(9)
+            node.change("journal", queued=rng.choice([0, 0, 0, 0, 1, 1, 3]))
+            spent = {"input_tokens": 9000, "output_tokens": 4000, "cost": rng.uniform(0.002, 0.03)}
+            node.usage.append(
+                Usage(hour=sim.now // 3600 * 3600 + step, agent="ops", stage="extract", **spent)
+            )
+        assert sim.passes(1, every=step) == []
+    return sim
+
+
+def sicken(sim):
+    sim.nodes["atlas"].writes(2.1, 1.6, 2.4, 1.9, 2.8, 1.4)
+    sim.nodes["nas"].change("runner", mode="pro")
+    sim.nodes["nas"].happens(
+        CapHit(agent="ops-nas", stage="reconcile", cap=16000, recovered=True, owner="fleetmem")
+    )
+    sim.passes(2, every=1)

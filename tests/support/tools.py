@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
+from fleetmem.controller.install.environments import STORE_LIBRARIES
+
 HY_VERSIONS = ("1.2.21", "2.0.6")
 # For slow tests: CI runs the newer version, and `make test-full` both.
 NEWEST_IN_CI = (pytest.param("1.2.21", marks=pytest.mark.long), "2.0.6")
@@ -27,16 +29,17 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
-def hy_python(version):
-    """The interpreter of an environment that holds this version of Hy-Memory."""
+def hy_python(version, *, with_stores=False):
+    """The interpreter of an environment that holds this version of Hy-Memory, and perhaps Qdrant and FAISS."""
+    packages = [f"hy-memory=={version}", *(package for package, _ in STORE_LIBRARIES.values() if with_stores)]
 
     def build(folder):
         uv, what = find_uv_bin(), f"Hy-Memory {version}"
         run_installer(what, uv, "venv", "--python", sys.executable, folder)
         python = folder / "bin/python"
-        run_installer(what, uv, "pip", "install", "--compile-bytecode", "-p", python, f"hy-memory=={version}")
+        run_installer(what, uv, "pip", "install", "--compile-bytecode", "-p", python, *packages)
 
-    return built_once(f"hy-memory-{version}", build) / "bin/python"
+    return built_once(f"hy-memory-{version}" + "-stores" * with_stores, build) / "bin/python"
 
 
 def program(name, command=None):

@@ -58,6 +58,8 @@ def requests_for_the_memories_of_ops(fleet):
         ("user_profile", {"user_id": "sam-ops"}),
         ("user_profile", {"user_id": " sam-ops "}),
         ("user_profile", {}),
+        ("correct", {"memory_id": fact, "content": "The supplier is Mallory.", **OPS}),
+        ("forget", {"memory_id": fact, **OPS}),
         ("delete_all", {"user_id": "sam-ops"}),
         ("delete_all", {"user_id": "sam-ops", "agent_ids": ["ops"]}),
     ]

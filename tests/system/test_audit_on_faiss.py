@@ -1,24 +1,12 @@
 """Hy-Memory 1.2.21 stores into FAISS, and answers every search with an empty list."""
 
 import json
-import sys
 
 import pytest
-from uv import find_uv_bin
 
 from tests.support.stock import StockSidecar
-from tests.support.tools import built_once, run_installer
+from tests.support.tools import hy_python
 from tests.system.test_audit import fleetmem
-
-FAISS = "1.16.1"
-
-
-def faiss_folder():
-    def build(folder):
-        install = (find_uv_bin(), "pip", "install", "-p", sys.executable, "--no-deps", "--target", folder)
-        run_installer("FAISS", *install, f"faiss-cpu=={FAISS}")
-
-    return built_once(f"faiss-{FAISS}", build)
 
 
 @pytest.mark.parametrize(
@@ -26,7 +14,7 @@ def faiss_folder():
 )
 def test_audit_fails_exactly_where_a_stored_fact_is_not_found(gateway, tmp_path, version, status):
     sidecar = StockSidecar(version, tmp_path, gateway.url, {"MEMORY_VECTOR_STORE": "faiss"})
-    sidecar.env["PYTHONPATH"] += f":{faiss_folder()}"
+    sidecar.python = hy_python(version, with_stores=True)
     with sidecar:
         assert sidecar.add("The boat is blue.")["success"]
         found = sidecar.search("The boat is blue.")["memories"]["normal"]

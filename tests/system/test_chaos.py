@@ -18,6 +18,7 @@ from tests.support import faults
 from tests.support.fleet import request
 from tests.support.s3 import is_level, lose_disk
 from tests.support.store_reader import read_stores
+from tests.support.stores import STORES, rows_in_store, server_for, use_store
 from tests.support.waiting import wait_until
 
 VERSIONS = {"old": "1.2.21", "new": "2.0.6"}
@@ -95,7 +96,8 @@ class Traffic:
 
 
 class Saboteur:
-    def __init__(self, fleet, seed, line, traffic):
+    def __init__(self, fleet, seed, line, traffic, server):
+        self.server = server
         self.fleet, self.gateway, self.line, self.traffic = fleet, fleet.gateway, line, traffic
         self.reachable_since = self.safe_before = 0.0
         self.lost = set()  # the writes and deletes that went with a disk
@@ -109,6 +111,16 @@ class Saboteur:
         """Every kind comes once before any comes twice."""
         kinds = [*GATEWAY_FAULTS, "gateway down", "window", "kill controller", "kill node in a window"]
         kinds += ["cut replica", *["kill runner", "kill node", "lose disk"] * (3 if count > 30 else 2)]
+        if "store" in self.fleet.inventory["sidecar"]:  # only what a store can feel
+            kinds = [
+                "not JSON",
+                "window",
+                "kill node in a window",
+                "kill node",
+                "lose disk",
+                *["kill runner"] * 2,
+            ]
+            kinds += ["kill store" if self.server else "kill runner"] * 3
         rounds = (self.random.sample(kinds, len(kinds)) for _ in range(count))
         return [kind for shuffled in rounds for kind in shuffled][:count]
 
@@ -178,6 +190,12 @@ class Saboteur:
         self.controller.wait()
         self.controller = self.fleet.start("run")
 
+    def kill_store(self, _):
+        """A server stays away until a node has met its outage."""
+        self.server.kill()
+        self.fleet.wait_for(lambda report: report.runner and report.runner.store.problem, "the outage", "new")
+        self.server.start()
+
     def kill_runner(self, host):
         with contextlib.suppress(ProcessLookupError):  # a window has just stopped it
             os.kill(
@@ -199,7 +217,7 @@ class Saboteur:
 
 
 def problems_in_store(rows, traffic, absent):
-    """The independent checker: what the agents were told, against what Chroma holds.
+    """The independent checker: what the agents were told, against what the store holds.
 
     `absent` are the writes and deletes that are parked, or that a disk took in its last seconds.
     """
@@ -228,14 +246,28 @@ def problems_in_store(rows, traffic, absent):
     return problems + [f"nobody in {user}/{agent} wrote: {fact}" for user, agent, fact in stored]
 
 
+@pytest.fixture
+def server(store, tmp_path):
+    with server_for(store, tmp_path / "server") as running:
+        yield running
+
+
 @pytest.mark.timeout(5400)
 @pytest.mark.parametrize(
-    ("writes", "strikes", "seed"),
-    [pytest.param(260, 26, 1, id="short"), pytest.param(2320, 232, 2, id="long", marks=pytest.mark.long)],
+    ("writes", "strikes", "seed", "store"),
+    [
+        pytest.param(260, 26, 1, None, id="short"),
+        pytest.param(2320, 232, 2, None, id="long", marks=pytest.mark.long),
+        *(pytest.param(150, 10, 3, store, id=store, marks=pytest.mark.long) for store in STORES[1:]),
+    ],
 )
-def test_every_acknowledged_fact_is_stored_once_whatever_breaks(make_fleet, s3, line, writes, strikes, seed):
+def test_every_acknowledged_fact_is_stored_once_whatever_breaks(
+    make_fleet, s3, line, server, writes, strikes, seed, store
+):
     fleet = make_fleet(version=VERSIONS["old"], hosts={"old": AGENTS["old"]})
     fleet.add_host("new", AGENTS["new"], VERSIONS["new"])
+    if store:
+        use_store(fleet, store, server)
     fleet.gateway.latency.update(extract=0.05, reconcile=0.05, digest=0.2)
     s3.give_to(fleet, line)
     fleet.inventory["hosts"]["new"]["replica"] = {"passphrase": "env:PASSPHRASE"}
@@ -244,7 +276,7 @@ def test_every_acknowledged_fact_is_stored_once_whatever_breaks(make_fleet, s3, 
         fleet.wait_for(is_level, "the first snapshot to be in the replica", host)
     links = {agent: fleet.link(host) for host, agents in AGENTS.items() for agent in agents}
     traffic = [Traffic(name, fleet.agent(name), seed) for name in fleet.inventory["agents"]]
-    saboteur, started = Saboteur(fleet, seed, line, traffic), time.monotonic()
+    saboteur, started = Saboteur(fleet, seed, line, traffic, server), time.monotonic()
 
     each = writes // strikes // len(traffic)
     with ThreadPoolExecutor(len(traffic)) as pool:
@@ -271,8 +303,13 @@ def test_every_acknowledged_fact_is_stored_once_whatever_breaks(make_fleet, s3, 
         parked |= {write.id: write.reason for write in link.call(ListWrites(states=["parked"])).writes}
     fleet.run("down")
 
-    stores = [read_stores(fleet.data_dir(host) / "data", version) for host, version in VERSIONS.items()]
-    rows = [row for found in stores for row in found["rows"]]
+    rows = []
+    for host, version in VERSIONS.items():
+        rows += (
+            rows_in_store(fleet, host).values()
+            if store
+            else read_stores(fleet.data_dir(host) / "data", version)["rows"]
+        )
     facts = sum(len(facts) for agent in traffic for _, facts in agent.acknowledged)
     print(
         f"\n{writes} writes, {facts} facts, {time.monotonic() - started:.0f} s; faults: {dict(saboteur.done)}"

@@ -4,16 +4,15 @@ import os
 import re
 import signal
 import socket
-import sys
 import timeit
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from fleetmem.controller.install.lifecycle import start_node
 from fleetmem.demo.gateway import ScriptedGateway
 from fleetmem.demo.sentences import topic_facts
+from fleetmem.host.node import records
 from fleetmem.node.keyring import runtime_file
 from tests.support.faults import OwnCap, Says, Thinks
 from tests.support.fleet import KEY, KEY_MARK, LocalFleet
@@ -154,21 +153,40 @@ def test_fast_writes_and_a_lost_gateway_reach_ntfy_and_alertmanager_and_resolve(
     wait_until(lambda: ("firing", "trial", None) in alertmanager.notified(), "the trial")
 
 
+def test_a_dead_node_is_started_again_unless_its_host_is_paused_stopped_or_being_applied(fleet):
+    def is_back_after_a_pass():
+        fleet.run("run", "--once", expect=None)
+        return fleet.link().observe().report is not None
+
+    fleet.agent("ops").store("The boiler is old.")
+    fleet.kill_node()
+    assert fleet.run("status", "--json", expect=1).json["hosts"][0]["state"] == "down"
+    fleet.run("pause", "atlas")
+    assert not is_back_after_a_pass()
+    fleet.run("resume", "atlas")
+    records.lease(str(fleet.root()), "another", "an apply", 600)
+    assert not is_back_after_a_pass()
+    records.lease(str(fleet.root()), "another", "an apply", 0)
+    assert is_back_after_a_pass()
+    assert "boiler" in fleet.agent("ops").recall("The boiler is old.")
+    fleet.run("down")
+    assert not is_back_after_a_pass()
+
+
 def test_a_rebooted_host_gets_its_secrets_once_vault_is_unsealed_and_a_rotated_key_follows(
     fleet, vault, ntfy
 ):
     vault.put("fleet/notify", url=fleet.inventory["notify"][0])
     fleet.inventory["notify"] = ["vault:secret/fleet/notify#url"]
     with controller(fleet):
-        installation = fleet.link().observe().installation
         fleet.kill_node()
-        runtime_file(fleet.root()).unlink()
-        told(fleet, "sidecar_down on atlas")
-        assert fleet.run("status", "--json", expect=1).json["hosts"][0]["state"] == "down"
+        assert "has started it again" in told(fleet, "sidecar_down on atlas")["message"]
+        told(fleet, "Resolved: sidecar_down on atlas")
         vault.seal()
         try:
             told(fleet, "vault_down on atlas")
-            start_node(fleet.link(), installation, sys.executable)
+            runtime_file(fleet.root()).unlink()
+            fleet.kill_node()
             wait_until(lambda: "secrets_missing" in firing(fleet), "the node to miss its secrets")
         finally:
             vault.unseal()
@@ -184,6 +202,7 @@ def test_a_rebooted_host_gets_its_secrets_once_vault_is_unsealed_and_a_rotated_k
     assert KEY_MARK.encode() not in (fleet.state / "controller.db").read_bytes()
 
 
+@pytest.mark.long
 def test_a_healthy_fleet_gets_its_digest_on_schedule_and_only_heartbeats_are_sent(fleet, recorder):
     for fact in topic_facts("garden", 5):
         fleet.agent("ops").store(fact)

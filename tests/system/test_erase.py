@@ -150,6 +150,7 @@ def has_a_good_backup(folder):
     return found and verify(found[0], snapshots.stores(found[0].id)) is None
 
 
+@pytest.mark.long
 def test_a_host_that_is_away_and_a_kill_halfway_are_finished_by_running_it_again(make_fleet):
     fleet = make_fleet(hosts={"atlas": ["ops"], "borea": ["main"]}, mode="pro")
     with_copies(fleet)

@@ -34,7 +34,7 @@ def restored_and_replaced(fleet, version, *options):
     ("version", "mode"),
     [
         ("2.0.6", "ultra"),
-        ("1.2.21", "ultra"),
+        pytest.param("1.2.21", "ultra", marks=LONG),
         *(pytest.param(v, mode, marks=LONG) for v in ("1.2.21", "2.0.6") for mode in ("pro", "lite")),
     ],
 )

@@ -111,6 +111,7 @@ def test_a_run_with_the_runner_dead_loses_nothing(fleet):
     assert fleet.agent("main").facts() == ["The cat is Biscuit."]
 
 
+@pytest.mark.long
 def test_days_of_talk_that_saved_nothing_are_found_and_replayed_once_and_cron_runs_do_not_count(fleet):
     fleet.tell("ops", "The boiler code is 4711.")
     fleet.tell("main", "The cat is Biscuit.")
@@ -177,6 +178,7 @@ def test_an_update_that_takes_the_plugin_away_fails_the_profile_and_apply_mends_
         hermes_without(updated, "hy_memory_hermes", "hermes_hy_")
 
 
+@pytest.mark.long
 def test_on_the_older_hy_memory_too_a_schema_and_an_intention_reach_the_prompt(tmp_path):
     with hermes_fleet(tmp_path, version="1.2.21", hosts={"atlas": ["ops"]}) as fleet:
         fleet.run("apply")

@@ -2,14 +2,15 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
-import urllib.request
 
 import psutil
 import pytest
 
 from fleetmem import __version__
+from tests.support.console import Client
 from tests.support.fleet import LocalFleet
 from tests.support.installed import ROOT, build_wheel, git_url, with_pip, with_uv_tool
 from tests.support.real_fleet import settings_of_uv
@@ -74,8 +75,19 @@ def follow_the_advice(fleetmem, folder):
     wait_until(lambda: "writes_too_fast" not in typed("alerts"), "the alert to resolve")
 
 
+def browse(url, token):
+    client = Client(url)
+    client.ask("/sign-in", {"link": token})
+    assert "walnuts and pecans" in client.ask("/changes").text and "first frost" in client.ask("/writes").text
+    assert (
+        "concluded it from"
+        in client.ask(re.search(r"/memories/pi/[\w-]+", client.ask("/memories?kind=schema").text)[0]).text
+    )
+    return client.ask("/static/vendor/uplot-1.6.32.js").status
+
+
 def run_demo(fleetmem, scratch):
-    """To its end, with a look at its status page."""
+    """To its end, with a look at its console."""
     scratch.mkdir()
     env = os.environ | {"TMPDIR": str(scratch), "PYTHONUNBUFFERED": "1"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
@@ -84,9 +96,8 @@ def run_demo(fleetmem, scratch):
         try:
             for line in demo.stdout:
                 output += line
-                if "status page is at" in line:
-                    with urllib.request.urlopen(line.split()[-1], timeout=60) as page:
-                        status = page.status
+                if "Sign in to the console" in line:
+                    status = browse(*line.split()[-1].split("/sign-in#"))
                     follow_the_advice(fleetmem, next(scratch.glob("fleetmem-demo-*")))
                     break
         finally:

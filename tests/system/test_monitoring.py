@@ -1,131 +1,27 @@
-"""The status page in real Chromium, and the metrics and rules in real promtool, over simulated nodes."""
+"""The metrics and rules in real promtool, over simulated nodes."""
 
-import http.client
 import json
-import random
 import re
-import time
-from contextlib import closing
 from pathlib import Path
 
-import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from ruamel.yaml import YAML
 
-from fleetmem.daemon.state.state import Pause
-from fleetmem.errors import FleetmemError
-from fleetmem.protocol.events import CapHit, Usage
 from fleetmem.protocol.report import SearchFacts
 from fleetmem.web.metrics import FAMILIES
-from fleetmem.web.server import serve_page
+from fleetmem.web.server import serve_console
 from tests.support.monitoring import fetch, promtool
-from tests.support.waiting import wait_until
+from tests.support.simulation import sicken
 
 RULES = Path(__file__).parents[2] / "docs/prometheus/fleetmem.rules.yaml"
-MARKUP = '"><img src=x onerror="window.ran=1"></title></svg><script>window.ran=1</script>`<b>'
 
 
-@pytest.fixture
-def fleet(simulate):
-    """Three hosts after a healthy week that ends now."""
-    rng, step = random.Random(0), 2 * 3600
-    sim = simulate("atlas", "nas", "pi", start=time.time() - 84 * step, alerts={"interval": "2s"})
-    for _ in range(84):
-        for node in sim.nodes.values():
-            node.writes(rng.uniform(13, 30))
-            node.memories += rng.randrange(9)
-            node.change("journal", queued=rng.choice([0, 0, 0, 0, 1, 1, 3]))
-            spent = {"input_tokens": 9000, "output_tokens": 4000, "cost": rng.uniform(0.002, 0.03)}
-            node.usage.append(
-                Usage(hour=sim.now // 3600 * 3600 + step, agent="ops", stage="extract", **spent)
-            )
-        assert sim.passes(1, every=step) == []
-    return sim
-
-
-def sicken(sim):
-    sim.nodes["atlas"].writes(2.1, 1.6, 2.4, 1.9, 2.8, 1.4)
-    sim.nodes["nas"].change("runner", mode="pro")
-    sim.nodes["nas"].happens(
-        CapHit(agent="ops-nas", stage="reconcile", cap=16000, recovered=True, owner="fleetmem")
-    )
-    sim.passes(2, every=1)
-
-
-@pytest.mark.parametrize(("width", "dark"), [(1200, False), (360, True)])
-def test_the_page_shows_a_healthy_fleet_and_then_by_itself_a_sick_one(fleet, browser, tmp_path, width, dark):
-    with serve_page(fleet.daemon, 0) as url:
-        fleet.catch_up()
-        browser.open(url, width, dark)
-        for words in ("All is well", "too fast < 5.", "ops-atlas", "Cost per day"):
-            assert words in browser.text()
-        assert browser.value("document.querySelectorAll('.timeline rect.pass').length") >= 3 * 6
-        browser.screenshot(tmp_path / "healthy.png")
-
-        sicken(fleet)
-        wait_until(lambda: "3 alerts firing" in browser.text(), "the page to refresh itself")
-        assert "fleetmem alerts rebaseline atlas" in browser.text()
-        assert browser.value("document.querySelectorAll('.writes circle.fail').length") == 6
-        assert browser.value("document.querySelector('#checks td.fail').title") == "fail: pro"
-        browser.screenshot(tmp_path / "sick.png")
-        assert browser.value("document.documentElement.scrollWidth") <= width
-        background = browser.value("getComputedStyle(document.body).backgroundColor")
-        assert (int(re.search(r"\d+", background)[0]) < 128) == dark
-        loaded = browser.value("performance.getEntriesByType('resource').map(entry => entry.name)")
-        assert loaded and all(name.startswith(url) for name in loaded)
-
-
-def test_the_page_says_so_when_the_controller_has_gone(simulate, browser):
-    sim = simulate(start=time.time(), alerts={"interval": "1s"})
-    with serve_page(sim.daemon, 0) as url:
-        sim.catch_up()
-        browser.open(url)
-        assert "out of date" not in browser.text()
-    wait_until(lambda: "out of date" in browser.text(), "the warning")
-
-
-def test_markup_in_a_name_or_an_error_stays_text(simulate, browser):
-    sim = simulate("atlas", "pi", start=time.time() - 86400)
-    atlas = sim.nodes["atlas"]
-    agent = atlas.spec.agents[0].model_copy(update={"name": MARKUP})
-    atlas.spec = atlas.spec.model_copy(update={"agents": (agent,)})
-    atlas.change("runner", llm_model=MARKUP)
-    sim.now += 86000
-    atlas.digest_error = sim.nodes["pi"].unreachable = MARKUP
-    atlas.digest()
-    sim.state.pauses.put(Pause(until=sim.now + 3600, reason=MARKUP), "pi")
-    sim.passes()
-    sim.catch_up()
-    with serve_page(sim.daemon, 0) as url:
-        browser.open(url)
-        assert browser.text().count(MARKUP) >= 6
-        assert browser.value("[document.images.length, document.scripts.length, window.ran]") == [0, 1, None]
-        promtool("check", "metrics", input=fetch(url + "metrics"))
-
-
-def test_the_server_only_reads_and_only_answers_to_its_own_name(simulate):
-    sim = simulate()
-    with serve_page(sim.daemon, 0) as url:
-        port = int(url.rstrip("/").rpartition(":")[2])
-
-        def status(method, path, **headers):
-            with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
-                connection.request(method, path, headers=headers)
-                return connection.getresponse().status
-
-        assert "Taking the first look" in fetch(url)
-        assert status("POST", "/") == 501
-        assert status("GET", "/server.py") == 404
-        assert status("GET", "/", Host="localhost.example") == 403
-        with pytest.raises(FleetmemError, match=f"port {port}.*--port"), serve_page(sim.daemon, port):
-            pass
-
-
-def test_promtool_passes_the_metrics_and_they_hold_all_that_the_rules_ask_for(fleet):
+def test_promtool_passes_the_metrics_and_they_hold_all_that_the_rules_ask_for(after_a_week):
+    fleet = after_a_week
     fleet.nodes["atlas"].facts["searches"] = SearchFacts(total=5, seconds=1.5, within={0.1: 1, 1.0: 4})
     fleet.nodes["pi"].unreachable = "ssh: timed out"
     sicken(fleet)
-    with serve_page(fleet.daemon, 0) as url:
+    with serve_console(fleet.daemon, 0) as url:
         text = fetch(url + "metrics")
     promtool("check", "metrics", input=text)
     samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]

@@ -71,6 +71,8 @@ def test_an_agent_moves_across_versions_and_embedders_with_no_call_to_the_model(
     fleet.run("apply", "--move", "ops")
     assert not [call for call in fleet.gateway.calls if "garden" in call.prompt and call.stage != "embed"]
 
+    assert fleet.report("borea").last_snapshot_at and "stay in the bank" not in fleet.outputs[-1]
+
     ops = fleet.agent("ops")
     assert beliefs(fleet, "ops") == before and {memory["host"] for memory in listed(fleet, "*ps")} == {
         "borea"
@@ -248,6 +250,7 @@ def test_agents_that_share_a_user_id_can_swap_hosts_and_keep_the_newer_basic_inf
     assert [memory["host"] for memory in listed(fleet, "*", "--kind", "fact")] == ["cora"] * 2
 
 
+@pytest.mark.long
 def test_the_real_hermes_moves_with_its_home_and_archive_and_takes_a_new_name(tmp_path):
     with hermes_fleet(tmp_path, hosts={"atlas": ["ops"], "borea": ["main"]}) as fleet:
         fleet.profile["provider"] = "fleetmem"

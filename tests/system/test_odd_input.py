@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from fleetmem.demo.gateway import ScriptedGateway
 from fleetmem.host.layout import CONTROL_SOCKET, Layout
-from fleetmem.packaged import packaged_folder
+from fleetmem.packaged import UNITS
 from tests.support.fleet import KEY, LocalFleet, request
 from tests.support.odd_input import NAME, changes_to, edits_to, fuzz, json_with
 from tests.support.waiting import free_port
@@ -234,7 +234,7 @@ def test_a_control_request_that_is_too_long_is_told_so(fleet, unharmed):
 )
 def test_a_gateway_that_boots_alone_reads_a_host_file_as_the_node_does(tmp_path, content, secret):
     (file := tmp_path / NAME).write_bytes(content.encode())
-    script, keys = packaged_folder("units") / "hermes-await-keys.sh", tmp_path / "run/keys"
+    script, keys = UNITS / "hermes-await-keys.sh", tmp_path / "run/keys"
     done = subprocess.run(["sh", script, keys, "A", file], capture_output=True, text=True, timeout=60)
     if secret is None:
         assert done.returncode == 1 and "is empty" in done.stderr and not keys.exists()

@@ -57,6 +57,7 @@ def test_the_agent_remembers_and_searches_with_its_tools(fleet):
     assert result["role"] == "tool" and "The shed key is under the pot." in result["content"]
 
 
+@pytest.mark.long
 def test_the_agent_corrects_and_forgets_when_the_user_says_so(fleet):
     ops = fleet.agent("ops")
     fleet.tell("ops", "The notary is Greta.")
@@ -130,6 +131,7 @@ def test_a_token_that_the_gate_refuses_fails_the_deep_check_and_loses_no_turn(fl
     wait_until(lambda: "The gate latch is loose." in fleet.agent("ops").facts(), "the spooled turn")
 
 
+@pytest.mark.long
 def test_switching_between_the_two_providers_keeps_the_memories(fleet):
     fleet.inventory["profiles"]["plugin"] = fleet.profile | {"provider": "hy-memory"}
     fleet.tell("main", "The piano tuner is Fabrikam.")

@@ -221,6 +221,7 @@ def test_an_apply_that_loses_ssh_stops_there_and_is_finished_by_the_next(fleet):
     fleet.run("plan")
 
 
+@pytest.mark.long
 def test_a_hand_edited_unit_and_a_drop_in_are_drift_that_apply_mends(fleet):
     borea, unit = fleet.boxes["borea"], f"{UNITS}/fleetmem-node.service"
     borea.run(f"sed -i s/Restart=always/Restart=no/ {unit}; mkdir {unit}.d")

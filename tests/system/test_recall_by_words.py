@@ -11,11 +11,11 @@ from fleetmem.demo.gateway import topic_facts
 from fleetmem.host.layout import Layout
 from fleetmem.node.keyring import runtime_file
 from tests.support.fleet import request, running_fleet
-from tests.support.tools import HY_VERSIONS
+from tests.support.tools import NEWEST_IN_CI
 from tests.support.waiting import wait_until
 
 
-@pytest.fixture(scope="module", params=HY_VERSIONS)
+@pytest.fixture(scope="module", params=NEWEST_IN_CI)
 def fleet(request, tmp_path_factory):
     with running_fleet(tmp_path_factory.mktemp("words"), version=request.param) as running:
         yield running
@@ -137,7 +137,7 @@ def test_no_search_is_empty_through_a_digest_a_killed_runner_an_outage_and_a_sta
     assert [reply for reply in replies if "boiler pressure is low" not in str(reply["memories"])] == []
 
 
-@pytest.mark.parametrize("version", HY_VERSIONS)
+@pytest.mark.parametrize("version", NEWEST_IN_CI)
 def test_in_lite_mode_it_finds_the_conversation(make_fleet, version):
     fleet = make_fleet(mode="lite", version=version)
     fleet.run("apply")

@@ -139,6 +139,7 @@ def test_a_dead_replica_delays_nobody_raises_its_alert_and_catches_up(make_fleet
     assert ops.facts() == [KETTLE, PIANO, SAFE]
 
 
+@pytest.mark.long
 def test_damage_is_found_and_mended_and_a_recovery_says_what_it_costs(make_fleet):
     fleet = make_fleet(hosts={"atlas": ["ops"]}, mode="pro")
     replica = in_a_folder(fleet)
@@ -181,6 +182,7 @@ def test_damage_is_found_and_mended_and_a_recovery_says_what_it_costs(make_fleet
 
 
 @pytest.mark.parametrize("source", ["replica", pytest.param("copies", marks=pytest.mark.long)])
+@pytest.mark.long
 def test_a_host_comes_back_with_another_embedder(make_fleet, source):
     fleet = make_fleet(hosts={"atlas": ["ops"]})
     if source == "replica":

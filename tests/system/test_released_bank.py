@@ -2,7 +2,9 @@
 
 import pytest
 
+from tests.released import replicated
 from tests.released.files import RELEASES, unpack
+from tests.support.tools import hy_python
 
 OLDEST_IN_CI = [RELEASES[0], *(pytest.param(later, marks=pytest.mark.long) for later in RELEASES[1:])]
 IN_THE_SNAPSHOT = ["The boiler supplier is Contoso.", "The cellar key is under the mat."]
@@ -33,3 +35,17 @@ def test_a_released_snapshot_is_restored_and_its_journal_is_replayed_onto_it(mak
     assert parked["state"] == "parked"
     again = fleet.run("migrate", recorded / "imported.jsonl", "--from", "jsonl", "--agent", "ops", "--json")
     assert again.json["dropped"] == {"already_stored": 2}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("release", RELEASES[2:], ids=lambda release: release.name)
+def test_a_released_replica_brings_its_host_back_with_no_model(make_fleet, release, tmp_path):
+    fleet, recorded = make_fleet(hosts={"atlas": ["ops", "spare"]}), unpack(release, tmp_path / "release")
+    replicated.describe(fleet, recorded / "replicated/nas", str(hy_python("2.0.6", with_stores=True)))
+
+    fleet.run("recover", "atlas", "--yes")
+
+    assert fleet.agent("ops").facts() == sorted(replicated.BEFORE_THE_SNAPSHOT + replicated.AFTER_IT)
+    assert fleet.agent("spare").facts() == [replicated.MOVED]
+    assert "garden routine" in fleet.agent("ops").recall("The garden routine is to keep close track of it.")
+    assert not [call for call in fleet.gateway.calls_to("extract") if "piano" in call.prompt]

@@ -42,6 +42,7 @@ def test_the_unit_that_holds_the_port_is_named_with_the_command_that_stops_it(bo
     assert fleet.run("plan", "--json", expect=1).json["hosts"][0]["refusals"] == []
 
 
+@pytest.mark.long
 def test_root_gets_system_units_whatever_the_root_folder_is_called(boxed):
     fleet, box = boxed
     fleet.inventory["hosts"]["atlas"] |= {"ssh": box.root_target, "root": ODD_ROOT}

@@ -10,6 +10,7 @@ import sys
 import tarfile
 import threading
 import venv
+from http.client import HTTPException
 from pathlib import Path
 
 import psutil
@@ -97,37 +98,52 @@ def test_the_releases_node_and_todays_each_deliver_what_the_other_left(make_flee
     left = park_one_and_queue_one(fleet, *facts[3:])
 
     with commands_of(release, fleet):
+        assert "newer than this one" in fleet.run("apply", expect=1).err
+    fleet.run("down")  # and the rest of the manual's way back
+    for name in ("launch.json", "catalog.db"):
+        (fleet.root() / name).unlink()
+    fleet.state = fleet.folder / "released-state"  # its controller refuses a later one's state
+    with commands_of(release, fleet):
         fleet.run("apply")
         assert python_of_the_node() == release
         deliver(fleet, *left)
         fleet.run("verify")
         assert window["snapshot"] in fleet.run("backup", "list").out
-        fleet.state = fleet.folder / "released-state"  # its controller refuses a later one's state
         fleet.run("run", "--once")
     assert ops.facts() == facts
 
 
 @contextlib.contextmanager
-def writes_all_along(agent):
-    """Gives the list of acknowledgements, in which an error stands for a write that got none."""
+def all_along(request, every=3):
+    """Gives the list of answers, in which an error stands for a request that failed."""
     answers, over = [], threading.Event()
 
-    def write():
+    def ask():
         for number in itertools.count():
             try:
-                answers.append(agent.say(f"My drawer{number} is full."))
-            except (OSError, AssertionError) as error:
+                answers.append(request(number))
+            except (OSError, AssertionError, KeyError, HTTPException) as error:
                 answers.append(error)
-            if over.wait(3):
+            if over.wait(every):
                 return
 
-    traffic = threading.Thread(target=write)
+    traffic = threading.Thread(target=ask)
     traffic.start()
     try:
         yield answers
     finally:
         over.set()
         traffic.join()
+
+
+def keys_printed(fleet):
+    def paths(value):
+        if isinstance(value, dict):
+            return {(key, *rest) for key, held in value.items() for rest in paths(held) | {()}}
+        return set().union(*map(paths, value)) if isinstance(value, list) else set()
+
+    commands = ("status", "verify", "writes list", "backup list")
+    return {name: paths(fleet.run(*name.split(), "--json", expect=None).json) for name in commands}
 
 
 @pytest.mark.long
@@ -159,11 +175,13 @@ def test_a_failing_apply_goes_back_to_the_releases_node_and_a_good_one_takes_ove
         }
         with commands_of(release, fleet):
             fleet.run("apply")
+            fleet.run("backup")
+            fleet.run("run", "--once")
         ops.store("My city is Lisbon.")
         released_python, config = python_of_the_node(), atlas.run(f"cat {HOME}/config.yaml").stdout
         assert in_the_journal("SELECT count(*) FROM sqlite_schema WHERE name = 'migrations'") == "0"
 
-        with writes_all_along(ops) as answers:
+        with all_along(lambda number: ops.say(f"My drawer{number} is full.")) as answers:
             fleet.inventory["sidecar"]["env"] = {"MEMORY_THREAD_POOL_SIZE": "many"}
             failed = fleet.run("apply", expect=1).err
             del fleet.inventory["sidecar"]["env"]
@@ -175,13 +193,28 @@ def test_a_failing_apply_goes_back_to_the_releases_node_and_a_good_one_takes_ove
             with commands_of(release, fleet):
                 fleet.run("verify")
 
+        fleet.drain()
+        left = park_one_and_queue_one(fleet, "My boat is red.", "My tea is hot.")
+        with commands_of(release, fleet):
+            state, fleet.state = fleet.state, tmp_path / "unmigrated-state"
+            keys, fleet.state = keys_printed(fleet), state
+
+        with (
+            all_along(lambda number: ops.say(f"My shelf{number} is full.")) as later,
+            all_along(lambda _: ops.search("city")["memories"], every=0.5) as searches,
+        ):
             fleet.run("apply")
             assert python_of_the_node() != released_python
 
-        assert [answer for answer in answers if isinstance(answer, Exception)] == []
+        assert [answer for answer in answers + later + searches if isinstance(answer, Exception)] == []
+        for command, now in keys_printed(fleet).items():
+            assert keys[command] <= now, command
+        deliver(fleet, *left)
         fleet.drain()
         said = [f"My drawer{number} is full." for number in range(len(answers))]
-        assert ops.facts() == sorted(["My city is Lisbon.", "My car is a Volvo.", *said])
+        said += [f"My shelf{number} is full." for number in range(len(later))]
+        said += ["My city is Lisbon.", "My car is a Volvo.", "My boat is red.", "My tea is hot."]
+        assert ops.facts() == sorted(said)
         fleet.run("plan")
         fleet.run("verify")
 

@@ -172,6 +172,7 @@ def test_a_stray_holder_of_kuzus_lock_is_named_and_left_alone(fleet):
     assert node.poll() is None
 
 
+@pytest.mark.long
 def test_a_frozen_runner_is_restarted(make_fleet):
     fleet = make_fleet(hosts={"atlas": ["ops"]})
     fleet.run("apply")

@@ -53,7 +53,8 @@ def _verdicts(given: RuleInput) -> list[RuleResult]:
 def _node_down(given: RuleInput) -> RuleResult:
     seen = given.seen
     holder = f"Its port is held by {seen.port_holder}." if seen.port_holder else "Nothing holds its port."
-    summary, evidence = "No node runs: agents can neither save nor recall.", holder
+    summary = "No node runs: agents can neither save nor recall."
+    evidence = f"{holder} {given.restart}" if given.restart else holder
     fix = f"fleetmem logs {given.host}; fleetmem apply --limit {given.host}"
     if seen.unreachable:
         summary, evidence = "The node does not answer.", seen.unreachable
@@ -62,7 +63,10 @@ def _node_down(given: RuleInput) -> RuleResult:
         fix = f"Check its disk, and `root` in the inventory. Then: fleetmem verify --limit {given.host}"
     if seen.lost:
         evidence, fix = seen.lost.evidence, seen.lost.fix
-    return given.critical(Name.SIDECAR_DOWN, summary, evidence, fix, began=given.silent_since)
+    certain = given.restart is not None  # a recheck would find it back
+    return given.critical(
+        Name.SIDECAR_DOWN, summary, evidence, fix, began=given.silent_since, certain=certain
+    )
 
 
 def _sidecar(given: RuleInput, report: NodeReport) -> Iterator[RuleResult]:

@@ -30,6 +30,7 @@ class RuleInput:
     window_timeout: float
     paused: bool = False
     secret_problem: str | None = None  # why the controller could not supply a secret
+    restart: str | None = None  # what came of the controller's starting a dead node again
     vault_is_down: bool = False
     digest_problem: str | None = None  # why its last scheduled window came to nothing
     deep_look_problem: str | None = None  # why its deep look is overdue

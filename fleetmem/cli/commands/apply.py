@@ -2,9 +2,9 @@
 
 import click
 
-from fleetmem.cli.options import complete_agents, json_option, limit_option, load_fleet
+from fleetmem.cli.options import complete_agents, json_option, limit_option, load_fleet, verbose_option
 from fleetmem.cli.output import finish, say, show_event
-from fleetmem.cli.plans import print_plan_json, print_profiles
+from fleetmem.cli.plans import print_plan, print_plan_json
 from fleetmem.errors import BadInputError
 from fleetmem.operations import apply
 
@@ -30,9 +30,15 @@ from fleetmem.operations import apply
     is_flag=True,
     help="Only install, and try the models. Whatever runs on a host is left as it is.",
 )
+@verbose_option
 @json_option
 def command(
-    limit: tuple[str, ...], start_empty: tuple[str, ...], move: tuple[str, ...], prepare: bool, as_json: bool
+    limit: tuple[str, ...],
+    start_empty: tuple[str, ...],
+    move: tuple[str, ...],
+    prepare: bool,
+    verbose: bool,
+    as_json: bool,
 ) -> None:
     """Make the hosts what the inventory describes, and return when they serve."""
     fleet = load_fleet()
@@ -55,7 +61,5 @@ def command(
             next_step = "Before `fleetmem apply`:" if plan.refusals else "Next: fleetmem apply"
             say("\n  ".join([f"{plan.host.name}: prepared. {next_step}", *plan.refusals]))
     else:
-        for plan in done.hosts:
-            say(f"{plan.host.name}: {'no changes' if plan.action is apply.Action.NOTHING else 'serving'}")
-        print_profiles(done.profiles, done=True)
+        print_plan(done, done=True, verbose=verbose)
     finish(done.errors)

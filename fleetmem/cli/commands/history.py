@@ -1,4 +1,4 @@
-"""Show each host's windows and rollouts, newest first."""
+"""Show each host's windows and rollouts, and the console's actions, newest first."""
 
 from datetime import datetime
 from typing import Any
@@ -9,7 +9,7 @@ from fleetmem.cli.options import json_option, limit_option, load_fleet
 from fleetmem.cli.output import iso_time, print_json, progress, say
 from fleetmem.errors import ExitCode
 from fleetmem.operations import history
-from fleetmem.operations.history import Rollout
+from fleetmem.operations.history import Action, Rollout
 from fleetmem.protocol.windows import Step, WindowRecord
 from fleetmem.wording import span
 
@@ -21,15 +21,17 @@ from fleetmem.wording import span
 )
 @json_option
 def command(limit: tuple[str, ...], last: int, as_json: bool) -> None:
-    """Show each host's windows, with their steps, and its rollouts, newest first."""
+    """Show each host's windows, with their steps, its rollouts, and the console's actions, newest first."""
     found = history.run(load_fleet(), limit, last)
     windows, rollouts, unanswered = found.windows, found.rollouts, found.unanswered
     if as_json:
-        listed = {"windows": [_window_json(*w) for w in windows], "rollouts": [*map(_rollout_json, rollouts)]}
-        print_json({"ok": not unanswered, **listed, "unanswered": unanswered})
+        listed = {"windows": [_window_json(*w) for w in windows], "rollouts": [*map(_record_json, rollouts)]}
+        actions = list(map(_record_json, found.actions))
+        print_json({"ok": not unanswered, **listed, "actions": actions, "unanswered": unanswered})
     else:
         entries = [(window.started, _window_lines(host, window)) for host, window in windows]
         entries += [(rollout.started, _rollout_lines(rollout)) for rollout in rollouts]
+        entries += [(action.started, _action_lines(action)) for action in found.actions]
         for _, lines in sorted(entries, reverse=True):
             say("\n    ".join(lines))
         if not entries and not unanswered:
@@ -52,8 +54,8 @@ def _window_json(host: str, window: WindowRecord) -> dict[str, Any]:
     return {"host": host, **window.model_dump(mode="json"), **times, "steps": steps}
 
 
-def _rollout_json(rollout: Rollout) -> dict[str, Any]:
-    return rollout.model_dump() | {"started": iso_time(rollout.started), "ended": iso_time(rollout.ended)}
+def _record_json(record: Rollout | Action) -> dict[str, Any]:
+    return record.model_dump() | {"started": iso_time(record.started), "ended": iso_time(record.ended)}
 
 
 def _window_lines(host: str, window: WindowRecord) -> list[str]:
@@ -72,6 +74,14 @@ def _window_lines(host: str, window: WindowRecord) -> list[str]:
 def _rollout_lines(rollout: Rollout) -> list[str]:
     took = span(rollout.ended - rollout.started)
     return [f"{_when(rollout.started)}  {rollout.host}  apply: {rollout.outcome} in {took}", *rollout.changes]
+
+
+def _action_lines(action: Action) -> list[str]:
+    where = ",".join(action.hosts) or "the fleet"
+    return [
+        f"{_when(action.started)}  {where}  console: {action.name} {action.subject}: {action.outcome}",
+        action.by,
+    ]
 
 
 def _when(moment: float) -> str:

@@ -1,7 +1,7 @@
 """See, trace, correct, forget and erase what the agents remember."""
 
 from collections.abc import Sequence
-from typing import Any, NoReturn, TextIO
+from typing import Any, BinaryIO, NoReturn
 
 import click
 
@@ -245,14 +245,14 @@ def forget(
 @click.option(
     "--text-file",
     metavar="FILE",
-    type=click.File(encoding="utf-8-sig"),
+    type=click.File("rb"),
     help="The file that holds the text; - for standard input. Without it, the text is asked for, unechoed.",
 )
 @limit_option
 @dry_run_option
 @yes_option
 @json_option
-def erase(text_file: TextIO | None, limit: Limit, dry_run: bool, yes: bool, as_json: bool) -> None:
+def erase(text_file: BinaryIO | None, limit: Limit, dry_run: bool, yes: bool, as_json: bool) -> None:
     """Remove a text, such as a password, from the bytes of every file that holds it."""
     from fleetmem.cli import erasure
     from fleetmem.operations import erase

@@ -1,4 +1,4 @@
-"""Mend a bank: its graph, its embeddings, or the namespaces of its memories."""
+"""Mend a bank: its graph, its embeddings, the namespaces of its memories, or its store."""
 
 from collections.abc import Callable
 from typing import Any
@@ -49,6 +49,12 @@ def embeddings(**options: Any) -> None:
 def namespace(**options: Any) -> None:
     """Move memories to an agent. An agent whose ids have changed in the inventory takes its own along."""
     _repair(RepairKind.NAMESPACE, **options)
+
+
+@_repair_command
+def store(**options: Any) -> None:
+    """Move HOST's bank into the store that the inventory names, with its ids and vectors. No model is called."""
+    _repair(RepairKind.STORE, **options)
 
 
 def _repair(

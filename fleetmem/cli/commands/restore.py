@@ -1,4 +1,4 @@
-"""Put a snapshot back, and replay the writes made since."""
+"""Put a snapshot back, with the writes made since."""
 
 from pathlib import Path
 
@@ -40,7 +40,7 @@ def command(
     yes: bool,
     as_json: bool,
 ) -> None:
-    """Put a snapshot in the place of HOST's bank, and replay the writes made since. The old bank is kept."""
+    """Put a snapshot in the place of HOST's bank, with the writes made since. The old bank is kept."""
     fleet = load_fleet()
     planned = restore.plan(
         fleet,

@@ -1,4 +1,4 @@
-"""Watch the fleet: inject secrets, start the digests, and send alerts."""
+"""Watch the fleet: supply secrets, start the digests, and send alerts."""
 
 import signal
 from contextlib import ExitStack
@@ -18,12 +18,12 @@ from fleetmem.operations import run
     "--port",
     type=click.IntRange(0, 65535),
     envvar="FLEETMEM_PORT",
-    help="The loopback port of the status page and /metrics; 0 for any. [env: FLEETMEM_PORT; default: 19500]",
+    help="The loopback port of the console and /metrics; 0 for any. [env: FLEETMEM_PORT; default: 19500]",
 )
-@click.option("--no-page", is_flag=True, help="Serve neither the status page nor /metrics.")
+@click.option("--no-page", is_flag=True, help="Serve neither the console nor /metrics.")
 @json_option
 def command(once: bool, port: int | None, no_page: bool, as_json: bool) -> None:
-    """Watch the fleet: inject secrets, start the digests, and send alerts.
+    """Watch the fleet: supply secrets, start the digests, and send alerts.
 
     With --once, the exit code is 0 when all that was found has been sent, whatever that was.
     """
@@ -44,7 +44,8 @@ def command(once: bool, port: int | None, no_page: bool, as_json: bool) -> None:
 
 
 def _keep_watching(settings: Settings, port: int | None, no_page: bool) -> None:
-    from fleetmem.web.server import serve_page
+    from fleetmem.operations import sign_in
+    from fleetmem.web.server import serve_console
 
     with ExitStack() as stack:
         watching = run.watching(settings.inventory_file, settings.state_folder, show_event)
@@ -52,6 +53,8 @@ def _keep_watching(settings: Settings, port: int | None, no_page: bool) -> None:
         for ending in (signal.SIGTERM, signal.SIGINT):
             signal.signal(ending, lambda *_: loop.stop())
         signal.signal(signal.SIGHUP, lambda *_: loop.pass_now())
-        if not no_page:
-            progress(f"The status page is at {stack.enter_context(serve_page(daemon, port))}")
+        url = None if no_page else stack.enter_context(serve_console(daemon, port, loop.pass_now))
+        sign_in.announce(settings.state_folder, url)
+        if url:
+            progress(f"The status page is at {url}")
         loop.run()

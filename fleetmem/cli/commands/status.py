@@ -150,7 +150,7 @@ def _notes(host: HostStatus, now: float) -> Iterator[str]:
     if problem := _problem(host):
         yield problem
     if (report := host.seen.report) and (replica := report.replica) and replica.problem:
-        yield f"its replica is {span(replica.lag)} behind: {replica.problem}"
+        yield f"its replica {f'is {span(replica.lag)} behind' if replica.lag else 'is in trouble'}: {replica.problem}"
     for agent in report.moving if report else ():
         yield f"{agent} is half moved, and its writes wait. Finish with `fleetmem apply --move`."
     if host.state in _NEXT_STEPS:

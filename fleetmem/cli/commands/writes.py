@@ -1,4 +1,4 @@
-"""List or show the journal's writes; retry or drop a parked one; replay lost turns; acknowledge a lost journal."""
+"""See what became of the agents' writes, and retry or drop one that is parked."""
 
 from collections.abc import Sequence
 from typing import Any

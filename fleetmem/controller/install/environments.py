@@ -5,6 +5,7 @@ import hashlib
 import importlib.metadata
 import io
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -15,10 +16,14 @@ from fleetmem.controller.transport.link import NodeLink
 from fleetmem.errors import FleetmemError
 from fleetmem.host.node import environments as on_host
 from fleetmem.host.node.environments import RUNNER_IMPORTS
-from fleetmem.protocol.spec import HostSpec
+from fleetmem.protocol.spec import HostSpec, StoreKind
 
 # A store's files are tied to its library, so the versions that were tested together stay together.
 _TESTED_STORES = {version: ["chromadb==1.5.9", "kuzu==0.11.3"] for version in ("1.2.21", "2.0.6")}
+STORE_LIBRARIES = {
+    StoreKind.QDRANT: ("qdrant-client==1.21.0", "qdrant_client"),
+    StoreKind.FAISS: ("faiss-cpu==1.16.1", "faiss"),
+}
 _BUILD_TIMEOUT = 3600.0
 _PIECE = 8 * 2**20
 _PIECE_TIMEOUT = 600.0
@@ -41,23 +46,30 @@ class Recipe:
     mebibytes: int  # the most that it takes while it is built
 
 
-def runner_requirements(version: str) -> list[str]:
-    return [f"hy-memory=={version}", *_TESTED_STORES.get(version, [])]
+def runner_recipe(version: str, store: StoreKind = StoreKind.CHROMA) -> Recipe:
+    name, wanted = f"hy-memory-{version}", [f"hy-memory=={version}", *_TESTED_STORES.get(version, [])]
+    if store is StoreKind.CHROMA:
+        return Recipe(name, f"Hy-Memory {version}", wanted, RUNNER_IMPORTS, 1200)
+    package, module = STORE_LIBRARIES[store]
+    title = f"Hy-Memory {version} with {package}"
+    return Recipe(f"{name}-{store}", title, [*wanted, package], (*RUNNER_IMPORTS, module), 1300)
 
 
 def install(link: NodeLink, spec: HostSpec, progress: Progress) -> Interpreters:
     """Leaves whatever runs on the host as it is."""
-    version = spec.sidecar.version
-    own = spec.python and link.remote(on_host.check_own, 120)(spec.python, version)
+    recipe = runner_recipe(spec.sidecar.version, spec.sidecar.vector_store.kind)
+    own = spec.python and link.remote(on_host.check_own, 120)(spec.python, spec.sidecar.version)
     if link.host.ssh:
-        installer = _SshInstaller(link, version, progress)
+        installer = _SshInstaller(link, recipe, progress)
         return Interpreters(installer.node(), own or installer.runner())
-    return Interpreters(sys.executable, own or _local_runner(link, version, progress))
+    build = link.remote(on_host.build_runner, _BUILD_TIMEOUT, progress)
+    return Interpreters(sys.executable, own or build_locally(build, link.host.root, recipe))
 
 
 def install_node(link: NodeLink, spec: HostSpec, progress: Progress) -> str:
     """Only fleetmem's own environment. Returns its interpreter."""
-    return _SshInstaller(link, spec.sidecar.version, progress).node() if link.host.ssh else sys.executable
+    recipe = runner_recipe(spec.sidecar.version, spec.sidecar.vector_store.kind)
+    return _SshInstaller(link, recipe, progress).node() if link.host.ssh else sys.executable
 
 
 def prune(link: NodeLink, pythons: list[str]) -> None:
@@ -65,11 +77,13 @@ def prune(link: NodeLink, pythons: list[str]) -> None:
     link.remote(on_host.prune, 600)(link.host.root, pythons, names=[_uv().name])
 
 
-def _local_runner(link: NodeLink, version: str, progress: Progress) -> str:
+def build_locally(build: Callable[..., str], root: str, recipe: Recipe) -> str:
+    """`build` calls `build_runner` on this machine."""
     from uv import find_uv_bin
 
-    build = link.remote(on_host.build_runner, _BUILD_TIMEOUT, progress)
-    return build(link.host.root, version, runner_requirements(version), find_uv_bin(), sys.executable)
+    return build(
+        root, recipe.name, recipe.title, recipe.requirements, recipe.imports, find_uv_bin(), sys.executable
+    )
 
 
 def _uv() -> Recipe:
@@ -80,7 +94,7 @@ def _uv() -> Recipe:
 class _SshInstaller:
     """A host over SSH. It installs from its own index if it can, and else takes the controller's wheels."""
 
-    def __init__(self, link: NodeLink, version: str, progress: Progress) -> None:
+    def __init__(self, link: NodeLink, runner: Recipe, progress: Progress) -> None:
         self._link, self._root, self._progress = link, link.host.root, progress
         needs = release.node_requirements()
         self._packages = Recipe(
@@ -90,8 +104,7 @@ class _SshInstaller:
             tuple(release.NODE_PACKAGES),
             200,
         )
-        wanted = runner_requirements(version)
-        self._runner = Recipe(f"hy-memory-{version}", f"Hy-Memory {version}", wanted, RUNNER_IMPORTS, 1200)
+        self._runner = runner
         self._release = f"fleetmem-{release.release_name(shipped=True)}"
         names = [self._release, self._packages.name, self._runner.name, _uv().name]
         found = link.remote(on_host.survey)(self._root, names)

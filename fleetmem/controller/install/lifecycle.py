@@ -5,14 +5,15 @@ from fleetmem.controller.install import release
 from fleetmem.controller.transport.base import HostUnreachableError, Progress, silent
 from fleetmem.controller.transport.link import NodeLink, envelope, read_reply
 from fleetmem.errors import FleetmemError
-from fleetmem.host.node.launch import require_systemd, start, stop
+from fleetmem.host.node.launch import require_systemd, restart_dead, start, stop
 from fleetmem.inventory.model import SupervisorKind
-from fleetmem.protocol.observation import Launch
+from fleetmem.protocol.observation import Launch, Observation
 from fleetmem.protocol.requests import Drained, Shutdown
 from fleetmem.protocol.spec import Applied
 
 _TIMEOUT = 300.0  # a node that starts may first have to undo a window
 _CALL_TIMEOUT = 4 * _TIMEOUT
+_RESTART_TIMEOUT = 5.0  # a pass waits no longer, and a slower node goes on starting
 
 
 def require_supervisor(link: NodeLink, progress: Progress) -> None:
@@ -24,7 +25,7 @@ def require_supervisor(link: NodeLink, progress: Progress) -> None:
         raise
     except FleetmemError as error:
         raise FleetmemError(
-            f"{error}\n  Or give the host `supervisor: process`, and nothing will restart its node."
+            f"{error}\n  Or give the host `supervisor: process`, and only `fleetmem run` will restart its node."
         ) from error
 
 
@@ -47,6 +48,18 @@ def replace_node(link: NodeLink, launch: Launch, applied: Applied, progress: Pro
         shutdown=envelope(Shutdown(drain_seconds=0, restarting=True)),
         timeout=_TIMEOUT,
     )
+
+
+def restart_if_dead(link: NodeLink, seen: Observation) -> str | None:
+    """What systemd does for the other nodes. Returns what came of it, if it was tried."""
+    is_plain = seen.launch and seen.launch.supervisor == SupervisorKind.PROCESS
+    if not is_plain or seen.report or seen.unreachable or seen.downed:
+        return None
+    try:
+        started = link.remote(restart_dead, _RESTART_TIMEOUT)(link.host.root, _RESTART_TIMEOUT)
+    except FleetmemError as error:
+        return f"The controller tried to start it again: {error}"
+    return "The controller has started it again." if started else None
 
 
 def take_down(link: NodeLink) -> Drained | None:

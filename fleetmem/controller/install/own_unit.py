@@ -12,7 +12,7 @@ from fleetmem.controller.state.grants import named_for
 from fleetmem.errors import BadInputError
 from fleetmem.host.system import systemd
 from fleetmem.inventory.model import Inventory
-from fleetmem.packaged import packaged_folder
+from fleetmem.packaged import UNITS
 from fleetmem.secrets import vault_access
 
 # What the unit may take from the operator's shell. Any user can read a unit's variables, so none is a secret.
@@ -56,7 +56,7 @@ def unit_text(inventory: Inventory, state_folder: Path, env_file: Path | None, *
         "ENVIRONMENT": " ".join(systemd.quoted(f"{name}={value}") for name, value in carried.items()),
         "ENVIRONMENT_FILE": str(env_file or "").replace("%", "%%"),
     }
-    template = (packaged_folder("units") / "fleetmem-controller.service").read_text("utf-8")
+    template = (UNITS / "fleetmem-controller.service").read_text("utf-8")
     return systemd.render(template, values, system=system)
 
 
@@ -89,13 +89,15 @@ def _variables_in(env_file: Path | None) -> list[str]:
     if not re.fullmatch(r"[^*?\[\\]*\S", str(env_file)) or not str(env_file).isprintable():
         raise BadInputError(f"systemd cannot be given the path {env_file}. Choose a plainer one.")
     try:
-        text, mode = env_file.read_text(errors="replace"), env_file.stat().st_mode
+        text, mode = env_file.read_text("utf-8", "replace"), env_file.stat().st_mode
     except OSError as error:
         raise BadInputError(f"{env_file}: {error.strerror}.") from error
     if mode & 0o077:
         raise BadInputError(
             f"{env_file} can be read by other users. Run: chmod 600 {shlex.quote(str(env_file))}"
         )
+    if text.startswith("\ufeff") or "\0" in text:
+        raise BadInputError(f"{env_file}: systemd reads only UTF-8 with no byte order mark. Save it so.")
     if exported := re.search(r"(?m)^\s*export\s+(\w+)=", text):
         raise BadInputError(f"{env_file}: systemd ignores `export {exported[1]}=`. Remove the word export.")
-    return re.findall(r"(?m)^\s*(\w+)=\S", text)
+    return re.findall(r"(?m)^\s*(\w+)[ \t]*=[ \t]*\S", text)

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 import fleetmem
-from fleetmem.packaged import packaged_folder
+from fleetmem.packaged import UNITS
 
 # Each module that a node imports, and the package that it comes in.
 NODE_PACKAGES = {
@@ -24,8 +24,7 @@ def node_requirements() -> list[str]:
 
 
 def node_templates() -> dict[str, str]:
-    units = packaged_folder("units")
-    return {kind: (units / f"fleetmem-node.{kind}").read_text("utf-8") for kind in ("service", "socket")}
+    return {kind: (UNITS / f"fleetmem-node.{kind}").read_text("utf-8") for kind in ("service", "socket")}
 
 
 @functools.cache

@@ -82,7 +82,7 @@ def pass_writes_on(move: Move, source: NodeLink, target: NodeLink) -> int:
 
 def carry_archive(move: Move, source: NodeLink, target: NodeLink) -> None:
     if entries := source.remote(archive.entries_of)(source.host.root, move.departure.agent.name):
-        target.remote(archive.take)(target.host.root, move.agent.name, entries)
+        target.remote(archive.take)(target.host.root, move.agent.name, entries, move.departure.arrived)
 
 
 def is_same_folder(source: NodeLink, old: str, target: NodeLink, new: str) -> bool:

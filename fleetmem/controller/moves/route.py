@@ -25,11 +25,7 @@ class Move:
 
     @property
     def keeps_ids(self) -> bool:
-        return ids_of(self.agent) == ids_of(self.departure.agent)
-
-
-def ids_of(agent: AgentSpec) -> tuple[str, str]:
-    return agent.user_id, agent.agent_id
+        return self.agent.ids == self.departure.agent.ids
 
 
 def parse(options: Sequence[str], inventory: Inventory) -> dict[str, str]:
@@ -65,13 +61,15 @@ def moves_of(
     target = inventory.hosts[inventory.agents[new].host].spec
     assert target
     agent, there, moves = target.agent_named(new), reports.get(target.name), []
-    if there and any(each.name == new and ids_of(each) != ids_of(agent) for each in there.spec.agents):
+    if there and any(each.name == new and each.ids != agent.ids for each in there.spec.agents):
         raise BadInputError(
             f"--move: {new} has other ids on {target.name}. For that: fleetmem repair namespace {target.name}"
         )
     for host, report in reports.items():
-        begun = next((each for each in departures[host] if each.agent.name == old), None)
         applied = next((each for each in report.spec.agents if each.name == old), None)
+        begun = next((each for each in departures[host] if each.agent.name == old), None)
+        if begun and applied and begun.agent.ids != applied.ids:
+            begun = None  # an earlier agent of that name has left
         if begun and not begun.arrived and (host, old) == (target.name, new) and begun.new_host != host:
             moves.append(Move(host, target.name, begun, agent, begun=True, called_off=True))
         elif (
@@ -106,9 +104,9 @@ def refusal(move: Move, source: NodeReport, target: HostSpec, there: NodeReport 
     if (before is Mode.LITE) != (after is Mode.LITE):
         return f"{move.source} is in mode {before} and {target.name} in {after}, which stores memories differently."
     counts = source.runner.graph.schemas if source.runner.graph else ()
-    if after is not Mode.ULTRA and any((count.user_id, count.agent_id) == ids_of(old) for count in counts):
+    if after is not Mode.ULTRA and any((count.user_id, count.agent_id) == old.ids for count in counts):
         return f"{target.name} is in mode {after}, and cannot hold its schemas. Forget those, or use ultra."
-    heir = there and there.spec.agent_in(*ids_of(move.agent))
+    heir = there and there.spec.agent_in(*move.agent.ids)
     if (
         there
         and not move.begun
@@ -118,11 +116,11 @@ def refusal(move: Move, source: NodeReport, target: HostSpec, there: NodeReport 
     if (
         there
         and not (move.begun or (move.stays_on_host and move.keeps_ids))
-        and ids_of(move.agent) in _in_bank(there)
+        and move.agent.ids in _in_bank(there)
     ):
         return (
             f"{target.name} holds older memories under its ids, which would be mixed with these. To be rid of them: "
-            f"`fleetmem memory forget --agent {'/'.join(ids_of(move.agent))} --all --limit {target.name}`."
+            f"`fleetmem memory forget --agent {'/'.join(move.agent.ids)} --all --limit {target.name}`."
         )
     return None
 
@@ -136,7 +134,8 @@ def _has_basic_info(report: NodeReport, user_id: str) -> bool:
 
 
 def _has_user_alone(agent: AgentSpec, report: NodeReport, wanted: HostSpec | None) -> bool:
-    others = {*_in_bank(report), *map(ids_of, (*report.spec.agents, *(wanted.agents if wanted else ())))}
+    agents = (*report.spec.agents, *(wanted.agents if wanted else ()))
+    others = _in_bank(report) | {each.ids for each in agents}
     return not any(
         user_id == agent.user_id and agent_id not in ("", agent.agent_id) for user_id, agent_id in others
     )

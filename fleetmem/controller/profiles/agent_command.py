@@ -55,7 +55,9 @@ def launch_for(
     folder = posixpath.dirname(installation.program)
     command = ["/bin/sh", "-c", _LAUNCH, "fleetmem", found["keys_file"] or "", found["home"], folder, *words]
     if link.host.ssh:
-        over_ssh = SshTransport(link.host.ssh).command(shlex.join(command), *(["-t"] if terminal else []))
+        over_ssh = SshTransport(link.host.ssh).command(
+            shlex.join(command), *(["-t", "-oLogLevel=ERROR"] if terminal else [])
+        )
         return AgentProcess(over_ssh, dict(os.environ), warning)
     return AgentProcess(command, without_secrets(os.environ, fleet.inventory), warning)
 

@@ -20,7 +20,7 @@ class HostEdit:
 
 
 def refusals(situation: HostEdit) -> list[str]:
-    found = [*_mixed_vectors(situation), *_from_elsewhere(situation)]
+    found = [*_other_store(situation), *_mixed_vectors(situation), *_from_elsewhere(situation)]
     if applied := situation.applied:
         return [*found, *_other_bank(situation, applied), *_other_agents(situation, applied)]
     return [*found, *_unread_collections(situation)]
@@ -30,7 +30,7 @@ def left_behind(applied: HostSpec, wanted: HostSpec) -> set[str]:
     """The collection and the namespaces that an accepted edit stops using. `verify` only warns of these."""
 
     def used(spec: HostSpec) -> set[str]:
-        return {spec.sidecar.chroma_collection, *(namespace_name(a.user_id, a.agent_id) for a in spec.agents)}
+        return {spec.sidecar.chroma_collection, *(namespace_name(*a.ids) for a in spec.agents)}
 
     return used(applied) - used(wanted)
 
@@ -50,7 +50,7 @@ def leaves_a_sound_bank(situation: HostEdit) -> bool:
 def _remembers(situation: HostEdit, spec: HostSpec, agent: AgentSpec) -> bool:
     collection = situation.bank.collection(spec.sidecar.chroma_collection)
     namespaces = collection.namespaces if collection else ()
-    stored = any((n.user_id, n.agent_id) == (agent.user_id, agent.agent_id) for n in namespaces)
+    stored = any((n.user_id, n.agent_id) == agent.ids for n in namespaces)
     return stored or situation.writes_waiting or situation.bank.error is not None
 
 
@@ -60,6 +60,21 @@ def _override(*agents: str) -> str:
 
 def _pin(agent: AgentSpec) -> str:
     return f"`user_id: {agent.user_id}` and `agent_id: {agent.agent_id}`"
+
+
+def _other_store(situation: HostEdit) -> Iterator[str]:
+    """No flag overrides this: the graph and the journal would describe rows that the store lacks."""
+    spec, applied = situation.wanted.spec, situation.applied
+    if applied and applied.data_dir != spec.data_dir:
+        return
+    held = situation.bank.store or (applied.sidecar.vector_store.place if applied else None)
+    if held not in (None, wanted := spec.sidecar.vector_store.place):
+        kind, _, url = str(held).partition(" at ")
+        yield (
+            f"the bank is in {held}, not in {wanted}. Pin `store: {{kind: {kind}{url and f', url: {url}'}}}`"
+            f"{', or' if applied else ' and apply. Then name the new store, and'} move the bank: "
+            f"fleetmem repair store {spec.name}. To start afresh, name another `data_dir`."
+        )
 
 
 def _mixed_vectors(situation: HostEdit) -> Iterator[str]:
@@ -112,11 +127,11 @@ def _other_agents(situation: HostEdit, applied: HostSpec) -> Iterator[str]:
     newcomers = [
         agent.name
         for agent in spec.agents
-        if agent.name not in known and not applied.agent_in(agent.user_id, agent.agent_id)
+        if agent.name not in known and not applied.agent_in(*agent.ids)
         if agent.name not in situation.start_empty
     ]
     for agent in applied.agents:
-        now_on, heir = situation.hosts_of_agents.get(agent.name), spec.agent_in(agent.user_id, agent.agent_id)
+        now_on, heir = situation.hosts_of_agents.get(agent.name), spec.agent_in(*agent.ids)
         kept = heir is not None and (heir.name == agent.name or now_on is None)
         if kept or agent.name in situation.start_empty or not _remembers(situation, applied, agent):
             continue

@@ -174,7 +174,7 @@ def notes_on(seen: Observation, spec: HostSpec) -> list[str]:
     notes = [
         f"{agent.name} is no longer in the inventory here. Its memories stay in the bank."
         for agent in (seen.applied.agents if seen.applied else ())
-        if not spec.agent_in(agent.user_id, agent.agent_id)
+        if not spec.agent_in(*agent.ids) and not (seen.report and agent.name in seen.report.moving)
     ]
     if seen.service and not seen.service.lingers:
         notes.append(

@@ -22,11 +22,9 @@ _UNWATCHED = (
 )
 
 
-def plan_sidecars(
-    fleet: Fleet, hosts: Sequence[Host], state_folder: Path, start_empty: Collection[str] = ()
-) -> Results:
+def plan_sidecars(fleet: Fleet, hosts: Sequence[Host], state_folder: Path) -> Results:
     remembered = Placements(state_folder).read()
-    plans = fleet.each(hosts, caught(lambda host: plan_host(fleet, host, remembered, start_empty)))
+    plans = fleet.each(hosts, caught(lambda host: plan_host(fleet, host, remembered)))
     first = next((plan for plan in plans.values() if isinstance(plan, HostPlan)), None)
     if first and (strays := _left_the_inventory(fleet, remembered)):
         plans[first.host.name] = replace(first, notes=[*first.notes, *strays])
@@ -170,7 +168,9 @@ def _placement(plan: HostPlan) -> Placement:
 def _left_the_inventory(fleet: Fleet, remembered: Mapping[str, Placement]) -> list[str]:
     places = {(host.ssh, host.root) for host in fleet.inventory.hosts.values() if has_node(host)}
     return [
-        f"the host {name} ({was.ssh or 'this machine'}) is no longer in the inventory. Its memories stay in "
+        f"{name} was in {was.root} on {was.ssh or 'this machine'} before. If a node still runs there, stop it."
+        if name in fleet.inventory.hosts and has_node(fleet.inventory.hosts[name])
+        else f"the host {name} ({was.ssh or 'this machine'}) is no longer in the inventory. Its memories stay in "
         f"{was.spec.data_dir}. If its node still runs, put it back and run: fleetmem down --limit {name}"
         for name, was in remembered.items()
         if (was.ssh, was.root) not in places and not was.downed

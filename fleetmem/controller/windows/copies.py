@@ -38,6 +38,13 @@ def folder_of(inventory: Inventory, host: str) -> Path | None:
     return (inventory.path.parent / Path(to).expanduser() / host).absolute() if to else None
 
 
+def retired_hosts(inventory: Inventory) -> list[str]:
+    """Those that have copies, and are no longer in the inventory under that name."""
+    top = folder_of(inventory, "")
+    names = {manifest.parents[1].name for manifest in top.glob(f"*/*/{MANIFEST}")} if top else set()
+    return sorted(names - inventory.hosts.keys())
+
+
 def retention_of(inventory: Inventory) -> Retention:
     keep = inventory.policies.backup.keep
     return Retention(daily=keep.daily, weekly=keep.weekly)

@@ -149,7 +149,7 @@ def _await_end(link: NodeLink, window_id: str) -> WindowRecord:
                 isinstance(error, NoNodeError) and link.host.supervisor is SupervisorKind.PROCESS
             )
             if nothing_restarts_it or time.monotonic() - heard_at > _SILENCE_TIMEOUT:
-                raise type(error)(f"the end of its window was not seen: {error}") from error
+                raise error.reworded(f"the end of its window was not seen: {error}") from error
             time.sleep(1)
             continue
         if not found:

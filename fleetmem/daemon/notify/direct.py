@@ -10,7 +10,7 @@ from fleetmem.alerts import notifiers
 from fleetmem.alerts.lifecycle import Alert, Notice, NoticeKind
 from fleetmem.alerts.messages import compose, trial
 from fleetmem.alerts.rules.fleet import controller_failing
-from fleetmem.daemon.background import described
+from fleetmem.background import described
 from fleetmem.daemon.observe.secrets import SecretCache
 from fleetmem.errors import BadInputError, FleetmemError
 from fleetmem.host.system.secrets import runtime_folder

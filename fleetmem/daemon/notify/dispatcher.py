@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from fleetmem.alerts import notifiers
 from fleetmem.alerts.messages import Message
 from fleetmem.alerts.notifiers import request
-from fleetmem.daemon.background import described, in_background
+from fleetmem.background import described, in_background
 from fleetmem.daemon.observe.secrets import SecretCache
 from fleetmem.daemon.state.state import Alerts, OutboxMessage, State
 from fleetmem.inventory.model import Inventory

@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from fleetmem.alerts.history import HostHistory, with_events
+from fleetmem.background import described
 from fleetmem.checks.host import check_host
 from fleetmem.checks.upkeep import with_missed_digest
 from fleetmem.checks.verdict import Status
 from fleetmem.controller.fleet import Fleet
+from fleetmem.controller.install.lifecycle import restart_if_dead
 from fleetmem.controller.state.grants import Grants
 from fleetmem.controller.state.placements import declares_profiles
 from fleetmem.controller.transport.base import HostUnreachableError
 from fleetmem.controller.transport.link import NodeLink
 from fleetmem.controller.verify import verify_unmanaged
 from fleetmem.daemon.assess import Peers
-from fleetmem.daemon.background import described
+from fleetmem.daemon.observe import samples
 from fleetmem.daemon.observe.daily import checked_wikis, probed
 from fleetmem.daemon.observe.profiles import check_profiles
 from fleetmem.daemon.observe.secrets import FetchedSecrets, SecretCache
@@ -32,7 +34,7 @@ from fleetmem.protocol.requests import Events, GetEvents, GetUsage, GetWindows, 
 
 _EVENTS_AT_ONCE = 4000  # in the whole fleet, to bound the memory that catching up takes
 _EVENT_PAGES = 1000  # in one pass; the rest wait for the next
-_WINDOWS_SHOWN = 20
+_MOST_WINDOWS = 2000
 
 
 @dataclass(frozen=True)
@@ -53,12 +55,12 @@ class HostObserver:
             host=host, history=history, asked_at=self.clock(), seen=Observation(host=host.name)
         )
         if previous is not None:
-            kept = ("references", "event_counts", "spending", "windows")
+            kept = ("references", "event_counts", "spending")
             blank = replace(blank, **{name: getattr(previous, name) for name in kept})
         try:
             if not host.managed:
                 return self._unmanaged(blank)
-            observed = self._managed(blank, previous, inject=not paused) if host.spec else blank
+            observed = self._managed(blank, previous, may_act=not paused) if host.spec else blank
             observed = observed if paused else self._with_probes(observed)
             if declares_profiles(self.fleet.inventory, host):
                 return self._with_profiles(observed, paused)
@@ -107,13 +109,13 @@ class HostObserver:
         return replace(observed, checks=(*observed.checks, *seen.checks), profiles=seen)
 
     def _managed(
-        self, observed: HostObservation, previous: HostObservation | None, inject: bool
+        self, observed: HostObservation, previous: HostObservation | None, may_act: bool
     ) -> HostObservation:
         link, history = self.fleet.link(observed.host), observed.history
         zone = self.fleet.inventory.policies.digest.zone
         spending = observed.spending or HostSpending(start_of_days(DAYS_SHOWN, observed.asked_at, zone))
         fetched = FetchedSecrets()
-        if inject and not history.left_alone:
+        if may_act and not history.left_alone:
             fetched = self._fetch_secrets(observed.host, observed.references)
         asked: list[Request[Any]] = [self._events_after(history), GetUsage(since=spending.since)]
         if fetched.is_whole:
@@ -122,17 +124,26 @@ class HostObserver:
         report = seen.report
         references = tuple(seen.applied.injected_references) if seen.applied else observed.references
         if report is None or replies is None:
+            # This pass still reports it as down, so that no death goes untold.
+            observed = replace(observed, restart=restart_if_dead(link, seen) if may_act else None)
             return self._checked(observed, seen, references, fetched)
         skew = self.clock() - report.at
-        observed = replace(observed, skew=skew, spending=spending.updated(replies[1].rows, report.at, zone))
+        before, now = previous.seen.report if previous else None, observed.asked_at
+        readings = (*samples.of_usage(replies[1].rows), *samples.of_report(report, before, now))
+        observed = replace(
+            observed,
+            skew=skew,
+            spending=spending.updated(replies[1].rows, report.at, zone),
+            samples=samples.with_readings({}, readings, now),
+        )
         try:
             # Only the node knows which spec was applied last, so the first pass takes a second trip.
-            if inject and (references != observed.references or history.left_alone):
+            if may_act and (references != observed.references or history.left_alone):
                 fetched = self._fetch_secrets(observed.host, references)
                 if fetched.is_whole and link.call(Inject(secrets=fetched.values)).changed:
                     seen = link.observe()
-            if previous is None or _window_marks(report) != _window_marks(previous.seen.report):
-                observed = replace(observed, windows=link.call(GetWindows(limit=_WINDOWS_SHOWN)).windows)
+            if before is None or _window_marks(report) != _window_marks(before):
+                observed = replace(observed, windows=link.call(_windows_after(before, report)).windows)
             observed = self._with_events(observed, link, replies[0], report)
         except FleetmemError as error:  # the host has just answered, so it is the node that has gone
             seen = seen.model_copy(update={"report": None, "unreachable": str(error)})
@@ -167,14 +178,17 @@ class HostObserver:
     ) -> HostObservation:
         host, history, event_counts = observed.host, observed.history, observed.event_counts
         limits = self.fleet.inventory.thresholds(host)
-        peers = self.peers.of(host.name, report.spec.sidecar.models_key)
+        peers, taken = self.peers.of(host.name, report.spec.sidecar.models_key), observed.samples
         for left in reversed(range(_EVENT_PAGES)):
+            taken = samples.with_readings(
+                taken, samples.of_events(page.events, observed.skew), observed.asked_at
+            )
             history = with_events(history, page.journal_id, page.events, peers, limits, self.clock())
             event_counts = event_counts.plus(page.events)
             if not (page.more and left):
                 break
             page = link.call(self._events_after(history))
-        return replace(observed, history=history, event_counts=event_counts)
+        return replace(observed, history=history, event_counts=event_counts, samples=taken)
 
 
 def watched_hosts(inventory: Inventory) -> list[Host]:
@@ -193,5 +207,13 @@ def _with_history(observed: HostObservation, **changes: object) -> HostObservati
     return replace(observed, history=observed.history.model_copy(update=changes))
 
 
-def _window_marks(report: NodeReport | None) -> object:
-    return report and (report.window and report.window.id, report.last_digest, report.last_snapshot_at)
+def _window_marks(report: NodeReport) -> object:
+    return report.window, report.last_window, report.last_digest, report.last_snapshot_at
+
+
+def _windows_after(before: NodeReport | None, report: NodeReport) -> GetWindows:
+    """Those that have begun or may have changed since the earlier report."""
+    since = report.at - samples.KEPT[samples.HOUR]
+    if before:
+        since = (before.window.started if before.window else before.at) - samples.MINUTE
+    return GetWindows(limit=_MOST_WINDOWS, since=since)

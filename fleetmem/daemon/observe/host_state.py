@@ -65,4 +65,4 @@ def memories_by_agent(report: NodeReport) -> dict[str, int] | None:
     if report.bank.error:
         return None
     counts = memory_counts(report.bank, report.spec)
-    return {agent.name: counts.get((agent.user_id, agent.agent_id), 0) for agent in report.spec.agents}
+    return {agent.name: counts.get(agent.ids, 0) for agent in report.spec.agents}

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from fleetmem.alerts.notifiers import UndeliveredError
-from fleetmem.daemon.background import described, in_background
+from fleetmem.background import described, in_background
+from fleetmem.errors import CouldNotTellError
 from fleetmem.secrets.reference import is_reference
 from fleetmem.secrets.resolver import VaultUnavailableError
 
@@ -59,12 +60,16 @@ class SecretCache:
 
     def url(self, given: str) -> str:
         """The last good value stands in, since the news that Vault is sealed has to go somewhere."""
-        if not is_reference(given):
-            return given
-        problem = self.fetch([given]).problem
-        if given not in self._last_good:
-            raise UndeliveredError(problem)
-        return self._last_good[given].strip()
+        try:
+            return self.last_good(given) if is_reference(given) else given
+        except CouldNotTellError as error:
+            raise UndeliveredError(str(error)) from None
+
+    def last_good(self, reference: str) -> str:
+        problem = self.fetch([reference]).problem
+        if reference not in self._last_good:
+            raise CouldNotTellError(problem)
+        return self._last_good[reference].strip()
 
     def hide(self, text: str) -> str:
         for secret in list(self._last_good.values()):

@@ -10,6 +10,7 @@ from fleetmem.alerts.lifecycle import Alert
 from fleetmem.alerts.messages import Message
 from fleetmem.daemon.observe.spending import Spending
 from fleetmem.daemon.state.store import Store, Table
+from fleetmem.daemon.state.timeline import Timeline
 from fleetmem.protocol.wire import Wire
 
 _ROLLOUTS_KEPT = 1000
@@ -83,6 +84,33 @@ class Rollout(Wire):
     changes: tuple[str, ...]
 
 
+class Action(Wire):
+    """Something that was done from the console. It holds no memory's text."""
+
+    name: str
+    subject: str
+    hosts: tuple[str, ...]  # empty for the whole fleet
+    by: str
+    started: float
+    ended: float | None = None
+    ok: bool | None = None
+
+    @property
+    def outcome(self) -> str:
+        return {True: "done", False: "failed", None: "not seen to end"}[self.ok]
+
+
+class ConsoleAddress(Wire):
+    url: str | None  # None under `run --no-page`
+
+
+class Admission(Wire):
+    """A sign-in link or a session, under the hash of its token."""
+
+    until: float
+    password: str | None = None  # a digest of the one that opened it, keyed by the token
+
+
 class State(Store):
     def __init__(self, folder: Path, create: bool = True) -> None:
         super().__init__(folder, create)
@@ -93,6 +121,11 @@ class State(Store):
         self.outbox = Table(self, "outbox", OutboxMessage)
         self.silences = Table(self, "silence", Silence)  # by id
         self.rollouts = Table(self, "rollout", Rollout)
+        self.actions = Table(self, "action", Action)
+        self.console = Table(self, "console", ConsoleAddress)
+        self.links = Table(self, "link", Admission)
+        self.sessions = Table(self, "session", Admission)
+        self.timeline = Timeline(self)
         # By host:
         self.histories = Table(self, "past", HostHistory)
         self.spending = Table(self, "spending", Spending)  # it outlasts its host
@@ -131,10 +164,11 @@ class State(Store):
         for table in by_host:
             for host in set(table.names()) - set(hosts):
                 table.remove(host)
-        for lapsing in (self.pauses, self.silences):
+        for lapsing in (self.pauses, self.silences, self.links, self.sessions):
             for key, record in lapsing.all().items():
                 if record.until <= now:
                     lapsing.remove(key)
+        self.timeline.prune(now)
 
 
 def record_rollout(

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -56,7 +56,7 @@ class Store:
             with self._db:
                 yield
 
-    def run(self, statement: str, *values: str) -> list[tuple[str, ...]]:
+    def run(self, statement: str, *values: str | float | None) -> list[tuple[Any, ...]]:
         with self._lock, self._explained():
             return self._db.execute(statement, values).fetchall()
 

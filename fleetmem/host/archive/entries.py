@@ -98,9 +98,11 @@ def entries_of(root: str, agent: str) -> list[dict[str, Any]]:
         return list(map(asdict, archive.entries(agent)))
 
 
-def take(root: str, agent: str, moved: list[dict[str, Any]]) -> None:
+def take(root: str, agent: str, moved: list[dict[str, Any]], in_use: bool) -> None:
+    """Once the agent is `in_use` here, what has been decided of an entry here stands."""
     with opened(root, create=True) as archive:
-        for entry in moved:
+        decided = {entry.id for entry in archive.entries(agent)} if in_use else set()
+        for entry in (entry for entry in moved if entry["id"] not in decided):
             archive.put(replace(ArchiveEntry(**entry), agent=agent))
 
 

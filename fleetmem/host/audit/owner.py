@@ -50,7 +50,7 @@ def find_holders(port: int | None, data_dir: str, own: list[int | None]) -> list
     `port` is None when the node or its socket unit has it. `own` are the pids of the node and its runner.
     """
     listener = port_holder(port) if port else None
-    in_bank = {locks.holder(data_dir), *locks.chroma_writers(data_dir)}
+    in_bank = {locks.holder(data_dir), *locks.writers(data_dir)}
     holds: dict[int | None, list[str]] = {listener["pid"]: ["port"]} if listener else {}
     for pid in in_bank - {None, os.getpid(), *own}:
         holds.setdefault(pid, []).append("bank")

@@ -6,6 +6,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fleetmem.host.sqlite_files import open_database
+
 _MOST_ROWS = 50_000  # A write makes about ten.
 _STEPS = """
 SELECT request_id, step, user_id, agent_id, event_at_ms / 1000.0, completion_tokens, response = '',
@@ -41,7 +43,7 @@ class PipelineStep(NamedTuple):
 
 def read_pipeline(file: Path, extract_cap: int, reconcile_cap: int | None) -> dict[str, Any]:
     try:
-        with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True, timeout=10)) as db:
+        with closing(open_database(file, timeout=10)) as db:
             rows = db.execute(_STEPS, (_MOST_ROWS,)).fetchall()
     except sqlite3.Error as error:
         return {"error": f"cannot read {file}: {error}"}

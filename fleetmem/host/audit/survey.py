@@ -106,7 +106,7 @@ def _inspect(process: FoundProcess) -> dict[str, Any]:
         "data_dir": str(data_dir),
         "stray_stores": sorted(map(str, strays.values())),
         "log": read_log(log, started_at) if log else {"is_open": False},
-        "census": _census(stores.get("chroma.sqlite3"), data_dir),
+        "census": _census(stores.get("chroma.sqlite3"), data_dir, process, variables),
         "has_graph_file": BankFiles(data_dir).kuzu.exists(),
         "graph_open": "kuzu_db" in stores,
         "graph_dims": graph_width(stores["kuzu_db"]) if "kuzu_db" in stores else None,
@@ -140,7 +140,21 @@ def graph_width(file: Path) -> int | None:
     return int.from_bytes(column[1], "little") if column else None
 
 
-def _census(file: Path | None, data_dir: Path) -> dict[str, Any]:
+def _census(
+    file: Path | None, data_dir: Path, process: FoundProcess, variables: dict[str, str]
+) -> dict[str, Any]:
+    if variables.get("MEMORY_VECTOR_HOST"):
+        return {"error": "the memories are on a store server, which an audit does not look into"}
+    if (kind := variables.get("MEMORY_VECTOR_STORE", "").strip().lower()) in ("qdrant", "faiss"):
+        usual = BankFiles(data_dir).vectors.resolve()
+        if (folder := _as_opened(process, variables.get("MEMORY_PERSIST_DIR", str(usual)))) != usual:
+            return {"error": f"{folder} lies outside the data folder"}
+        found = census.census(str(data_dir))
+        return (
+            found
+            if found.get("store", kind) == kind
+            else {"error": f"{usual} also holds {found['store']}'s files"}
+        )
     if file is None:
         return {"error": "the sidecar has no Chroma file open"}
     if file != BankFiles(data_dir).chroma.resolve():

@@ -28,15 +28,16 @@ def holder(data_dir: str) -> int | None:
     return None if kind == fcntl.F_UNLCK else int(pid)
 
 
-def chroma_writers(data_dir: str) -> list[int]:
-    path = str(BankFiles(data_dir).chroma.resolve())
-    links = {pid: glob.glob(f"/proc/{pid}/fd/*") for pid in processes.holders({path})}
-    return [pid for pid in links if any(_is_writable_link(link, path) for link in links[pid])]
+def writers(data_dir: str) -> list[int]:
+    files = BankFiles(data_dir)
+    paths = {str(file.resolve()) for file in (files.chroma, files.rows, files.vectors / ".lock")}  # Qdrant's
+    links = {pid: glob.glob(f"/proc/{pid}/fd/*") for pid in processes.holders(paths)}
+    return [pid for pid in links if any(_is_writable_link(link, paths) for link in links[pid])]
 
 
-def _is_writable_link(link: str, path: str) -> bool:
+def _is_writable_link(link: str, paths: set[str]) -> bool:
     """The mode of a descriptor's link in /proc is that of the descriptor."""
     try:
-        return os.readlink(link) == path and bool(os.lstat(link).st_mode & 0o200)
+        return os.readlink(link) in paths and bool(os.lstat(link).st_mode & 0o200)
     except OSError:  # closed since the listing
         return False

@@ -10,6 +10,7 @@ from pathlib import Path
 from fleetmem.host import durable
 from fleetmem.host.call import HostError
 from fleetmem.host.erase.needle import Needle
+from fleetmem.host.sqlite_files import open_database, quoted, without_text
 
 _SIDE_FILE = re.compile(r"-(wal|shm|journal)$")
 # Programs go by these columns' values. One that holds the text is left, and reported.
@@ -26,7 +27,14 @@ def files_under(top: Path, skipped: Collection[Path] = ()) -> Iterator[Path]:
 
 
 def count(file: Path, needle: Needle) -> int:
-    """Never in the process that has the file open as a database, which would lose its locks."""
+    return search(file, needle) or 0
+
+
+def search(file: Path, needle: Needle) -> int | None:
+    """None for a database whose bytes show nothing, and whose rows cannot be read.
+
+    Never in the process that has the file open as a database, which would lose its locks.
+    """
     try:
         with file.open("rb") as stream:
             found = needle.count_in(stream)
@@ -69,14 +77,12 @@ def replace(file: Path, content: bytes) -> None:
     durable.rename(partial, file)
 
 
-def _count_in_cells(file: Path, needle: Needle) -> int:
+def _count_in_cells(file: Path, needle: Needle) -> int | None:
     """A long text lies in several pages, and a page may end in the middle of what is looked for."""
     # With no log beside it, a reader would make one: in a sealed snapshot, or where its owner could not use it.
-    at_rest = not Path(f"{file}-wal").exists()
-    try:
-        with closing(
-            sqlite3.connect(f"{file.absolute().as_uri()}?mode=ro&immutable={at_rest:d}", uri=True)
-        ) as db:
+    immutable = not Path(f"{file}-wal").exists()
+    for _ in range(3):  # it may change under the read
+        with suppress(sqlite3.DatabaseError), closing(open_database(file, immutable=immutable)) as db:
             db.text_factory = bytes
             return sum(
                 needle.count(cell)
@@ -85,8 +91,7 @@ def _count_in_cells(file: Path, needle: Needle) -> int:
                 for cell in row
                 if isinstance(cell, bytes) and len(cell) > 200
             )
-    except sqlite3.DatabaseError:
-        return 0  # it is damaged, or changed under the read; its bytes have been searched
+    return None
 
 
 def _scrub_database(file: Path, needle: Needle) -> None:
@@ -112,7 +117,7 @@ def _scrub_database(file: Path, needle: Needle) -> None:
             db.execute("VACUUM")
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     except sqlite3.Error as error:
-        raise HostError(f"cannot rewrite {file}: {str(error).partition(' with text ')[0]}") from None
+        raise HostError(f"cannot rewrite {file}: {without_text(error)}") from None
 
 
 def _scrub_table(db: sqlite3.Connection, table: str, needle: Needle) -> None:
@@ -125,13 +130,9 @@ def _scrub_table(db: sqlite3.Connection, table: str, needle: Needle) -> None:
         if isinstance(cell, str) and needle.is_in(cell) and not _STRUCTURE.search(column)
     ]
     for column, cell, rowid in changes:
-        db.execute(f"UPDATE {table} SET {_quoted(column)} = ? WHERE rowid = ?", (cell, rowid))
+        db.execute(f"UPDATE {table} SET {quoted(column)} = ? WHERE rowid = ?", (cell, rowid))
 
 
 def _tables(db: sqlite3.Connection, condition: str) -> list[str]:
     query = f"SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND {condition}"
-    return [_quoted(os.fsdecode(name)) for (name,) in db.execute(query).fetchall()]
-
-
-def _quoted(name: str) -> str:
-    return '"{}"'.format(name.replace('"', '""'))
+    return [quoted(os.fsdecode(name)) for (name,) in db.execute(query).fetchall()]

@@ -14,8 +14,9 @@ from fleetmem.host.erase import files
 from fleetmem.host.erase.needle import Needle
 from fleetmem.host.hermes.home import NOT_OF_A_PROFILE
 from fleetmem.host.layout import BankFiles, Layout, expand
+from fleetmem.host.sqlite_files import open_database
 
-BANK, JOURNAL, SNAPSHOT = "bank", "journal", "snapshots"
+BANK, SNAPSHOT = "bank", "snapshots"
 _REPLACED, _DAMAGED = "replaced banks", "damaged journals"
 _SPOOL, _SESSIONS, _MEMORY_FILES = "spool", "sessions", "memory files"
 _REWRITTEN = ("logs", "archive", _SPOOL, _SESSIONS, _MEMORY_FILES)
@@ -37,18 +38,20 @@ class Finding(TypedDict):
     place: str
     file: str
     unit: str  # what would be dropped whole: a snapshot's folder, say; otherwise empty
-    count: int
+    count: int  # 0 for a damaged database, which cannot be searched whole
 
 
 def find(root: str, data_dir: str | None, homes: list[str], text: str) -> list[Finding]:
     needle, found = Needle(text), list[Finding]()
     for place, top, skipped, is_unit in _places(Layout(root), data_dir, homes):
         for file in files.files_under(top, skipped):
-            count = files.count(file, needle)
-            if file == Layout(root).journal:
+            count = files.search(file, needle)
+            if count is not None and file == Layout(root).journal:
                 count += _count_in_effects(file, needle)
-            if count:
-                found.append({"place": place, "file": str(file), "unit": str(top) * is_unit, "count": count})
+            if count != 0:
+                found.append(
+                    {"place": place, "file": str(file), "unit": str(top) * is_unit, "count": count or 0}
+                )
     return found
 
 
@@ -95,7 +98,7 @@ def _places(
     yield from place(BANK, [bank.stores])
     yield from place(_REPLACED, list(bank.folder.glob("data.replaced-*")), is_unit=True)
     yield from place(_DAMAGED, list(layout.root.glob(f"{layout.journal.name}.damaged-*")), is_unit=True)
-    yield from place(JOURNAL, beside(layout.journal))
+    yield from place("journal", beside(layout.journal))
     yield from place("catalog", beside(layout.catalog))
     yield from place(SNAPSHOT, list(layout.snapshots.glob("*")), is_unit=True)
     yield from place("archive", beside(archive_file(str(layout.root))))
@@ -110,7 +113,7 @@ def _places(
 def _count_in_effects(journal: Path, needle: Needle) -> int:
     """They are compressed. What is damaged there cannot be read by anyone."""
     total = 0
-    with closing(sqlite3.connect(f"{journal.absolute().as_uri()}?mode=ro", uri=True, timeout=30)) as db:
+    with closing(open_database(journal, timeout=30)) as db:
         try:
             has_effects = db.execute("SELECT 1 FROM sqlite_master WHERE name = 'effects'").fetchall()
             for (body,) in db.execute("SELECT body FROM effects") if has_effects else ():

@@ -13,6 +13,7 @@ from typing import Any
 from fleetmem.host.call import HostError
 from fleetmem.host.hermes.provider.gate import Gate, ProviderError
 from fleetmem.host.layout import expand
+from fleetmem.host.sqlite_files import open_database
 
 _STRUCTURED = "\x00json:"
 _SUMMARIES = ("[CONTEXT COMPACTION", "[CONTEXT SUMMARY")
@@ -135,8 +136,7 @@ def _query(database: Path, query: str, *parameters: object) -> list[dict[str, An
         return []
     # With no writer about, a reader would leave -wal and -shm files that the profile's owner cannot use.
     foreign = database.stat().st_uid != os.getuid() and not Path(f"{database}-wal").exists()
-    address = f"{database.as_uri()}?mode=ro{'&immutable=1' if foreign else ''}"
-    with closing(sqlite3.connect(address, uri=True, timeout=20)) as connection:
+    with closing(open_database(database, timeout=20, immutable=foreign)) as connection:
         connection.row_factory = sqlite3.Row
         connection.text_factory = lambda raw: raw.decode(errors="replace")
         return [dict(row) for row in connection.execute(query, parameters)]

@@ -11,6 +11,7 @@ from typing import Any, TypedDict
 
 from fleetmem.host.call import HostError
 from fleetmem.host.layout import Layout, expand
+from fleetmem.host.sqlite_files import open_database
 from fleetmem.host.system import programs
 
 _DAY = 86400
@@ -41,7 +42,7 @@ def _journal(root: str, newest_format: int) -> Iterator[sqlite3.Connection]:
     if not path.exists():
         raise HostError(f"there is no journal at {path}.")
     try:
-        with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=10)) as db:
+        with contextlib.closing(open_database(path, timeout=10)) as db:
             if db.execute("PRAGMA user_version").fetchone()[0] > newest_format:
                 raise HostError(f"{path} is from a newer fleetmem. Upgrade this one.")
             yield db

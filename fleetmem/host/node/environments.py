@@ -48,12 +48,14 @@ def survey(root: str, names: list[str]) -> EnvironmentSurvey:
     }
 
 
-def build_runner(root: str, version: str, requirements: list[str], uv: str, python: str) -> str:
+def build_runner(
+    root: str, name: str, title: str, requirements: list[str], imports: list[str], uv: str, python: str
+) -> str:
     """Hy-Memory's environment, for a controller on this same machine. Returns its interpreter."""
-    folder = Layout(root).environments / f"hy-memory-{version}"
+    folder = Layout(root).environments / name
     if not _is_ready(folder):
-        report_progress(f"installing Hy-Memory {version}")
-        from_index(root, folder.name, requirements, list(RUNNER_IMPORTS), uv, python)
+        report_progress(f"installing {title}")
+        from_index(root, name, requirements, imports, uv, python)
     return str(_python(folder))
 
 

@@ -68,6 +68,23 @@ def start(
         records.write(layout.launch, record)
 
 
+def restart_dead(root: str, timeout: float) -> bool:
+    """Start a plain process again as it was last started. False if it runs, or is not for us to start."""
+    layout = Layout(root)
+    with records.locked(layout.launch_lock):
+        launch = records.read(layout.launch)
+        if not launch or launch["supervisor"] != "process" or not launch["release"]:
+            return False
+        if (
+            layout.downed.exists()
+            or control.is_running(root)
+            or records.lease_left(records.read(layout.lease))
+        ):
+            return False
+        _start_detached(root, launch["python"], timeout)
+        return True
+
+
 def stop(root: str, shutdown: Envelope, timeout: float) -> Envelope | None:
     """Stop the node until the next `apply`. Returns its reply to `shutdown`, or None if it gave none."""
     layout = Layout(root)

@@ -41,15 +41,19 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
+def lease_left(held: Mapping[str, Any] | None) -> float:
+    left: float = held["until"] - time.time() if held else 0
+    # More than was ever granted means that the clock was set back.
+    return left if held and 0 < left <= held["seconds"] else 0
+
+
 def lease(root: str, owner: str, who: str, seconds: float) -> None:
     """Take or renew the right to change this host. With no seconds, give it up."""
     layout = Layout(root)
     layout.create()
     with locked(layout.lease_lock):
         held = read(layout.lease)
-        left = held["until"] - time.time() if held else 0
-        # More than was ever granted means that the clock was set back.
-        if held and held["owner"] != owner and 0 < left <= held["seconds"]:
+        if held and held["owner"] != owner and (left := lease_left(held)):
             raise HostError(
                 f"another apply, by {held['who']}, is changing this host. Try again when it has ended, "
                 f"or in {left + 1:.0f} s if it was killed."

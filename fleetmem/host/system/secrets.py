@@ -5,6 +5,7 @@ import stat
 from pathlib import Path
 
 from fleetmem.host.layout import expand
+from fleetmem.host.saved_text import decoded
 
 
 def runtime_folder() -> Path | None:
@@ -30,9 +31,9 @@ def is_private(folder: Path) -> bool:
 
 
 def read_secret(path: str) -> str | None:
-    """None if the file is missing, blank, not UTF-8 text or not this user's. Every caller reports that."""
+    """None if the file is missing, blank, not text or not this user's. Every caller reports that."""
     try:
-        text = expand(path).read_text(encoding="utf-8-sig")
+        text = decoded(expand(path).read_bytes())
     except (OSError, UnicodeError):
         return None
     return text.rstrip("\n") if text.strip() and "\0" not in text else None

@@ -14,8 +14,9 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from fleetmem.errors import BadInputError, CouldNotTellError
+from fleetmem.inventory.times import parse_time
 from fleetmem.migrate.sources.files import json_items, json_records
-from fleetmem.migrate.sources.rows import Fields, Reading, Reason, Record, Row, parse_time, read_row
+from fleetmem.migrate.sources.rows import Fields, Reading, Reason, Record, Row, read_row
 
 _PAGE = 200
 _TIMEOUT = 60.0
@@ -33,6 +34,7 @@ _AROUND_A_DATE = re.compile(
     r"\b(?:on|in|the|of|(?:mon|tues|wednes|thurs|fri|satur|sun)day)\b|(?<=\d)(?:st|nd|rd|th)\b|[,.()年月日-]",
     re.IGNORECASE,
 )
+_SPAN_OF_HOURS = re.compile(r" \d\d?:\d\d(?: ?[AaPp][Mm])? ?-")  # ISO 8601 would take its end for a zone
 _DAY = 86400
 
 
@@ -67,7 +69,7 @@ def _words(text: str) -> set[str]:
 
 def _time_in(text: str, zone: tzinfo | None) -> _Time | None:
     """Only a date with which the text begins: "until June 8, 2024" is not when something was so."""
-    if (at := parse_time(text, zone)) is not None:
+    if not _SPAN_OF_HOURS.search(text) and (at := parse_time(text, zone)) is not None:
         return _Time(at, says_all=True)
     words = _AROUND_A_DATE.sub(" ", text).split()
     if (at := parse_time(" ".join(words[:3]), zone)) is not None:

@@ -13,7 +13,8 @@ from fleetmem.migrate.sources.rows import BadRowError, Fields, Reading, Reason, 
 from fleetmem.protocol.imports import FACT, LATEST, LAYERS, Form, Version
 
 FORMAT = 1
-_KEYS = ("content", "created_at", "valid_until", "scope", "importance", "layer", "history", "format", "tags")
+_KEYS = ("content", "created_at", "valid_until", "scope", "importance", "tags")
+_KEYS_OF_EXPORT = ("layer", "history", "format", "owner", "fields")
 # Passing over a date under another name would date an old fact today.
 _DATE_NAMES = ("timestamp", "date", "time", "datetime", "created", "memoryat")
 _ARRAY_OR_INDENTED = re.compile(r"\s*(\[\s*(\{|\]\s*$)|\{[ \t]*\n\s*\")")
@@ -48,7 +49,7 @@ def _lines(path: Path, reading: Reading) -> Iterator[Row]:
 
 def _with_usual_keys(fields: Fields) -> Fields:
     """`createdAt` and `Created At` are `created_at`."""
-    usual = {key.replace("_", ""): key for key in _KEYS}
+    usual = {key.replace("_", ""): key for key in (*_KEYS, *_KEYS_OF_EXPORT)}
     bare = {key: re.sub(r"[\W_]", "", key.casefold()) for key in fields.record}
     if "createdat" not in bare.values():
         usual |= dict.fromkeys(_DATE_NAMES, "created_at")

@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 from enum import StrEnum
 from typing import Any
 
+from fleetmem.inventory.times import parse_time
 from fleetmem.protocol.imports import FACT, Form, Version
 
 LONGEST_MEMORY = 100_000
@@ -120,8 +120,10 @@ class Fields:
         value = self.record.get(key)
         if value is None:
             return None
-        if not isinstance(value, str) or "\0" in value or not _is_unicode(value):
+        if not isinstance(value, str) or "\0" in value:
             raise BadRowError(f"`{key}` is not text")
+        if not _is_unicode(value):
+            raise BadRowError(f"`{key}` is not text in UTF-8. Save the file as UTF-8")
         return value.strip() or None
 
     def word(self, key: str) -> str | None:
@@ -139,11 +141,11 @@ class Fields:
         return tuple(values)
 
     def tags(self) -> tuple[str, ...]:
-        """A list, or one text with commas between them, which in a database has JSON's brackets too."""
+        """A list, or one text with commas or semicolons between them. In a database it is JSON."""
         value = self.record.get("tags")
         if isinstance(value, str):
             try:
-                value = json.loads(value) if value.startswith("[") else value.split(",")
+                value = json.loads(value) if value.startswith("[") else re.split("[,;]", value)
             except ValueError:
                 value = [value]  # a tag that begins with a bracket
         names = (str(tag).strip() for tag in value) if isinstance(value, list) else ()
@@ -160,7 +162,8 @@ class Fields:
         if value is None or value == "":
             return None
         try:
-            if not isinstance(value, bool) and 0 <= (number := float(value)) <= 1:
+            number = float(value.replace(",", ".") if isinstance(value, str) else value)
+            if not isinstance(value, bool) and 0 <= number <= 1:
                 return number
         except (TypeError, ValueError, OverflowError):
             pass
@@ -177,6 +180,11 @@ class Fields:
             return at
         if type(value) in (int, float) and _EARLIEST < value < 1e14:
             return float(value / 1000 if value > 1e11 else value)
+        if isinstance(value, str) and re.match(r"\d\d?[/-]\d\d?[/-]\d", value):
+            raise BadRowError(
+                f"`{key}` is {self._shown(key)}, a form that may have the day or the month first. "
+                "Write the year first, as in 2026-03-01"
+            )
         raise BadRowError(f"`{key}` is {self._shown(key)}, not a time such as 2026-03-01T09:00:00+01:00")
 
     def date(self, key: str, zone: tzinfo | None = None) -> float | None:
@@ -205,28 +213,3 @@ def read_row(place: str, record: object, reading: Reading, parse: Callable[[str,
 def _is_unicode(text: str) -> bool:
     """False for half of a surrogate pair, which JSON can spell and which stands for a byte that was not UTF-8."""
     return text.encode(errors="ignore").decode() == text
-
-
-_DAYS = ("%Y/%m/%d", "%d.%m.%Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y", "%Y %m %d")
-_BEFORE_CLOCK = re.compile(r"(?= \d\d:\d\d)")
-
-
-def parse_time(text: str, zone: tzinfo | None) -> float | None:
-    """ISO 8601, whose day may be spelt in any way that can mean only one thing: 01/02/2024 could be two days.
-
-    `zone` is for a time that names none.
-    """
-    for spelling in _as_iso(text.strip(), zone):
-        with suppress(ValueError, OverflowError, OSError):
-            moment = datetime.fromisoformat(spelling.upper())
-            return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
-    return None
-
-
-def _as_iso(text: str, zone: tzinfo | None) -> Iterator[str]:
-    yield text
-    day, *clock = _BEFORE_CLOCK.split(text, maxsplit=1)
-    for form in _DAYS:
-        with suppress(ValueError):
-            read = datetime.strptime(day.replace(",", ""), form).replace(tzinfo=zone)
-            yield "".join([read.date().isoformat(), *clock])

@@ -47,14 +47,14 @@ SOURCES = {
         read_pages=hindsight.read_saved,
         read_url=hindsight.read_live,
         files_in=lambda folder: sorted(folder.glob("*.json")) or [folder],
-        signs=("items", "item.items", "item.fact_type"),
+        signs=("items", "item.items", "item.fact_type", "fact_type"),
         tags_may_name_people=True,
     ),
     SourceKind.RUNTIME_MEMORY: ImportSource(
         described_as="a Runtime Memory bank",
         read_file=runtime_memory.read,
         owns_database=runtime_memory.owns,
-        signs=("item.outcome_score", "item.archived"),
+        signs=("item.outcome_score", "item.archived", "outcome_score"),
         may_be=(Shape.LIST, Shape.EMPTY_LIST),
     ),
     SourceKind.HERMES: ImportSource(
@@ -121,7 +121,8 @@ def _require_kind(path: Path, kind: SourceKind) -> None:
     found = _identify(path)
     if isinstance(found, Shape):
         if found not in wanted.may_be:
-            raise BadInputError(f"{path} is {found.value}, not {wanted.described_as}.")
+            remedy = " Remove any lines above its JSON, or export it again." if found is Shape.TEXT else ""
+            raise BadInputError(f"{path} is {found.value}, not {wanted.described_as}.{remedy}")
     elif found is not kind:
         raise BadInputError(
             f"{path} is {SOURCES[found].described_as}, not {wanted.described_as}. Use --from {found}."
@@ -133,4 +134,7 @@ def _identify(path: Path) -> SourceKind | Shape:
         with open_database(path) as db:
             return next((kind for kind in SOURCES if SOURCES[kind].owns_database(db)), Shape.OTHER_DATABASE)
     found = shape_of(path, _KINDS_BY_SIGN)
+    # Runtime Memory's rows have `content` too, and as plain facts its archived ones would be imported.
+    if found == "content" and shape_of(path, {"outcome_score"}) == "outcome_score":
+        return SourceKind.RUNTIME_MEMORY
     return found if isinstance(found, Shape) and found not in _KINDS_BY_SIGN else _KINDS_BY_SIGN[found]

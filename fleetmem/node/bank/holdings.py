@@ -75,7 +75,7 @@ class Holdings:
         """How the bank falls short of what it must hold. If it does not, what it holds now is recorded."""
         before, collection = self._moment(bank, sidecar), sidecar.chroma_collection
         try:
-            has_rows = await asyncio.to_thread(census.has_rows, bank.files.chroma, collection, CANARY_USER)
+            has_rows = await asyncio.to_thread(census.has_rows, bank.files, collection, CANARY_USER)
         except (sqlite3.Error, OSError):
             return None  # the bank's facts carry that error, which fails `collection` and bars the next start
         if self._moment(bank, sidecar) != before:

@@ -7,7 +7,6 @@ from typing import Literal
 
 from fleetmem.host import durable
 from fleetmem.host.bank import census, locks
-from fleetmem.host.bank.locks import chroma_writers
 from fleetmem.host.layout import BankFiles
 from fleetmem.host.system import processes
 from fleetmem.protocol.observation import Process
@@ -33,8 +32,8 @@ class BankOnDisk:
 
     async def facts(self) -> BankFacts:
         """Counted again only when the files have changed."""
-        stamp = [_stamp(self.files.chroma), _stamp(self.files.label)]
-        if self._cached is None or self._cached[0] != stamp or self._cached[1].error:
+        stamp = [_stamp(self.files.record), _stamp(self.files.label)]
+        if self._cached is None or self._cached[0] != stamp or not stamp[0] or self._cached[1].error:
             self._cached = (stamp, BankFacts(**await asyncio.to_thread(census.facts, str(self.files.folder))))
         return self._cached[1]
 
@@ -66,7 +65,7 @@ class BankOnDisk:
 
     def intruder(self, own_pid: int | None) -> Obstacle | None:
         """Another process in the stores. Chroma has no lock, and two writers damage it."""
-        for pid in chroma_writers(str(self.files.folder)):
+        for pid in locks.writers(str(self.files.folder)):
             if pid not in (own_pid, os.getpid()):
                 return Obstacle(
                     check="sidecar", message=f"{Process(**processes.describe(pid))} has the bank open"

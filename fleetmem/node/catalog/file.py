@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fleetmem.errors import FleetmemError
+from fleetmem.host.sqlite_files import open_database, without_text
 from fleetmem.migrations import format_of
 from fleetmem.node.journal.database import is_damage
-from fleetmem.node.journal.salvage import without_text
 from fleetmem.node.words import words_and_characters
 
 FORMAT = 2
@@ -87,7 +87,7 @@ class CatalogEntry(NamedTuple):
 
 
 COLUMNS = ", ".join(CatalogEntry._fields)
-_AMONG = "IN (SELECT value FROM json_each(?))"
+AMONG = "IN (SELECT value FROM json_each(?))"
 
 
 def owner_word(user_id: str) -> str:
@@ -103,8 +103,7 @@ class CatalogFile:
     def opened(self, mode: str = "rw") -> Iterator[sqlite3.Connection]:
         """One transaction. There is no write-ahead log, in which deleted text would stay."""
         try:
-            uri = f"{self.path.absolute().as_uri()}?mode={mode}"
-            with closing(sqlite3.connect(uri, uri=True)) as db, db:
+            with closing(open_database(self.path, mode)) as db, db:
                 db.executescript("PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY")
                 yield db
         except (sqlite3.Error, OSError) as error:
@@ -122,7 +121,7 @@ class CatalogFile:
     def replace(self, keys: Sequence[str], entries: Iterable[CatalogEntry]) -> None:
         """Of the memories under `keys`, only `entries` are in the bank. What is unchanged is not written."""
         with self.opened() as db:
-            rows = db.execute(f"SELECT {COLUMNS} FROM memories WHERE key {_AMONG}", (json.dumps(keys),))
+            rows = db.execute(f"SELECT {COLUMNS} FROM memories WHERE key {AMONG}", (json.dumps(keys),))
             old, new = set(map(CatalogEntry._make, rows)), dict.fromkeys(entries).keys()
             db.executemany("DELETE FROM memories WHERE key = ?", [(entry.key,) for entry in old - new])
             for entry in (entry for entry in new if entry not in old):

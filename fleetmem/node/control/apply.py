@@ -30,10 +30,10 @@ async def reconfigure(request: Apply, parts: NodeParts, windows: WindowControlle
         await _hand_over(parts, after, start_empty=request.start_empty)
     if await BankOnDisk(after.spec.data_dir).awaits_upgrade(after.spec.sidecar):
         await _upgrade(parts, windows, after)
-    known = {(agent.name, agent.user_id, agent.agent_id) for agent in before.spec.agents}
+    known = {(agent.name, *agent.ids) for agent in before.spec.agents}
     for agent in after.spec.agents:
         # A rollback brings back an earlier spec, and must not bring back an agent that has left.
-        if (agent.name, agent.user_id, agent.agent_id) not in known and after.applied_at > before.applied_at:
+        if (agent.name, *agent.ids) not in known and after.applied_at > before.applied_at:
             parts.journal.departures.lift(agent)
     release_declared(parts, after.spec)
     parts.courier.hurry()

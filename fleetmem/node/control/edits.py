@@ -47,15 +47,13 @@ class EditRequests:
         if not named:
             raise FleetmemError(f"no agent there is called {request.agent}.")
         # Of an agent that has moved, this is the old copy, and the write must not follow the agent.
-        moved = {
-            (d.agent.user_id, d.agent.agent_id) for d in self._parts.journal.departures.all() if d.arrived
-        }
+        moved = {d.agent.ids for d in self._parts.journal.departures.all() if d.arrived}
         alone, session_id = owners.has_user_alone(named[0]), OF_A_MOVE if named[0] in moved else None
         write = edits.emptying(named[0], whole_user=alone, forget=True, session_id=session_id)
         return (await self._deliver(write)).model_copy(update={"agent": request.agent})
 
     async def _entry(self, memory_id: str) -> CatalogEntry:
-        for entry in await self._browse(lambda shelf, _: shelf.with_ids([memory_id])):
+        for entry in await self._browse(lambda reader, _: reader.with_ids([memory_id])):
             return entry
         raise FleetmemError(f"the memory {memory_id} is no longer there.")
 
@@ -67,16 +65,13 @@ class EditRequests:
             _, reply = await self._intake.take(write, _WAIT if self._parts.supervisor.runner else 5.0)
         except RefusedError as refusal:
             raise FleetmemError(str(refusal)) from None
-        entry, made = (
-            journal.review.find(reply["request_id"]),
-            journal.provenance.made_by(reply["request_id"]),
-        )
-        assert entry
+        entry = journal.review.require(reply["request_id"])
+        made = journal.provenance.made_by(entry.id)
         return memories.Edited(
             agent=agent,
             write=entry.id,
             state=entry.state,
             reason=entry.reason,
-            made=await self._browse(lambda shelf, owners: owners.memories(shelf.with_ids(made))),
+            made=await self._browse(lambda reader, owners: owners.memories(reader.with_ids(made))),
             forgotten=reply.get("forgotten", ()),
         )

@@ -4,13 +4,13 @@ import asyncio
 
 from fleetmem.errors import FleetmemError
 from fleetmem.host.erase.needle import Needle
-from fleetmem.node.catalog.keeper import Catalog
+from fleetmem.node.catalog.catalog import Catalog
 from fleetmem.node.control.server import Handlers
 from fleetmem.node.journal import erasure
 from fleetmem.node.parts import NodeParts
 from fleetmem.node.replica.replicator import Replicator
 from fleetmem.node.window.controller import DRAIN_TIMEOUT, WindowController
-from fleetmem.protocol.erasure import FindText, FinishErasure, Sighting
+from fleetmem.protocol.erasure import FindText, FinishErasure, TextMatches
 from fleetmem.protocol.requests import Done
 from fleetmem.snapshots.folder import verify
 from fleetmem.snapshots.retention import irreplaceable
@@ -26,10 +26,10 @@ class ErasureRequests:
         self._replicator = replicator
         self.handlers: Handlers = {FindText: self._find, FinishErasure: self._finish}
 
-    async def _find(self, request: FindText) -> Sighting:
+    async def _find(self, request: FindText) -> TextMatches:
         needle = Needle(request.text)
-        found = Sighting(
-            memories=await self._catalog.browse(lambda shelf: shelf.count_where(needle.is_in)),
+        found = TextMatches(
+            memories=await self._catalog.browse(lambda reader: reader.count_where(needle.is_in)),
             unfinished=erasure.is_unfinished(self._parts.journal.database),
         )
         try:

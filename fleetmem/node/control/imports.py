@@ -3,7 +3,7 @@
 import asyncio
 
 from fleetmem.errors import FleetmemError
-from fleetmem.node.bank.chroma import collection_id, read_page
+from fleetmem.node.bank.rows import collection_id, read_page
 from fleetmem.node.control.server import Handlers
 from fleetmem.node.parts import NodeParts
 from fleetmem.protocol import imports
@@ -35,21 +35,21 @@ class ImportRequests:
     async def _bank(self) -> str:
         """Names the bank that takes imports."""
         supervisor = self._parts.supervisor
-        file, collection = supervisor.bank.files.chroma, supervisor.applied.spec.sidecar.chroma_collection
-        if (found := await asyncio.to_thread(collection_id, file, collection)) is None:
+        files, collection = supervisor.bank.files, supervisor.applied.spec.sidecar.chroma_collection
+        if (found := await asyncio.to_thread(collection_id, files, collection)) is None:
             return "not made yet"
         self._parts.journal.imports.note_bank(found[0], holds_imports=found[1])
         return found[0]
 
     async def _read(self, request: imports.ReadBank) -> imports.BankPage:
         agent, supervisor = self._parts.spec.agent_named(request.agent), self._parts.supervisor
-        file, sidecar = supervisor.bank.files.chroma, supervisor.applied.spec.sidecar
+        files, sidecar = supervisor.bank.files, supervisor.applied.spec.sidecar
         if (obstacle := supervisor.obstacle) and obstacle.check == "collection":
             raise FleetmemError(f"{obstacle.message}. See `fleetmem verify`.")
-        rows, position = await asyncio.to_thread(read_page, file, sidecar, agent, request.after)
+        rows, position = await asyncio.to_thread(read_page, files, sidecar, agent, request.after)
         return imports.BankPage(
             rows=tuple(rows),
             next=position,
-            bank=str(file.stat().st_ino) if file.exists() else "",
-            undelivered=self._parts.journal.review.undelivered(agent),
+            bank=str(files.record.stat().st_ino) if files.record.exists() else "",
+            undelivered=sum(self._parts.journal.review.undelivered(agent)),
         )

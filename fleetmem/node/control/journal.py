@@ -53,7 +53,7 @@ class JournalRequests:
         return self._summaries(entries, entries[-1].place if len(entries) == request.limit else None)
 
     async def _retry(self, request: requests.RetryWrite) -> requests.Writes:
-        entry, spec = self._find(request.id), self._parts.spec
+        entry, spec = self._journal.review.require(request.id), self._parts.spec
         agent = next((agent for agent in spec.agents if agent.name == request.agent), None)
         if request.agent is not None and (agent is None or not entry.kind.adds):
             raise FleetmemError(f"--agent takes an agent of {spec.name}, and a write that adds memories.")
@@ -61,12 +61,12 @@ class JournalRequests:
             raise FleetmemError(f"no agent has the namespace of write {entry.id}. Name one with --agent.")
         self._journal.review.retry(entry, agent, as_new=request.as_new)
         self._parts.courier.wake()
-        return self._summaries([self._find(request.id)])
+        return self._summaries([self._journal.review.require(request.id)])
 
     async def _drop(self, request: requests.DropWrite) -> requests.Writes:
-        self._journal.review.drop(self._find(request.id))
+        self._journal.review.drop(self._journal.review.require(request.id))
         self._parts.courier.wake()
-        return self._summaries([self._find(request.id)])
+        return self._summaries([self._journal.review.require(request.id)])
 
     async def _arrivals(self, request: requests.GetArrivals) -> requests.Arrivals:
         database = self._journal.database
@@ -82,19 +82,6 @@ class JournalRequests:
             records.acknowledge()
         return found
 
-    def _find(self, write_id: str) -> Entry:
-        entry = self._journal.review.find(write_id)
-        if entry is None:
-            raise FleetmemError(f"the journal has no write {write_id}.")
-        return entry
-
     def _summaries(self, entries: Iterable[Entry], next_page: int | None = None) -> requests.Writes:
-        names = {(a.user_id, a.agent_id): a.name for a in self._parts.spec.agents}
-        return requests.Writes(
-            writes=tuple(
-                entry.summary(names.get((entry.user_id or "", entry.agent_id or "")))
-                for entry in entries
-                if entry.user_id != CANARY_USER
-            ),
-            next=next_page,
-        )
+        writes = (entry.summary(self._parts.spec) for entry in entries if entry.user_id != CANARY_USER)
+        return requests.Writes(writes=tuple(writes), next=next_page)

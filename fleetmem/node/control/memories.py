@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from fleetmem.errors import FleetmemError
+from fleetmem.node.catalog.catalog import Catalog
 from fleetmem.node.catalog.file import CatalogEntry
-from fleetmem.node.catalog.keeper import Catalog
+from fleetmem.node.catalog.reader import CatalogReader
 from fleetmem.node.catalog.search import Scope
-from fleetmem.node.catalog.shelf import Shelf
 from fleetmem.node.control.server import Handlers
 from fleetmem.node.gate.by_words import USUAL_LIMIT
 from fleetmem.node.gate.recall import Recall
@@ -21,8 +21,7 @@ from fleetmem.node.parts import NodeParts
 from fleetmem.node.supervisor.runner_process import RunnerError
 from fleetmem.protocol import memories
 from fleetmem.protocol.memories import Hit, Kind, Source, Trail
-from fleetmem.protocol.windows import Ids
-from fleetmem.wording import counted
+from fleetmem.protocol.spec import Ids
 
 T = TypeVar("T")
 
@@ -42,20 +41,19 @@ class MemoryRequests:
             memories.SearchMemories: self._search,
             memories.ShowMemory: self._show,
             memories.GetChanges: self._changes,
-            memories.ShowWrite: self._show_write,
         }
 
-    async def browse(self, look: Callable[[Shelf, Owners], T]) -> T:
+    async def browse(self, look: Callable[[CatalogReader, Owners], T]) -> T:
         spec = self._parts.spec
-        return await self._catalog.browse(lambda shelf: look(shelf, Owners(spec, shelf.namespaces())))
+        return await self._catalog.browse(lambda reader: look(reader, Owners(spec, reader.namespaces())))
 
     async def _list(self, request: memories.ListMemories) -> memories.Listing:
         def wanted(entry: CatalogEntry) -> bool:
             return (entry.current or request.replaced_too) and kind_of(entry) in (request.kinds or Kind)
 
-        def look(shelf: Shelf, owners: Owners) -> memories.Listing:
+        def look(reader: CatalogReader, owners: Owners) -> memories.Listing:
             picked, limit = owners.picked_by(request.agents), request.limit
-            found = shelf.newest(picked, wanted, request.since, request.before, limit + 1)
+            found = reader.newest(picked, wanted, request.since, request.before, limit + 1)
             return memories.Listing(
                 matched=owners.matching(request.agents),
                 memories=owners.memories(entry for _, entry in found[:limit]),
@@ -65,10 +63,10 @@ class MemoryRequests:
         return await self.browse(look)
 
     async def _count(self, request: memories.CountMemories) -> memories.Holdings:
-        def look(shelf: Shelf, owners: Owners) -> memories.Holdings:
+        def look(reader: CatalogReader, owners: Owners) -> memories.Holdings:
             picked = owners.picked_by(request.agents)
             holdings = (
-                memories.Holding(agent=name, memories=shelf.count(ids)) for ids, name in picked.items()
+                memories.Holding(agent=name, memories=reader.count(ids)) for ids, name in picked.items()
             )
             return memories.Holdings(matched=owners.matching(request.agents), holdings=tuple(holdings))
 
@@ -95,7 +93,7 @@ class MemoryRequests:
         reply = await self._ask(asked | {"limit": USUAL_LIMIT})
         scores = _scores(reply)
         wide = {} if reply.get("degraded") else _scores(await self._ask(asked | _WIDE))
-        entries = await self._catalog.browse(lambda shelf: shelf.with_ids([*scores, *wide]))
+        entries = await self._catalog.browse(lambda reader: reader.with_ids([*scores, *wide]))
         known = {entry.memory_id: owners.memory(entry) for entry in entries}
         missed = sorted(
             (i for i in wide if i not in scores and i in known), key=wide.__getitem__, reverse=True
@@ -117,8 +115,10 @@ class MemoryRequests:
         return dict(json.loads(response.body))
 
     async def _show(self, request: memories.ShowMemory) -> memories.Trails:
-        def look(shelf: Shelf, owners: Owners) -> list[tuple[CatalogEntry, Trail]]:
-            return [(entry, trail_of(entry, shelf, owners)) for entry in shelf.beginning_with(request.id, 3)]
+        def look(reader: CatalogReader, owners: Owners) -> list[tuple[CatalogEntry, Trail]]:
+            return [
+                (entry, trail_of(entry, reader, owners)) for entry in reader.beginning_with(request.id, 3)
+            ]
 
         return memories.Trails(
             trails=tuple([await self._with_sources(*each) for each in await self.browse(look)])
@@ -157,7 +157,7 @@ class MemoryRequests:
         owners, since = await self.browse(lambda _, owners: owners), request.since
         picked = owners.picked_by(request.agents)
         edits = {user_id: self._provenance.edits_since(user_id, since) for user_id, _ in picked}
-        changes = await self._catalog.browse(lambda shelf: changes_in(picked, since, edits, shelf, owners))
+        changes = await self._catalog.browse(lambda reader: changes_in(picked, since, edits, reader, owners))
         redactions = [
             memories.Redaction(at=row["received_at"], agent=name, write=row["id"], secrets=row["secrets"])
             for user_id in edits
@@ -175,29 +175,6 @@ class MemoryRequests:
             matched=owners.matching(request.agents),
             changes=tuple(changes),
             redactions=tuple(redactions),
-            unknown=tuple(unknown),
-        )
-
-    async def _show_write(self, request: memories.ShowWrite) -> memories.WriteStory:
-        if (entry := self._parts.journal.review.find(request.id)) is None:
-            raise FleetmemError(f"the journal has no write {request.id}.")
-        told, made = self._provenance.told(entry.id), self._provenance.made_by(entry.id)
-        attempts, unknown = self._provenance.attempts(entry.id), []
-        found = await self.browse(lambda shelf, owners: owners.memories(shelf.with_ids(made)))
-        if told.said is None:
-            unknown.append("What was said is no longer kept.")
-        if entry.attempts > len(attempts):
-            unknown.append("Some of its attempts were not recorded.")
-        if gone := len(made) - len(found):
-            unknown.append(f"The bank no longer has {counted(gone, 'memory', 'memories')} that it made.")
-        agent = self._parts.spec.agent_in(entry.user_id, entry.agent_id)
-        return memories.WriteStory(
-            write=entry.summary(agent.name if agent else None),
-            session=told.session,
-            said=told.said,
-            attempts=tuple(attempts),
-            memories=found,
-            redacted=self._provenance.secrets_taken_from(entry.id),
             unknown=tuple(unknown),
         )
 

@@ -9,6 +9,7 @@ from fleetmem.node.control.memories import MemoryRequests
 from fleetmem.node.control.server import Handlers
 from fleetmem.node.journal.departures import taken_over
 from fleetmem.node.journal.entries import OF_A_MOVE
+from fleetmem.node.journal.provenance import MOVED_KEY
 from fleetmem.node.memories.edits import emptying
 from fleetmem.node.parts import NodeParts
 from fleetmem.node.window.controller import DRAIN_TIMEOUT
@@ -68,7 +69,7 @@ class MoveRequests:
     async def _pack(self, request: moves.Pack) -> moves.Packed:
         things = (await self._ask("pack", {"ids": request.ids}))["things"]
         packed = (
-            Imported(key=f"moved:{key}", content="", at=0, form=Form.MOVED, carried=things[key])
+            Imported(key=MOVED_KEY + key, content="", at=0, form=Form.MOVED, carried=things[key])
             for key in things
         )
         return moves.Packed(memories=tuple(packed))
@@ -118,15 +119,13 @@ class MoveRequests:
         return await self._empty(agent, whole_user=departure.whole_user)
 
     async def _discard(self, request: moves.DiscardCopy) -> Done:
-        ids = (request.agent.user_id, request.agent.agent_id)
-        if self._parts.spec.agent_in(*ids):
+        if self._parts.spec.agent_in(*request.agent.ids):
             raise FleetmemError(f"{request.agent.name} is in use there, so its memories stay")
-        alone = await self._browse(lambda _, owners: owners.has_user_alone(ids))
+        alone = await self._browse(lambda _, owners: owners.has_user_alone(request.agent.ids))
         return await self._empty(request.agent, whole_user=alone)
 
     async def _empty(self, agent: AgentSpec, *, whole_user: bool) -> Done:
-        ids = (agent.user_id, agent.agent_id)
-        write = emptying(ids, whole_user=whole_user, forget=False, session_id=OF_A_MOVE)
+        write = emptying(agent.ids, whole_user=whole_user, forget=False, session_id=OF_A_MOVE)
         entry = self._journal.queue.accept(write, time.time())
         await self._parts.courier.outcome(entry.id, DRAIN_TIMEOUT)
         ended = self._journal.review.find(entry.id)

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, field
 
 from fleetmem import __version__
-from fleetmem.node.catalog.keeper import Catalog
+from fleetmem.node.catalog.catalog import Catalog
 from fleetmem.node.gate.intake import Intake
 from fleetmem.node.gate.recall import Recall
 from fleetmem.node.gate.server import Gate
@@ -17,8 +17,16 @@ from fleetmem.node.replica.replicator import Replicator
 from fleetmem.node.supervisor.runner_process import RunnerError
 from fleetmem.node.trials.trials import Trials
 from fleetmem.node.window.controller import WindowController
-from fleetmem.protocol.report import BankFacts, DiskFacts, MeterFacts, NodeReport, NodeState, RunnerFacts
-from fleetmem.protocol.spec import Mode
+from fleetmem.protocol.report import (
+    AgentFacts,
+    BankFacts,
+    DiskFacts,
+    MeterFacts,
+    NodeReport,
+    NodeState,
+    RunnerFacts,
+)
+from fleetmem.protocol.spec import AgentSpec, Mode
 
 _FACTS_TIMEOUT = 8.0
 
@@ -75,6 +83,7 @@ class Reporter:
             searches=self.recall.facts,
             disk=self._disk_facts(),
             window=window.record if window else None,
+            last_window=next((record.id for record in history.windows(1)), None),
             last_digest=history.last_digest(),
             last_good_digest_at=good_digest.ended if good_digest else None,
             last_snapshot_at=next((snapshot.taken_at for snapshot in self.parts.snapshots.snapshots()), None),
@@ -82,6 +91,7 @@ class Reporter:
             proofs=proofs,
             moving=tuple(a.name for a in applied.spec.agents if a.name in leaving),
             last_writes=self.parts.journal.provenance.last_writes(applied.spec.agents),
+            agents={agent.name: self._agent_facts(agent) for agent in applied.spec.agents},
             extractions=self.trials.extractions,
             access=access,
             catalog=catalog,
@@ -106,6 +116,11 @@ class Reporter:
         except RunnerError as error:
             return None, str(error)
         return self._last_facts, None
+
+    def _agent_facts(self, agent: AgentSpec) -> AgentFacts:
+        queued, parked = self.parts.journal.review.undelivered(agent)
+        searches, seconds = self.recall.by_agent.get(agent.name, (0, 0.0))
+        return AgentFacts(queued=queued, parked=parked, searches=searches, search_seconds=seconds)
 
     def _meter_facts(self) -> MeterFacts:
         models = self.parts.meter.models

@@ -64,7 +64,7 @@ class WindowRequests:
     async def _list(self, request: requests.GetWindows) -> requests.Windows:
         history, windows = self._parts.journal.history, self._windows
         if request.id is None:
-            return requests.Windows(windows=tuple(history.windows(request.limit)))
+            return requests.Windows(windows=tuple(history.windows(request.limit, request.since)))
         if windows.task and windows.window and windows.window.record.id == request.id:
             await asyncio.wait([windows.task], timeout=request.wait)
             if windows.unrecorded:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from fleetmem.node.catalog.keeper import Catalog
+from fleetmem.node.catalog.catalog import Catalog
 from fleetmem.node.delivery.verdict import (
     AttemptResult,
     Decision,
@@ -121,7 +121,7 @@ class Delivery:
             verdict = Verdict(Decision.GIVE_UP, verdict.reason)
         if verdict.decision is not Decision.COMMIT:
             # If nothing else explains the failure, any of the answers may.
-            for stage in faulty_stages(result.faults) or (() if trace.failure else (None,)):
+            for stage in faulty_stages(result.faults) or (() if trace.failure or result.outage else (None,)):
                 reuse.discard(stage)
             await self._conclude(attempt_id, "undo")
             # A scan may have read what the attempt stored before it was undone.

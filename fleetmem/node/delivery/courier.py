@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from fleetmem.node.catalog.keeper import Catalog
+from fleetmem.node.catalog.catalog import Catalog
 from fleetmem.node.delivery.attempt import Delivered, Delivery, WithdrawnError
 from fleetmem.node.delivery.limits import SpendLimits, limit_on, waiting_reason
 from fleetmem.node.delivery.verdict import Decision, Setbacks, Verdict

@@ -33,6 +33,7 @@ class AttemptResult(Wire):
     keys: tuple[tuple[str, ...], ...] | None = None  # by which its effects are read; None if they cannot be
     target: Memory | None = None
     faults: tuple[str, ...] = ()
+    outage: str | None = None  # of the vector store
     overrules_newer: bool = False
     baseless: bool = False
     placed: tuple[int, ...] = ()  # of an import's memories, by position: those that became rows
@@ -64,6 +65,8 @@ def judge(
     *,
     gateway_works: bool,
 ) -> Verdict:
+    if result.outage:
+        return Verdict(Decision.WAIT, result.outage)
     if failure := trace.failure:
         if failure.blame is Blame.OUTAGE or not gateway_works:
             return Verdict(Decision.WAIT, failure.reason)

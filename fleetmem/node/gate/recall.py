@@ -7,15 +7,15 @@ import asyncio
 import json
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
 from fleetmem.errors import FleetmemError
-from fleetmem.node.bank.chroma import owner_of
+from fleetmem.node.bank.rows import owner_of
+from fleetmem.node.catalog.catalog import Catalog
 from fleetmem.node.catalog.file import CatalogEntry
-from fleetmem.node.catalog.keeper import Catalog
 from fleetmem.node.catalog.search import Scope
 from fleetmem.node.gate.admission import Naming, RefusedError
 from fleetmem.node.gate.by_words import USUAL_LIMIT, channels
@@ -45,6 +45,7 @@ class Recall:
         self._supervisor = supervisor
         self._queue = queue
         self.facts = SearchFacts(within=dict.fromkeys(_LATENCY_BOUNDS, 0))
+        self.by_agent: dict[str, tuple[int, float]] = {}  # how many searches, and their seconds
 
     async def read(self, method: str, path: str, body: bytes | None) -> Response:
         """Raises TimeoutError if no runner serves in time."""
@@ -59,16 +60,19 @@ class Recall:
                     await asyncio.sleep(0.02)
 
     async def search(self, request: Mapping[str, Any]) -> Response:
-        response, agents = await self._search(request), self._supervisor.applied.spec.agents
-        named = (a for a in agents if a.user_id in request["user_ids"])
-        clients = (a.client for a in named if a.agent_id in request.get("agent_ids", [a.agent_id]))
-        client = next(filter(None, clients), None)
+        agents = [
+            a
+            for a in self._supervisor.applied.spec.agents
+            if a.user_id in request["user_ids"] and a.agent_id in request.get("agent_ids", [a.agent_id])
+        ]
+        response = await self._search(request, [agent.name for agent in agents])
+        client = next((agent.client for agent in agents if agent.client), None)
         if client is None or response.status != 200:
             return response
         reply = json.loads(response.body)
         return Response(200, json.dumps(reply | {"memories": shaped_for(client, reply["memories"])}).encode())
 
-    async def _search(self, request: Mapping[str, Any]) -> Response:
+    async def _search(self, request: Mapping[str, Any], agents: Sequence[str]) -> Response:
         started = time.monotonic()
         # Read first: a write that is stored during the search must show in one place or the other.
         pending = self._pending(request)
@@ -84,7 +88,7 @@ class Recall:
             trouble = f"no answer within {HOLD:.0f} s"
         except ScannerError as error:
             trouble = str(error)
-        self._count(time.monotonic() - started, degraded=trouble is not None)
+        self._count(time.monotonic() - started, agents, degraded=trouble is not None)
         if trouble:
             reply = await self._by_words(request, pending, trouble)
         elif pending and response.status == 200:
@@ -100,7 +104,7 @@ class Recall:
         bank, sidecar = self._supervisor.bank, self._supervisor.applied.spec.sidecar
         try:
             owner = await asyncio.to_thread(
-                owner_of, bank.files.chroma, sidecar.chroma_collection, str(edit.memory_id)
+                owner_of, bank.files, sidecar.chroma_collection, str(edit.memory_id)
             )
         except FleetmemError as error:
             logger.warning("an edit's owner could not be looked up: %s", error)
@@ -109,7 +113,7 @@ class Recall:
 
     async def memories_named(self, named: Naming) -> list[CatalogEntry]:
         if memory_id := named.memory_id:
-            found = await self._catalog.browse(lambda shelf: shelf.with_ids([memory_id]))
+            found = await self._catalog.browse(lambda reader: reader.with_ids([memory_id]))
             return [e for e in found if e.user_id == named.user_id and e.agent_id in ("", named.agent_id)]
         hits = await self._catalog.search(
             named.words, Scope([named.user_id], [named.agent_id]), _WRITES_SEARCHED
@@ -153,7 +157,10 @@ class Recall:
             return []
         return pending_hits(request["query"], waiting) if waiting else []
 
-    def _count(self, seconds: float, *, degraded: bool) -> None:
+    def _count(self, seconds: float, agents: Sequence[str], *, degraded: bool) -> None:
+        for agent in agents:
+            count, total = self.by_agent.get(agent, (0, 0.0))
+            self.by_agent[agent] = count + 1, total + seconds
         before = self.facts
         self.facts = SearchFacts(
             total=before.total + 1,

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from fleetmem.errors import FleetmemError
+from fleetmem.host.sqlite_files import open_database, without_text
 from fleetmem.migrations import format_of
 from fleetmem.node.journal import recovery, salvage, schema, watermark
 from fleetmem.node.journal.entries import Entry
@@ -79,7 +80,7 @@ class Database:
                 if not is_damage(error):
                     self._accept_growth()
                     raise
-                self._replace(f"was damaged ({salvage.without_text(error)})")
+                self._replace(f"was damaged ({without_text(error)})")
                 raise JournalReplacedError(f"{self.path} was damaged, and has been set aside") from None
             if db.total_changes != changes:
                 self._note_progress()
@@ -172,7 +173,7 @@ class Database:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            raise JournalError(f"{prefix}{self.path}: {salvage.without_text(error)}") from None
+            raise JournalError(f"{prefix}{self.path}: {without_text(error)}") from None
 
     def _open(self, mark: watermark.Watermark | None = None) -> None:
         db = connect(self.path, "rw")
@@ -232,8 +233,7 @@ class Database:
 
 
 def connect(path: Path, mode: str) -> sqlite3.Connection:
-    uri = f"{path.absolute().as_uri()}?mode={mode}"
-    connection = sqlite3.connect(uri, uri=True, timeout=_LOCK_TIMEOUT_MS / 1000)
+    connection = open_database(path, mode, timeout=_LOCK_TIMEOUT_MS / 1000)
     connection.row_factory = sqlite3.Row
     return connection
 
@@ -271,7 +271,7 @@ def _fault_in(path: Path, mark: watermark.Watermark | None = None) -> str | None
     except sqlite3.Error as error:
         if not is_damage(error):
             raise
-        finding = salvage.without_text(error)
+        finding = without_text(error)
     return None if finding == "ok" else f"was damaged ({finding.splitlines()[-1]})"
 
 

@@ -108,7 +108,7 @@ def taken_over(parcel: Parcel, agent: AgentSpec, *, shares_user: bool) -> NewWri
         body=body,
         user_id=None if is_edit else agent.user_id,
         agent_id=None if is_edit else agent.agent_id,
-        owner=(agent.user_id, agent.agent_id) if is_edit else None,
+        owner=agent.ids if is_edit else None,
         session_id=parcel.session_id,
         memory_id=parcel.memory_id,
         said=parcel.said,

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fleetmem.host.hermes.conversations import fingerprint
+from fleetmem.protocol.spec import HostSpec
 from fleetmem.protocol.wire import Wire
 from fleetmem.protocol.writes import WriteKind, WriteState, WriteSummary
 
@@ -89,8 +90,10 @@ class Entry(Wire):
     def from_row(cls, row: sqlite3.Row) -> "Entry":
         return cls.model_validate({**dict(row), "target": json.loads(row["target"] or "null")})
 
-    def summary(self, agent: str | None = None) -> WriteSummary:
-        return WriteSummary.model_validate({**vars(self), "agent": agent})
+    def summary(self, spec: HostSpec | None = None) -> WriteSummary:
+        """Given the spec, it names the write's agent."""
+        agent = spec.agent_in(self.user_id, self.agent_id) if spec else None
+        return WriteSummary.model_validate({**vars(self), "agent": agent.name if agent else None})
 
 
 @dataclass(frozen=True)

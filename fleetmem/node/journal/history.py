@@ -77,8 +77,8 @@ class History:
         upsert = "INSERT INTO windows VALUES (?1, ?2, ?3) ON CONFLICT (id) DO UPDATE SET record = ?3"
         self._db.rows(upsert, record.id, record.started, record.model_dump_json())
 
-    def windows(self, limit: int) -> list[WindowRecord]:
-        return self._windows("1", limit)
+    def windows(self, limit: int, since: float = 0.0) -> list[WindowRecord]:
+        return self._windows("started >= ?", limit, since)
 
     def window(self, window_id: str) -> WindowRecord | None:
         return self._last_window("id = ?", window_id)

@@ -77,7 +77,7 @@ class Imports:
         }
 
     def waiting(self, agent: AgentSpec) -> int:
-        return int(self._db.value(_WAITING, agent.user_id, agent.agent_id))
+        return int(self._db.value(_WAITING, *agent.ids))
 
     def promote(self, entry: Entry) -> Entry:
         """Its turn has come. From here on it is an ordinary write, so a replay keeps the order of delivery."""

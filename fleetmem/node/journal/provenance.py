@@ -10,9 +10,11 @@ from fleetmem.protocol.memories import Attempt, Source
 from fleetmem.protocol.spec import AgentSpec
 
 _ATTEMPTS_KEPT = 50  # of one write, which an outage may put back for days
-_SOURCES = """
+MOVED_KEY = "moved:"  # begins the key of what a move brought, whose real source is another host's journal
+_SOURCES = f"""
 SELECT id, session_id, received_at, body FROM made JOIN writes ON id = made.write_id
-LEFT JOIN texts ON texts.write_id = id WHERE made.memory_id = ? ORDER BY place
+LEFT JOIN texts ON texts.write_id = id WHERE made.memory_id = ?
+AND NOT EXISTS (SELECT 1 FROM imports WHERE imports.write_id = id AND key GLOB '{MOVED_KEY}*') ORDER BY place
 """
 _EDITS = """
 SELECT id, kind, agent_id, ended_at, coalesce(made.memory_id, writes.memory_id) AS memory_id
@@ -64,7 +66,6 @@ class Provenance:
                 and (content if "memories" in json.loads(row["body"]) else said_in(row["body"])),
             )
             for row in self._db.rows(_SOURCES, memory_id)
-            if not _was_moved(row["body"])
         ]
 
     def told(self, write_id: str) -> Source:
@@ -88,7 +89,7 @@ class Provenance:
         return int(self._db.value("SELECT secrets FROM redactions WHERE write_id = ?", write_id) or 0)
 
     def last_writes(self, agents: Iterable[AgentSpec]) -> dict[str, float | None]:
-        return {agent.name: self._db.value(_LAST_WRITE, agent.user_id, agent.agent_id) for agent in agents}
+        return {agent.name: self._db.value(_LAST_WRITE, *agent.ids) for agent in agents}
 
 
 def said_in(body: str) -> str:
@@ -106,7 +107,3 @@ def _text(value: Any) -> str:
         words = _text(value.get("content") or value.get("text") or "")
         return f"[{value['role']}]: {words}" if words and "role" in value else words
     return str(value)
-
-
-def _was_moved(body: str | None) -> bool:
-    return any(memory.get("carried") for memory in json.loads(body or "{}").get("memories", ()))

@@ -10,9 +10,11 @@ from typing import Any
 from fleetmem.errors import FleetmemError
 from fleetmem.node.journal.database import Database
 from fleetmem.node.journal.entries import BY_OPERATOR, UNDECLARED, Entry, fingerprints_of
+from fleetmem.node.journal.provenance import said_in
 from fleetmem.node.journal.queue import WAITING
 from fleetmem.node.journal.recovery import COMPLETE_SINCE
 from fleetmem.node.journal.replay import RECORDS_KEPT
+from fleetmem.protocol.memories import FindWrites
 from fleetmem.protocol.requests import Arrival, Arrivals, GetArrivals
 from fleetmem.protocol.spec import CANARY_USER, AgentSpec
 from fleetmem.protocol.writes import WriteState
@@ -22,6 +24,13 @@ _ADDS = """
 SELECT session_id, received_at, idempotency_key, body, fingerprints FROM writes
 LEFT JOIN texts ON texts.write_id = id LEFT JOIN redactions ON redactions.write_id = id
 WHERE kind = 'add' AND user_id = ? AND agent_id = ? AND received_at >= ? ORDER BY received_at
+"""
+_NEWEST = """
+SELECT writes.*, said, body FROM writes LEFT JOIN texts ON write_id = id
+WHERE ({states}) AND place < ?1 AND (?2 IS NULL OR user_id = ?2 AND agent_id = ?3) AND user_id IS NOT ?5
+AND (?4 = '' OR instr(id, lower(?4)) = 1 OR instr(lower(said), lower(?4))
+     OR id IN (SELECT write_id FROM made WHERE memory_id IN (SELECT value FROM json_each(?7))))
+ORDER BY place DESC LIMIT ?6
 """
 _LAST_ERASURE = """
 SELECT max(received_at) FROM writes
@@ -34,15 +43,29 @@ class Review:
         self._db = database
 
     def entries(self, states: Sequence[WriteState] = (), after: int = 0, limit: int = -1) -> list[Entry]:
-        # Spelled out, so that the parked ones alone are found by their index.
-        wanted = " OR ".join(f"state = '{WriteState(state)}'" for state in states or WriteState)
-        return self._db.entries(f"({wanted}) AND place > ? ORDER BY place LIMIT ?", after, limit)
+        return self._db.entries(f"({_in_states(states)}) AND place > ? ORDER BY place LIMIT ?", after, limit)
+
+    def newest(
+        self, asked: FindWrites, agent: AgentSpec | None, with_words: Sequence[str]
+    ) -> list[tuple[Entry, str | None]]:
+        """Each with its words, while the journal has them. `with_words` are the memories that hold the text."""
+        ids = agent.ids if agent else (None, None)
+        query = _NEWEST.format(states=_in_states(asked.states))
+        rows = self._db.rows(
+            query, asked.before, *ids, asked.text, CANARY_USER, asked.limit, json.dumps(with_words)
+        )
+        return [(Entry.from_row(row), row["body"] and (row["said"] or said_in(row["body"]))) for row in rows]
 
     def misaddressed(self) -> list[Entry]:
         return self._db.entries("state = 'parked' AND reason = ? ORDER BY place LIMIT ?", UNDECLARED, _NAMED)
 
     def find(self, write_id: str) -> Entry | None:
         return next(iter(self._db.entries("id = ?", write_id)), None)
+
+    def require(self, write_id: str) -> Entry:
+        if (entry := self.find(write_id)) is None:
+            raise FleetmemError(f"the journal has no write {write_id}.")
+        return entry
 
     def beginning_with(self, start: str) -> list[Entry]:
         """Two at most, which shows that more of an id is needed."""
@@ -76,12 +99,13 @@ class Review:
         )
         return oldest
 
-    def undelivered(self, agent: AgentSpec) -> int:
+    def undelivered(self, agent: AgentSpec) -> tuple[int, int]:
+        """Its queued writes, and its parked ones."""
         query = "SELECT count(*) FROM writes WHERE {} AND lane = ? AND agent_id = ?"
-        return sum(
-            self._db.value(query.format(state), agent.user_id, agent.agent_id)
-            for state in (WAITING, "state = 'parked'")
+        queued, parked = (
+            self._db.value(query.format(state), *agent.ids) for state in (WAITING, "state = 'parked'")
         )
+        return queued, parked
 
     def retry(self, entry: Entry, agent: AgentSpec | None = None, *, as_new: bool = False) -> None:
         """Put a parked or dropped write at the back of the queue, with all its attempts again."""
@@ -144,6 +168,11 @@ def arrivals(database: Database, asked: GetArrivals, now: float) -> Arrivals:
         complete_since=max(now - RECORDS_KEPT, float(database.note(COMPLETE_SINCE) or 0)),
         erased_at=database.value(_LAST_ERASURE, asked.user_id, asked.agent_id) or 0.0,
     )
+
+
+def _in_states(states: Sequence[WriteState]) -> str:
+    """Spelled out, so that the parked ones alone are found by their index."""
+    return " OR ".join(f"state = '{WriteState(state)}'" for state in states or WriteState)
 
 
 def _arrival(row: sqlite3.Row) -> Arrival:

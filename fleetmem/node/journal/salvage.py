@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from fleetmem.host.sqlite_files import without_text
 from fleetmem.node.journal import schema
 from fleetmem.node.journal.entries import Entry
 from fleetmem.node.journal.watermark import UNDELIVERED
@@ -80,11 +81,6 @@ def has_garbled_text(db: sqlite3.Connection) -> bool:
     """SQLite checks how its pages fit together, and not what a row holds."""
     query = f"SELECT body FROM writes LEFT JOIN texts ON write_id = id WHERE {UNDELIVERED}"
     return not all(_is_body(body) for (body,) in db.execute(query))
-
-
-def without_text(error: Exception) -> str:
-    """Python quotes a column that is not UTF-8, and that may be a user's words."""
-    return str(error).partition(" with text ")[0]
 
 
 def _has_tables(db: sqlite3.Connection) -> bool:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from fleetmem.errors import FleetmemError
+from fleetmem.host.sqlite_files import quoted
 from fleetmem.node.journal.database import Database, connect
 from fleetmem.node.journal.queue import DISK_RESERVE
 from fleetmem.node.journal.recovery import SHIPPED_TO, record_loss
@@ -153,21 +154,17 @@ def apply_segment(db: sqlite3.Connection, segment: IO[bytes]) -> float:
     with db:
         for line in segment:
             table, number, row = json.loads(line, object_hook=_decode)
-            db.execute(f"DELETE FROM {_quoted(table)} WHERE rowid = ?", (number,))
+            db.execute(f"DELETE FROM {quoted(table)} WHERE rowid = ?", (number,))
             if row:
                 # Whatever row is in its way has changed too, and is in this segment.
-                columns = ", ".join(map(_quoted, row))
+                columns = ", ".join(map(quoted, row))
                 insert = (
-                    f"INSERT OR REPLACE INTO {_quoted(table)} (rowid, {columns}) VALUES (?{', ?' * len(row)})"
+                    f"INSERT OR REPLACE INTO {quoted(table)} (rowid, {columns}) VALUES (?{', ?' * len(row)})"
                 )
                 db.execute(insert, (number, *row.values()))
         db.execute("DELETE FROM sqlite_sequence")
         db.executemany("INSERT INTO sqlite_sequence VALUES (?, ?)", head["sequences"].items())
     return float(head["at"] or 0)
-
-
-def _quoted(name: str) -> str:
-    return '"{}"'.format(name.replace('"', '""'))
 
 
 def _encode(blob: bytes) -> dict[str, str]:

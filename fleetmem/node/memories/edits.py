@@ -11,8 +11,7 @@ from fleetmem.node.memories.owners import kind_of
 from fleetmem.node.words import words_and_characters
 from fleetmem.protocol.imports import Form, Imported
 from fleetmem.protocol.memories import Kind
-from fleetmem.protocol.spec import AgentSpec, Mode
-from fleetmem.protocol.windows import Ids
+from fleetmem.protocol.spec import AgentSpec, Ids, Mode
 from fleetmem.protocol.writes import WriteKind
 
 _NOT_CORRECTABLE = {

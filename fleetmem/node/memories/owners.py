@@ -5,8 +5,7 @@ from fnmatch import fnmatchcase
 
 from fleetmem.node.catalog.file import CatalogEntry
 from fleetmem.protocol.memories import Kind, Memory
-from fleetmem.protocol.spec import CANARY_USER, HostSpec, namespace_name
-from fleetmem.protocol.windows import Ids
+from fleetmem.protocol.spec import CANARY_USER, HostSpec, Ids, namespace_name
 
 _KINDS = {
     "l0_basic_info": Kind.BASIC_INFO,
@@ -24,7 +23,7 @@ class Owners:
     """A namespace that no agent has goes by its agent id, or by both its ids where that would be ambiguous."""
 
     def __init__(self, spec: HostSpec, in_bank: Iterable[Ids]) -> None:
-        self._names = {(agent.user_id, agent.agent_id): agent.name for agent in spec.agents}
+        self._names = {agent.ids: agent.name for agent in spec.agents}
         strays = [ids for ids in in_bank if ids not in self._names and ids[0] != CANARY_USER]
         taken = [*self._names.values(), *(agent_id for _, agent_id in strays)]
         self._names |= {ids: ids[1] if taken.count(ids[1]) == 1 else namespace_name(*ids) for ids in strays}

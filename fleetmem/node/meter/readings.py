@@ -25,8 +25,7 @@ def model_seen(before: ModelSeen | None, asked: str, named: str | None, width: i
 def cost_of(tokens: Tokens, sidecar: SidecarSpec, *, embeds: bool) -> float | None:
     if embeds:
         return tokens.input * sidecar.embedder.price.input / 1e6 if sidecar.embedder.price else None
-    price = sidecar.llm.price
-    return (tokens.input * price.input + tokens.output * price.output) / 1e6 if price else None
+    return sidecar.llm.price.of(tokens.input, tokens.output) if sidecar.llm.price else None
 
 
 class Readings:

@@ -9,7 +9,7 @@ import sqlite3
 import sys
 
 from fleetmem.errors import FleetmemError
-from fleetmem.node.journal.salvage import without_text
+from fleetmem.host.sqlite_files import without_text
 from fleetmem.node.keyring import Keyring
 from fleetmem.node.replica.fetch import Fetcher
 from fleetmem.node.replica.store import Store

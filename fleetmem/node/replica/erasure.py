@@ -21,7 +21,7 @@ def count_in(store: Store, contents: Contents, needle: Needle) -> dict[str, int]
     return dict(+found)
 
 
-def doomed(
+def objects_to_delete(
     contents: Contents, current: Generation, holding: set[str], held: Sequence[Snapshot], needed: Snapshot
 ) -> list[str]:
     """Older generations go unread, since their effects are packed where no search sees them. Manifests come first.

@@ -10,7 +10,6 @@ from fleetmem.host import durable
 from fleetmem.host.archive.store import archive_file
 from fleetmem.host.layout import Layout
 from fleetmem.node.journal import shipping
-from fleetmem.node.journal.database import connect
 from fleetmem.node.journal.effects import layout_of
 from fleetmem.node.journal.journal import Journal
 from fleetmem.node.journal.moves import SPEC_DUE
@@ -85,11 +84,7 @@ class Fetcher:
     def _journal(self, generation: Generation | None) -> float:
         """Returns the time up to which it is whole. A journal that the host still has is the better one."""
         if self._own.journal.exists():
-            with (
-                closing(connect(self._own.journal, "ro")) as own,
-                closing(sqlite3.connect(self._stage.journal)) as db,
-            ):
-                own.backup(db)
+            parcels.copy_database(self._own.journal, self._stage.journal)
             return time.time()
         chain = self._contents.chain(generation) if generation else None
         try:

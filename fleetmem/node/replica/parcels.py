@@ -13,6 +13,7 @@ from typing import IO
 from pydantic import ValidationError
 
 from fleetmem.host.layout import expand
+from fleetmem.host.sqlite_files import open_database
 from fleetmem.node.replica.contents import snapshot_part
 from fleetmem.node.replica.errors import DamagedError
 from fleetmem.node.replica.store import Store
@@ -77,7 +78,7 @@ def _memory_files_and_sessions(home: Path) -> list[Path]:
 def archive_digest(archive: Path) -> str:
     """The file itself changes at every look at the memory files."""
     digest = hashlib.sha256()
-    with closing(_reading(archive)) as db:
+    with closing(open_database(archive, timeout=30)) as db:
         has_entries = db.execute("PRAGMA user_version").fetchone()[0]
         for row in db.execute("SELECT * FROM entries") if has_entries else ():
             digest.update(repr(row).encode())
@@ -93,7 +94,7 @@ def send_archive(store: Store, name: str, archive: Path, scratch: Path) -> None:
 def copy_database(source: Path, target: Path) -> None:
     """As it is at one moment, while its owner goes on writing."""
     target.unlink(missing_ok=True)
-    with closing(_reading(source)) as live, closing(sqlite3.connect(target)) as copy:
+    with closing(open_database(source, timeout=30)) as live, closing(sqlite3.connect(target)) as copy:
         live.backup(copy)
 
 
@@ -107,10 +108,6 @@ def unpack(stream: IO[bytes], folder: Path) -> None:
             (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
             with (folder / member.name).open("wb") as file:
                 shutil.copyfileobj(tar.extractfile(member) or stream, file)
-
-
-def _reading(database: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{database.absolute().as_uri()}?mode=ro", uri=True, timeout=30)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from fleetmem.protocol.wire import Wire
 logger = logging.getLogger(__name__)
 
 
-class Remembered(Wire):
+class ReplicaState(Wire):
     owner: str = ""  # this root's mark on its generations
     takes_over: bool = False  # the operator has put this machine in the place of whichever wrote there before
     label: Label | None = None  # the replica's, so that it can be written again
@@ -27,10 +27,10 @@ class Record:
     def __init__(self, path: Path) -> None:
         self._path = path
         try:
-            self.now = Remembered.model_validate(records.read(path) or {})
+            self.now = ReplicaState.model_validate(records.read(path) or {})
         except (HostError, ValueError) as error:
             logger.error("this node no longer knows which generations of its replica are its own: %s", error)
-            self.now = Remembered()
+            self.now = ReplicaState()
 
     def owner(self) -> str:
         if not self.now.owner:

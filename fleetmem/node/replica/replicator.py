@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING
 from fleetmem.errors import FleetmemError
 from fleetmem.host.erase.needle import Needle
 from fleetmem.host.layout import Layout, expand
+from fleetmem.host.sqlite_files import without_text
 from fleetmem.node import backoff
-from fleetmem.node.journal.salvage import without_text
 from fleetmem.node.parts import NodeParts
 from fleetmem.node.replica.errors import ReplicaError, SupersededError
 from fleetmem.node.replica.record import Record
-from fleetmem.node.replica.threads import aside
+from fleetmem.node.replica.threads import in_own_thread
 from fleetmem.protocol.report import ReplicaFacts
 from fleetmem.protocol.windows import Snapshot
 
 if TYPE_CHECKING:
-    from fleetmem.node.replica.keeper import Keeper
+    from fleetmem.node.replica.maintenance import Maintenance
     from fleetmem.node.replica.shipper import Shipper
 
 _GATHER = 0.25  # seconds, so that a burst of commits makes one segment
@@ -37,7 +37,7 @@ class Replicator:
         self._secret = secret
         self._record = Record(layout.replica)
         self._settings: object = None
-        self._workers: tuple[Shipper, Keeper] | None = None
+        self._workers: tuple[Shipper, Maintenance] | None = None
         self._on_own_disk = False
         self._level_at = time.time()  # or when the node started
         self._problems: dict[str, Exception] = {}  # by the task that met it
@@ -78,12 +78,12 @@ class Replicator:
         await self._attempt("ship", self._ship)
         await self._attempt("keep", self._keep)
         async with self._turns["keep"]:
-            (shipper, keeper), needed = self._working("ship", "keep"), self._needed()
+            (shipper, maintenance), needed = self._working("ship", "keep"), self._needed()
             if not (shipper.generation and needed):
                 raise ReplicaError("the replica has not caught up yet")
-            await keeper.erase(needle, shipper.generation, needed)
+            await maintenance.erase(needle, shipper.generation, needed)
 
-    def _working(self, *tasks: str) -> "tuple[Shipper, Keeper]":
+    def _working(self, *tasks: str) -> "tuple[Shipper, Maintenance]":
         problems = [_in_words(self._problems[task]) for task in tasks if task in self._problems]
         if problems or not self._workers:
             raise ReplicaError("; ".join(problems) or "the replica has not been opened yet")
@@ -100,23 +100,21 @@ class Replicator:
         if spec.replica is None:
             return None
         now, needed, mended = time.time(), self._needed(), self._record.now.mended
-        shipper, keeper = self._workers or (None, None)
+        shipper, maintenance = self._workers or (None, None)
         since = journal.waiting_since or now
         if not journal.went_to(f"{spec.replica.url}/{spec.name}"):  # it has no base of this journal
             since = min(since, max(self._level_at, self._parts.supervisor.applied.applied_at))
-        problems = [*map(_in_words, self._problems.values()), *(keeper.faults if keeper else ())]
-        generation, held = (
-            shipper and shipper.generation,
-            bool(keeper and needed and needed.id in keeper.held),
-        )
+        problems = [*map(_in_words, self._problems.values()), *(maintenance.faults if maintenance else ())]
+        generation = shipper and shipper.generation
+        held = bool(maintenance and needed and needed.id in maintenance.held)
         return ReplicaFacts(
             lag=max(now - since, 0),
             problem="; ".join(dict.fromkeys(problems)) or None,
             superseded=any(isinstance(error, SupersededError) for error in self._problems.values()),
             needs_snapshot=not (needed and self._is_enough(needed)),
             unsent_since=needed.taken_at if needed and not held else None,
-            read_back_at=keeper.read_back_at(generation, needed.id)
-            if keeper and generation and needed
+            read_back_at=maintenance.read_back_at(generation, needed.id)
+            if maintenance and generation and needed
             else None,
             mended=mended[1] if mended and now - mended[0] < _MENDED_SHOWN else None,
             on_own_disk=self._on_own_disk,
@@ -174,7 +172,7 @@ class Replicator:
         if self._workers and (generation := self._workers[0].generation):
             await self._workers[1].step(generation, self._needed(), read_all=read_all)
 
-    async def _current_workers(self) -> "tuple[Shipper, Keeper] | None":
+    async def _current_workers(self) -> "tuple[Shipper, Maintenance] | None":
         """Made anew when the spec or a secret has changed."""
         spec = self._parts.spec
         replica = spec.replica
@@ -182,12 +180,12 @@ class Replicator:
         if settings != self._settings or (replica and not self._workers):
             self._settings, self._workers = settings, None
             if replica:
-                self._workers = await aside(self._make_workers)
+                self._workers = await in_own_thread(self._make_workers)
         return self._workers
 
-    def _make_workers(self) -> "tuple[Shipper, Keeper]":
+    def _make_workers(self) -> "tuple[Shipper, Maintenance]":
         # Imported late, so that a node without a replica stays small.
-        from fleetmem.node.replica.keeper import Keeper
+        from fleetmem.node.replica.maintenance import Maintenance
         from fleetmem.node.replica.shipper import Shipper
         from fleetmem.node.replica.store import Store
 
@@ -198,7 +196,7 @@ class Replicator:
             spec.replica.is_folder and expand(spec.replica.url).stat().st_dev == layout.root.stat().st_dev
         )
         shipper = Shipper(store, layout, journal, self._record)
-        return shipper, Keeper(store, shipper, layout, journal, self._record, spec.replica.keep)
+        return shipper, Maintenance(store, shipper, layout, journal, self._record, spec.replica.keep)
 
 
 def _is_expected(error: Exception) -> bool:

@@ -12,7 +12,7 @@ from fleetmem.node.replica.contents import LABEL, Contents, Generation, generati
 from fleetmem.node.replica.errors import DamagedError, ReplicaError, SupersededError
 from fleetmem.node.replica.record import Record
 from fleetmem.node.replica.store import Store
-from fleetmem.node.replica.threads import aside
+from fleetmem.node.replica.threads import in_own_thread
 
 _LOOK_WHEN_BUSY, _LOOK_WHEN_IDLE = 10.0, 900.0  # seconds between two looks for a later generation
 logger = logging.getLogger(__name__)
@@ -55,22 +55,22 @@ class Shipper:
         """It gives the replica its label if that is new, or has lost the one that this node knows."""
         store, known = self._store, self._record.now.label
         try:
-            contents = await aside(store.survey)
+            contents = await in_own_thread(store.survey)
         except DamagedError as error:
-            newest = generations_among(await aside(store.bucket.folders_in, "journal"))[:1]
+            newest = generations_among(await in_own_thread(store.bucket.folders_in, "journal"))[:1]
             if not (known and newest and newest[0].owner == self._record.now.owner):
                 raise
-            await aside(store.write_label, known)
+            await in_own_thread(store.write_label, known)
             self.note_damage(str(error))
-            contents = await aside(store.survey)
+            contents = await in_own_thread(store.survey)
         if LABEL not in contents.objects:
-            await aside(store.write_label)
+            await in_own_thread(store.write_label)
         if store.label != known:
             self._record.change(label=store.label)
         return contents
 
     async def require_newest(self, own: Generation) -> None:
-        found = generations_among(await aside(self._store.bucket.folders_in, "journal"))
+        found = generations_among(await in_own_thread(self._store.bucket.folders_in, "journal"))
         self._require_own(found)
         if own not in found:
             raise ReplicaError(f"what this host wrote to {self._store.bucket.url} is gone")
@@ -82,7 +82,7 @@ class Shipper:
             return self._store.writing(generation.name("base", through))
 
         scratch = self._layout.run / f"replica-base-{generation}"
-        through = await aside(shipping.write_base, self._layout.journal, scratch, sink)
+        through = await in_own_thread(shipping.write_base, self._layout.journal, scratch, sink)
         self.segments = 0
         return through
 
@@ -91,7 +91,7 @@ class Shipper:
             self._offered = max(self._offered, through)
             return self._store.writing(generation.name("log", after, through))
 
-        through = await aside(shipping.write_segment, self._layout.journal, sink)
+        through = await in_own_thread(shipping.write_segment, self._layout.journal, sink)
         if self._journal.follows(self._mark(generation)):  # or else it is another file by now
             self._journal.note_shipped(through)
         self.segments += 1
@@ -118,7 +118,7 @@ class Shipper:
         return await self._begin(contents.next_generation(self._record.owner()))
 
     async def _begin(self, generation: Generation) -> Generation:
-        await aside(self._store.bucket.put, generation.name("claim"), b"claimed")
+        await in_own_thread(self._store.bucket.put, generation.name("claim"), b"claimed")
         self._record.change(takes_over=False)
         self._record.forget_reading(str(generation))
         self._journal.start()

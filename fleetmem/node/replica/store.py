@@ -42,12 +42,8 @@ class Store:
         self.bucket = Bucket(spec.replica, spec.name, {ref: str(value) for ref, value in values.items()})
         self._host = spec.name
         self._passphrase = values.get(spec.replica.passphrase or "")
-        self._label: Label | None = None
+        self.label: Label | None = None
         self._identity: Any = None
-
-    @property
-    def label(self) -> Label | None:
-        return self._label
 
     def survey(self) -> Contents:
         """Comes before any stream. It raises unless the replica is this host's, and the passphrase opens it."""
@@ -61,7 +57,7 @@ class Store:
         if label is None:
             salt = secrets.token_hex(16) if self._passphrase else None
             self._identity = salt and identity_from(str(self._passphrase), salt)
-            label = self._label = Label(host=self._host, salt=salt, key_hash=self._key_hash())
+            label = self.label = Label(host=self._host, salt=salt, key_hash=self._key_hash())
         self._open(label)
         self.bucket.put(LABEL, label.model_dump_json().encode())
 
@@ -117,7 +113,7 @@ class Store:
             raise DamagedError(f"{self.bucket.url}/{LABEL} is damaged, or from a newer fleetmem") from None
 
     def _open(self, label: Label) -> None:
-        if label == self._label:
+        if label == self.label:
             return
         url, other_url = self.bucket.url, "To change that, name another `url`"
         if label.host != self._host:
@@ -125,10 +121,10 @@ class Store:
         if bool(label.salt) != bool(self._passphrase):
             state = "is encrypted, and no" if label.salt else "is not encrypted, and a"
             raise ReplicaError(f"{url} {state} `passphrase` is given. {other_url}")
-        self._label, self._identity = None, label.salt and identity_from(str(self._passphrase), label.salt)
+        self.label, self._identity = None, label.salt and identity_from(str(self._passphrase), label.salt)
         if self._key_hash() != label.key_hash:
             raise ReplicaError(f"the passphrase is not the one that {url} was made with. {other_url}")
-        self._label = label
+        self.label = label
 
     def _key_hash(self) -> str | None:
         """Not the public key itself, with which anyone could forge an object."""

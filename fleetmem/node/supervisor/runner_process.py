@@ -60,6 +60,7 @@ class RunnerProcess:
         self.pid = process.pid
         self.ended = asyncio.create_task(self._follow())
         self.digesting = False
+        self.store_settings: object = None
 
     @classmethod
     async def warm(cls, python: str, config: Mapping[str, Any], run_folder: Path) -> "RunnerProcess":

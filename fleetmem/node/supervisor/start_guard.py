@@ -19,6 +19,8 @@ def obstacle_in(
         return None
     if facts.error:
         return Obstacle(check="collection", message=facts.error)
+    if facts.store not in (None, wanted := spec.vector_store.place):
+        return Obstacle(check="store", message=f"the bank is in {facts.store}, not in {wanted}")
     collection = facts.collection(spec.chroma_collection)
     if was_filled and facts.has_graph and not graph_exists:
         return Obstacle(check="graph", message="the graph's file, kuzu_db, is gone")

@@ -21,7 +21,7 @@ from fleetmem.node.supervisor.runner_process import RunnerError, RunnerProcess, 
 from fleetmem.node.supervisor.start_guard import StartGuard
 from fleetmem.protocol.events import RunnerExited
 from fleetmem.protocol.report import NodeState, Obstacle
-from fleetmem.protocol.spec import Applied
+from fleetmem.protocol.spec import Applied, StoreSpec
 
 _PING_EVERY = 3.0
 _BANK_CHECK_EVERY = 2.0
@@ -37,6 +37,7 @@ class Supervisor:
         self._layout = layout
         self._journal = journal
         self._meter = meter
+        self._keyring = keyring
         self._control = asyncio.Lock()
         self._serving = asyncio.Event()
         self._nudged = asyncio.Event()
@@ -85,6 +86,7 @@ class Supervisor:
             self._nudged.clear()
             await self.stop_if_bank_lost()
             async with self._control:
+                await self._stop_if_store_key_changed()
                 runner = await self.ensure_runner()
             nudged = asyncio.create_task(self._nudged.wait())
             try:
@@ -178,6 +180,7 @@ class Supervisor:
             "embedder_model": sidecar.embedder.model,
             "dims": sidecar.embedder.dims,
             "collection": sidecar.collection,
+            "store": self._store_settings(sidecar.store),
             "intentions": sidecar.intentions,
             "env": sidecar.env,
             "meter_url": self._meter.url,
@@ -185,7 +188,9 @@ class Supervisor:
             "migrate_graph": migrate_graph,
             **(overrides or {}),
         }
-        return await RunnerProcess.warm(applied.runner_python, config, self._layout.run)
+        runner = await RunnerProcess.warm(applied.runner_python, config, self._layout.run)
+        runner.store_settings = config["store"]
+        return runner
 
     async def open(self, standby: RunnerProcess) -> None:
         try:
@@ -214,6 +219,27 @@ class Supervisor:
             if time.monotonic() > deadline:
                 raise RunnerRefusedError(obstacle)
             await asyncio.sleep(0.02)
+
+    async def _stop_if_store_key_changed(self) -> None:
+        """The runner holds that key itself, since no meter stands between it and its store."""
+        store, runner = self.applied.spec.sidecar.store, self.runner
+        if runner and store and store.api_key and runner.store_settings != self._store_settings(store):
+            try:
+                await self.stop()
+            except RunnerRefusedError as refusal:
+                self._note_failure(refusal)
+
+    def _store_settings(self, store: StoreSpec | None) -> dict[str, str | None] | None:
+        if store is None:
+            return None
+        return {
+            "kind": store.kind,
+            "place": store.place,
+            "title": store.title,
+            "owner": self._journal.database.id,
+            "url": store.url,
+            "api_key": store.api_key and self._keyring.get(store.api_key),
+        }
 
     @property
     def _own_pid(self) -> int | None:

@@ -43,7 +43,7 @@ class Canary:
         self._courier.wake()
         return entry.id
 
-    async def fly(self, spec: HostSpec) -> CanaryResult:
+    async def run(self, spec: HostSpec) -> CanaryResult:
         gate, timeout = f"http://127.0.0.1:{spec.port}", aiohttp.ClientTimeout(total=_WRITE_TIMEOUT + 10)
         try:
             async with aiohttp.ClientSession(

@@ -69,7 +69,7 @@ class Trials:
     async def deep_look(self) -> CanaryResult:
         async with self._lock:
             await self._try_embedder()
-            result = await self._canary.fly(self._parts.spec)
+            result = await self._canary.run(self._parts.spec)
             if result.passed and self._parts.spec.sidecar.mode is not Mode.LITE:
                 self._keep_extraction(True, "the model extracted the canary's fact")
             elif not self._parts.meter.models.outage:

@@ -8,7 +8,9 @@ from contextlib import closing
 from pathlib import Path
 
 from fleetmem.host import durable
+from fleetmem.host.bank import census
 from fleetmem.host.layout import BankFiles
+from fleetmem.host.sqlite_files import open_database
 from fleetmem.protocol.windows import Snapshot, SpaceNeeded
 from fleetmem.snapshots.folder import SnapshotError, SnapshotFolder, verify
 
@@ -63,13 +65,16 @@ def _raise_unless_gone(error: OSError) -> None:
 
 def require_sound(copy: BankFiles) -> None:
     """A copy of a ruined bank must not become the newest snapshot, and push the good ones out."""
+    if census.stock_kind(copy):
+        return  # the runner reads every row of it, and has just done so or is about to
     try:
-        with closing(sqlite3.connect(f"{copy.chroma.absolute().as_uri()}?mode=rw", uri=True)) as db:
+        with closing(open_database(copy.record, "rw")) as db:
             (finding,) = db.execute("PRAGMA quick_check(1)").fetchone()
     except sqlite3.Error as error:
         finding = str(error)
     if finding != "ok":
-        raise SnapshotError(f"Chroma's file is damaged ({finding}), so no snapshot was kept")
+        what = "the rows file" if copy.rows.exists() else "Chroma's file"
+        raise SnapshotError(f"{what} is damaged ({finding}), so no snapshot was kept")
 
 
 class Swap:

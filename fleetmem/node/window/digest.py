@@ -66,7 +66,9 @@ async def digest(window: Window, timeout: float) -> None:
     agents = tuple((idle | results).values())
     for agent in due:
         if results[agent.name].outcome not in (Outcome.FAILED, Outcome.SKIPPED):
-            parts.journal.database.set_note(_mark(agent), _news(parts, agent))
+            parts.journal.database.set_note(
+                _mark(agent), "" if results[agent.name].left else _news(parts, agent)
+            )
             # Only now: until the window's work was final, a roll-back could have asked for them again.
             parts.journal.answers.discard(_owner(agent))
     outcome, reason = summarise(agents)
@@ -77,9 +79,13 @@ def summarise(agents: Sequence[AgentDigest]) -> tuple[Outcome, str | None]:
     if failed := [f"{agent.agent}: {agent.reason}" for agent in agents if agent.outcome is Outcome.FAILED]:
         return Outcome.FAILED, "; ".join(failed)
     waiting = "; ".join(dict.fromkeys(str(a.reason) for a in agents if a.outcome is Outcome.SKIPPED)) or None
+    left = [
+        f"{agent.agent} has {agent.left:,} facts left for later digests" for agent in agents if agent.left
+    ]
+    reason = "; ".join(filter(None, [waiting, *left])) or None
     if any(agent.outcome is Outcome.DIGESTED for agent in agents):
-        return Outcome.DIGESTED, waiting
-    return Outcome.SKIPPED if waiting else Outcome.NOTHING_TO_DO, waiting
+        return Outcome.DIGESTED, reason
+    return Outcome.SKIPPED if waiting else Outcome.NOTHING_TO_DO, reason
 
 
 async def _take_snapshot(window: Window) -> None:
@@ -103,8 +109,7 @@ async def _agents_with_news(parts: NodeParts) -> list[AgentSpec]:
     return [
         agent
         for agent in spec.agents
-        if (agent.user_id, agent.agent_id) in filled
-        and parts.journal.database.note(_mark(agent)) != _news(parts, agent)
+        if agent.ids in filled and parts.journal.database.note(_mark(agent)) != _news(parts, agent)
     ]
 
 
@@ -113,7 +118,7 @@ def _mark(agent: AgentSpec) -> str:
 
 
 def _owner(agent: AgentSpec) -> Owner:
-    return Owner(f"digest of {namespace_name(agent.user_id, agent.agent_id)}", agent.user_id)
+    return Owner(f"digest of {namespace_name(*agent.ids)}", agent.user_id)
 
 
 def _news(parts: NodeParts, agent: AgentSpec) -> str:
@@ -128,15 +133,18 @@ async def _digest_all(
     if runner is None:
         raise FleetmemError("the digest's runner died before it began")
     runner.digesting = True
+    share = timeout / 2 / len(agents)  # for a backlog; the other half is for the portions that run over
     try:
         async with asyncio.timeout(timeout):
-            return {agent.name: await _digest_one(window.parts, runner, agent, done) for agent in agents}
+            return {
+                agent.name: await _digest_one(window.parts, runner, agent, share, done) for agent in agents
+            }
     except TimeoutError:
         raise FleetmemError(f"the digest was ended at its timeout of {timeout:.0f} s") from None
 
 
 async def _digest_one(
-    parts: NodeParts, runner: RunnerProcess, agent: AgentSpec, done: list[Effects]
+    parts: NodeParts, runner: RunnerProcess, agent: AgentSpec, seconds: float, done: list[Effects]
 ) -> AgentDigest:
     """What it changed is added to `done`, also if it failed half way."""
     request = {"attempt_id": uuid.uuid4().hex, "user_id": agent.user_id, "agent_id": agent.agent_id}
@@ -150,7 +158,7 @@ async def _digest_one(
 
     with parts.meter.tracing(request["attempt_id"], Purpose.DIGEST, agent.name, reuse) as trace:
         trace.held_back = over_limit  # embeddings go on, or a schema that is paid for would get no vector
-        reply = await runner.call("POST", "digest", request, timeout=None)
+        reply = await runner.call("POST", "digest", request | {"seconds": seconds}, timeout=None)
     if packed := reply.get("effects"):
         done.append(
             Effects(agent.user_id, time.time(), layout_of(parts.spec.sidecar), base64.b64decode(packed))

@@ -20,7 +20,7 @@ _TIMEOUT = 3600.0
 async def redo(window: Window, replay: Replay, workshop: BankOnDisk) -> None:
     """A forget that has no fitting effects is made here too, so that no search finds its memory meanwhile."""
     parts, changes = window.parts, replay.exact
-    overrides = {"data_dir": str(workshop.files.folder)}
+    overrides = {"data_dir": str(workshop.files.folder), "reaches_server": False}
     runner = await parts.supervisor.standby(migrate_graph=True, overrides=overrides)
     try:
         await runner.open()

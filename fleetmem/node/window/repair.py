@@ -20,7 +20,7 @@ from fleetmem.node.window.copying import require_space
 from fleetmem.node.window.steps import Window
 from fleetmem.protocol.report import NodeState
 from fleetmem.protocol.spec import Applied
-from fleetmem.protocol.windows import Outcome, Repair, RepairCounts, Step
+from fleetmem.protocol.windows import Outcome, Repair, RepairCounts, RepairKind, Step, WindowKind
 from fleetmem.snapshots.folder import read_manifest
 
 
@@ -30,7 +30,8 @@ async def repair(window: Window, job: Repair, erase: str | None = None) -> None:
     spec = job.spec_after(before.spec)
     after = before
     if spec != before.spec:
-        after = before.model_copy(update={"spec": spec, "applied_at": time.time()})
+        python = job.runner_python or before.runner_python
+        after = before.model_copy(update={"spec": spec, "applied_at": time.time(), "runner_python": python})
     await window.require_no_intruder()
     require_no_erasure(parts.journal.database, job.moves)
     if supervisor.state is NodeState.WAITING_FOR_SECRETS:
@@ -80,7 +81,7 @@ async def repair(window: Window, job: Repair, erase: str | None = None) -> None:
 
 def _scrub_side_files(bank: BankFiles, needle: Needle) -> None:
     """Hy-Memory's cache, history and traces. The runner has rewritten the stores themselves."""
-    for file in list(files.files_under(bank.stores, {bank.chroma.parent, bank.kuzu})):
+    for file in list(files.files_under(bank.stores, {bank.vectors, bank.kuzu})):
         try:
             if files.count(file, needle):
                 files.scrub(file, needle)
@@ -91,8 +92,14 @@ def _scrub_side_files(bank: BankFiles, needle: Needle) -> None:
 async def mend(window: Window, job: Repair, after: Applied, workshop: BankOnDisk) -> RepairCounts:
     # A meter of its own, because searches still need the old embedder.
     meter, attempt_id = window.parts.meter.beside(after.spec.sidecar), uuid.uuid4().hex
-    overrides = {"data_dir": str(workshop.files.folder), "meter_token": meter.token}
-    order = job.model_dump(mode="json", exclude={"embedder"})
+    # So a move to a server that cannot take the bank fails while the old store still serves.
+    fills_server = job.kind is RepairKind.STORE and window.record.kind is WindowKind.REPAIR
+    overrides = {
+        "data_dir": str(workshop.files.folder),
+        "meter_token": meter.token,
+        "reaches_server": fills_server,
+    }
+    order = job.model_dump(mode="json", exclude={"embedder", "store"})
     order |= {"attempt_id": attempt_id, "users": [agent.user_id for agent in after.spec.agents]}
     try:
         await meter.start()

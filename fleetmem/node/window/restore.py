@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from fleetmem.errors import FleetmemError
 from fleetmem.host import durable
+from fleetmem.host.bank import census
 from fleetmem.node.bank.on_disk import BankOnDisk
 from fleetmem.node.journal.effects import layout_of
 from fleetmem.node.journal.replay import Replay
@@ -90,12 +91,12 @@ async def restore(window: Window, request: OpenWindow) -> None:
 
 
 async def _bring_up_to_date(window: Window, snapshot: Snapshot, replay: Replay) -> None:
-    """The staged snapshot takes the host's embedder, and then the effects."""
+    """The staged snapshot takes the host's store and embedder, and then the effects."""
     applied = window.parts.supervisor.applied
     sidecar = applied.spec.sidecar
-    if not ((misfit := snapshot.misfit(sidecar)) or replay.exact or replay.forgets):
-        return
-    workshop = BankOnDisk(str(window.swap.open_workshop()))
+    workshop, misfit = BankOnDisk(str(window.swap.open_workshop())), snapshot.misfit(sidecar)
+    if census.store_in(workshop.files) not in (None, sidecar.vector_store.place):
+        await mend(window, Repair(kind=RepairKind.STORE), applied, workshop)
     if misfit:
         job = Repair(
             kind=RepairKind.EMBEDDINGS,

@@ -12,9 +12,20 @@ from ..errors import FaultError
 from ..hy_memory.client import Reply
 from ..hy_memory.names import Name
 from ..logs import describe
-from ..rows import BASIC_INFO, RAW, SCHEMA, Row, custom_of, fields_of, linked, stated_at
+from ..rows import (
+    BASIC_INFO,
+    RAW,
+    SCHEMA,
+    Row,
+    as_link,
+    custom_of,
+    fields_of,
+    linked,
+    links_in_chain,
+    stated_at,
+)
 from ..stores import kuzu_schemas
-from ..stores.vector_store import OneOf, Record
+from ..stores.vector_store import OneOf, Record, embedded
 
 _REASON = "it was corrected by hand"
 
@@ -71,7 +82,7 @@ def forget(bank: Bank, target: Row) -> dict[str, object]:
     for successor in _rows(bank, [i for row in gone for i in linked(row, "superseded_by") if i not in ids]):
         kept = [i for i in linked(successor, "supersedes") if i not in ids]
         custom = {k: v for k, v in custom_of(successor).items() if kept or k != "supersede_reason"}
-        change = {"supersedes": _link(kept), "custom": json.dumps(custom, ensure_ascii=False)}
+        change = {"supersedes": as_link(kept), "custom": json.dumps(custom, ensure_ascii=False)}
         bank.collection.update({row_id(successor["node_id"]): change})
     bank.collection.delete(list({*map(row_id, ids), *_conversations(bank, told)}))
     return {"forgotten": ids + _forget_in_graph(bank, ids)}
@@ -115,8 +126,7 @@ def _forget_fields(bank: Bank, target: Row) -> tuple[list[Row], list[Row]]:
         text = " ".join(f"The user's {key} is {value}." for key, value in kept.items())
         custom = json.dumps(custom_of(row) | {"basic_info_kv": kept}, ensure_ascii=False)
         changed = row | {"content": text, "search_text": text.casefold(), "custom": custom}
-        [vector] = bank.client.embed([text])
-        bank.collection.put({bank.client.row_id(row["node_id"]): Record(changed, vector, text)})
+        bank.collection.put(embedded({bank.client.row_id(row["node_id"]): changed}, bank.client.embed))
     where = {key: target[key] for key in ("user_id", "agent_id", "layer")}
     chain = bank.collection.find(where | {"status": OneOf(["active", "superseded"])})
     left = sorted(
@@ -127,8 +137,7 @@ def _forget_fields(bank: Bank, target: Row) -> tuple[list[Row], list[Row]]:
     bank.collection.update(
         {
             key: {
-                "supersedes": _link(ids[n - 1 : n] if n else []),
-                "superseded_by": _link(ids[n + 1 : n + 2]),
+                **links_in_chain(ids, n),
                 "status": "active" if key == left[-1] else "superseded",
                 "is_latest": key == left[-1],
             }
@@ -149,7 +158,3 @@ def _walk(bank: Bank, start: Row, link: str) -> list[Row]:
 
 def _rows(bank: Bank, memory_ids: list[str]) -> list[Row]:
     return list(bank.collection.get(list(dict.fromkeys(map(bank.client.row_id, memory_ids)))).values())
-
-
-def _link(ids: list[str]) -> str:
-    return json.dumps(ids) if ids else ""

@@ -8,7 +8,6 @@ from typing import Any
 from ..bank import Bank
 from ..channel import leave
 from ..errors import RequestError
-from ..hy_memory.adaptations import known_tags
 from ..logs import describe, log, opening_words
 from ..stores.undo_log import UndoLog, sync_folder
 from .ledger import Ledger
@@ -103,4 +102,4 @@ class Attempts:
             log.exception("cannot undo attempt %s (%s); exiting", attempt.log.attempt_id, describe(error))
             leave(1)  # the log stays, and the next start tries again before it serves
         if attempt.result is None or attempt.result["changed"]:
-            known_tags.clear()
+            self._bank.tags.forget()

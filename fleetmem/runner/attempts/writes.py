@@ -1,6 +1,5 @@
 """Run one write through Hy-Memory, and find out what it really did."""
 
-import json
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -10,10 +9,9 @@ from urllib.parse import urlencode
 from ..activity import Activity, current, setting
 from ..bank import Bank
 from ..effects import keys_in
-from ..errors import RequestError
-from ..hy_memory.adaptations import known_tags
+from ..errors import RequestError, StoreOutageError
 from ..hy_memory.client import Reply, ask
-from ..rows import BASIC_INFO, SCHEMA, Row, is_memory, stated_at
+from ..rows import BASIC_INFO, SCHEMA, Row, stated_at
 from ..stores.undo_log import UndoLog
 from ..stores.vector_store import OneOf
 from ..substance import is_baseless
@@ -113,15 +111,11 @@ def _overrules_newer(bank: Bank, activity: Activity, after: dict[str, Row]) -> b
     return any(stated_at(row) > activity.stated_at for row in overruled)
 
 
-def _note_tags(write: Write, after: dict[str, Row]) -> None:
-    if write.kind in (AttemptKind.DELETE, AttemptKind.DELETE_ALL):
-        known_tags.clear()
-    for row in filter(is_memory, after.values()):
-        if (tags := known_tags.get((row["user_id"], row["agent_id"]))) is not None:
-            tags.update(map(str, json.loads(row.get("tags") or "[]")))
-
-
 def perform(bank: Bank, write: Write, log: UndoLog) -> dict[str, Any]:
+    try:
+        bank.client.store.require_ready()
+    except StoreOutageError as error:
+        return {"status": 503, "reply": {}, "changed": False, "outage": str(error)}
     activity = Activity(
         write.attempt_id,
         log=None if write.kind is AttemptKind.DELETE_ALL else log,  # it is repeated, not undone
@@ -134,7 +128,9 @@ def perform(bank: Bank, write: Write, log: UndoLog) -> dict[str, Any]:
         status, reply = imported.reply if imported else _send(bank, write, target)
     activity.settle()
     after = bank.collection.get(list(activity.before))
-    _note_tags(write, after)
+    if write.kind in (AttemptKind.DELETE, AttemptKind.DELETE_ALL):
+        bank.tags.forget()
+    bank.tags.note(after.values())
     faults = activity.sentences() if status == 200 or status >= 500 else []
     if write.kind is AttemptKind.ADD and reply.get("success") and not reply.get("memory_id") and not faults:
         faults.append("Hy-Memory did not store the conversation")
@@ -158,5 +154,6 @@ def perform(bank: Bank, write: Write, log: UndoLog) -> dict[str, Any]:
         "faults": faults,
         "baseless": write.kind is AttemptKind.ADD and is_baseless(bank.collection, activity.before, after),
         "overrules_newer": _overrules_newer(bank, activity, after),
+        **({"outage": activity.outage} if activity.outage else {}),
         **({"placed": imported.placed, "put_off": imported.put_off} if imported else {}),
     }

@@ -1,12 +1,13 @@
 """The changes that the runner makes to Hy-Memory's own classes, in every version."""
 
+import asyncio
 import functools
 import os
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ..activity import FaultSource, Stage, current, note_fault, setting, stage
-from ..stores.vector_store import without_vectors
+from ..stores.vector_store import among, without_vectors
 from .client import trim_cache
 from .names import ClientName, Name, NameOf2
 from .versions import adapter
@@ -14,9 +15,6 @@ from .versions import adapter
 Coroutine = Callable[..., Awaitable[Any]]
 
 _LONGEST_HISTORY = 12_000  # characters
-
-# The tags that extraction is shown, by (user, agent). 1.x reads the whole bank for them at every write.
-known_tags: dict[tuple[str, str], set[str]] = {}
 
 
 def _with(variable: Any, value: object) -> Callable[[Coroutine], Coroutine]:
@@ -45,26 +43,24 @@ def _reporting_fallback(original: Coroutine) -> Coroutine:
 
 def _noting_the_offer(original: Coroutine) -> Coroutine:
     async def prepare_materials(*args: Any, **kwargs: Any) -> Any:
-        materials = await original(*args, **kwargs)
+        activity = current.get()
+        with setting(among, activity and activity.portion):
+            materials = await original(*args, **kwargs)
         # Kuzu lists them in no fixed order, and the answer to a prompt that differs is paid for again.
         if tags := materials.get("existing_tags"):
             materials["existing_tags"] = sorted(tags)
-        if (activity := current.get()) and activity.offered is None:
+        if activity and activity.offered is None:
             activity.offered = materials["stats"]
         return materials
 
     return prepare_materials
 
 
-def _remembering_tags(original: Coroutine) -> Coroutine:
-    async def collect(writer: Any, store: Any, user_id: str, agent_id: str) -> list[str]:
-        tags = known_tags.get((user_id, agent_id))
-        if tags is None:
-            with setting(without_vectors, True):
-                tags = known_tags[user_id, agent_id] = set(await original(writer, store, user_id, agent_id))
-        return sorted(tags)
+def show_tags_from(tags_of: Callable[[str, str], list[str]]) -> None:
+    async def collect(_: Any, __: Any, user_id: str, agent_id: str) -> list[str]:
+        return await asyncio.to_thread(tags_of, user_id, agent_id)
 
-    return collect
+    Name.EXISTING_TAGS.set(collect)
 
 
 def _brief_history(original: Coroutine) -> Coroutine:
@@ -120,7 +116,6 @@ def adapt() -> None:
         name.wrap(_with(stage, its_stage))
     Name.RECONCILE.wrap(_reporting_fallback)
     Name.PREPARE_MATERIALS.wrap(_noting_the_offer)
-    Name.EXISTING_TAGS.wrap(_remembering_tags)
     Name.RECENT_HISTORY.wrap(_brief_history)
     Name.PARSE_INPUT.wrap(_without_tool_messages)
     Name.SPAWN_SEARCH_DEDUP.set(lambda *_, **__: None)

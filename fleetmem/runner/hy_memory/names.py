@@ -167,16 +167,17 @@ def _import_without_dotenv() -> None:
         del os.environ[name]
 
 
-def load(store: type[VectorStore]) -> None:
+def load(store: type[VectorStore], libraries: Iterable[str]) -> None:
     """Import Hy-Memory untouched by its surroundings."""
     modules: dict[str, Any] = sys.modules
     modules["tiktoken"] = None  # it downloads its tables, on 2.x again for every text
     try:
         _import_without_dotenv()
-        for library in (store.library, GRAPH_LIBRARY):
+        for library in (*libraries, GRAPH_LIBRARY):
             importlib.import_module(library)
     except ImportError as error:
-        message = f"{sys.executable} cannot import {error.name or describe(error)}. Install hy-memory there."
+        package = {"faiss": "faiss-cpu", "qdrant_client": "qdrant-client"}.get(str(error.name), "hy-memory")
+        message = f"{sys.executable} cannot import {error.name or describe(error)}. Install {package} there."
         raise StartError(StartCheck.VERSION, message) from error
     require(Name)
     digest_method()

@@ -3,10 +3,11 @@
 import functools
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from types import SimpleNamespace
 from typing import Any
 
 from ..errors import FaultError
-from ..rows import FACT, RAW
+from ..rows import FACT, RAW, Row, custom_of
 from .client import Client
 from .names import ClientName, Name, NameOf2, require, version
 
@@ -32,6 +33,9 @@ class Adapter:
 
     def has_graph(self, mode: str) -> bool:
         return mode == "ultra"
+
+    def is_undigested(self, row: Row) -> bool:
+        return not custom_of(row).get("s2_evidence_count")
 
     def new_embed_service(self) -> Any:
         """Set up as the server would, with no client, since that would open the stores."""
@@ -111,6 +115,10 @@ class Version2(Adapter):
         if mode == "pro":
             return bool(Name.GET_ENV_BOOL.find()("MEMORY_ENABLE_GRAPH", False))
         return super().has_graph(mode)
+
+    def is_undigested(self, row: Row) -> bool:
+        told = {name: row.get(name) for name in ("source_raw_memory_id", "session_id")}
+        return bool(NameOf2.IS_UNDIGESTED.find()(SimpleNamespace(custom=custom_of(row), **told)))
 
     def add_fact_nodes(self, client: Client, row_ids: Sequence[str]) -> None:
         """Its own `build_memory_graph` compares every pair of facts; this asks the index for neighbours."""

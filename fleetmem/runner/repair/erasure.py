@@ -1,14 +1,13 @@
-"""Copies the vector store into fresh files, without a text."""
+"""Takes a text out of rows."""
 
 import json
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from ..errors import FaultError
 from ..rows import Embed, Row
-from ..stores.vector_store import PAGE, Record, VectorStore
-from .rows import Progress
+from ..stores.vector_store import Record
 
 _ERASED = "[erased]"
 # Hy-Memory goes by these fields' values. One that holds the text is left, and the last search reports it.
@@ -39,27 +38,14 @@ def erased_row(row: Row, pattern: str) -> Row:
     return changed
 
 
-def copy_without(old: VectorStore, new: VectorStore, pattern: str, embed: Embed, progress: Progress) -> int:
-    """Returns how many rows got a new vector."""
-    embedded = 0
-    for source in old.collections():
-        target, ids = new.collection(source.name), source.ids()
-        for start in range(0, len(ids), PAGE):
-            before = source.records(ids[start : start + PAGE])
-            page = {
-                key: Record(erased_row(row, pattern), vector, erased(text, pattern))
-                for key, (row, vector, text) in before.items()
-            }
-            changed = [key for key in page if page[key].text != before[key].text]
-            for key, vector in zip(changed, embed([page[key].text for key in changed]), strict=True):
-                # A stray collection of another width is of no use until a repair embeds it again.
-                width = len(before[key].vector)
-                page[key] = Record(
-                    page[key].row, vector if len(vector) == width else [1.0] * width, page[key].text
-                )
-            target.put(page)
-            embedded += len(changed)
-            progress(f"copied {start + len(page)} of {len(ids)} rows")
-        if target.count() != len(ids):
-            raise FaultError("the new collection does not hold the rows that it was given")
-    return embedded
+def erased_page(before: Mapping[str, Record], pattern: str, embed: Embed) -> dict[str, Record]:
+    page = {
+        key: Record(erased_row(row, pattern), vector, erased(text, pattern))
+        for key, (row, vector, text) in before.items()
+    }
+    changed = [key for key in page if page[key].text != before[key].text]
+    for key, vector in zip(changed, embed([page[key].text for key in changed]), strict=True):
+        # A stray collection of another width is of no use until a repair embeds it again.
+        width = len(before[key].vector)
+        page[key] = Record(page[key].row, vector if len(vector) == width else [1.0] * width, page[key].text)
+    return page

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from ..errors import FaultError
-from ..rows import Row, filed_under, linked, stated_at
+from ..rows import Row, filed_under, linked, links_in_chain, stated_at
 from ..stores.vector_store import OneOf, Record, VectorCollection
 
 Ids = tuple[str, str]
@@ -62,11 +62,7 @@ def parted_chains(rows: Mapping[str, Row]) -> dict[str, Row]:
             by_user[rows[row_id]["user_id"]].append(row_id)
         for own in by_user.values() if len(by_user) > 1 else ():
             nodes = [rows[row_id]["node_id"] for row_id in own]
-            for n, row_id in enumerate(own):
-                changes[row_id] = {
-                    "supersedes": json.dumps(nodes[n - 1 : n]) if n else "",
-                    "superseded_by": json.dumps(nodes[n + 1 : n + 2]) if row_id != own[-1] else "",
-                }
+            changes |= {row_id: links_in_chain(nodes, n) for n, row_id in enumerate(own)}
             if rows[own[-1]]["status"] == "superseded":
                 changes[own[-1]] |= {"status": "active", "is_latest": True}
     return changes

@@ -4,10 +4,11 @@ import json
 from collections.abc import Callable, Sequence
 
 from ..errors import FaultError
-from ..rows import RAW, Embed, Row, Vector
-from ..stores.vector_store import OneOf, Record, VectorCollection, VectorStore
+from ..rows import RAW, Embed, Row, Vector, custom_of, linked
+from ..stores.vector_store import PAGE, OneOf, Record, VectorCollection, VectorStore, embedded
 
 Progress = Callable[[str], None]
+Page = dict[str, Record]
 
 _BUILDING = "fleetmem_building"
 
@@ -18,7 +19,7 @@ def clear_marks(collection: VectorCollection) -> int:
     for page in collection.pages(collection.ids()):
         changes = {}
         for row_id, row in page.items():
-            custom = json.loads(row.get("custom") or "{}")
+            custom = custom_of(row)
             if (kept := {key: value for key, value in custom.items() if not key.startswith("s2_")}) != custom:
                 changes[row_id] = {"custom": json.dumps(kept, ensure_ascii=False)}
         collection.update(changes)
@@ -49,7 +50,19 @@ def _sameness(row: Row) -> tuple[object, ...]:
 
 
 def _claim(row: Row) -> tuple[bool, int]:
-    return bool(json.loads(row.get("supersedes") or "[]")), int(row.get("memory_at") or 0)
+    return bool(linked(row, "supersedes")), int(row.get("memory_at") or 0)
+
+
+def copy_rows(
+    old: VectorStore, new: VectorStore, rewrite: Callable[[Page], Page], progress: Progress
+) -> None:
+    for source in old.collections():
+        target, ids = new.collection(source.name), source.ids()
+        for start in range(0, len(ids), PAGE):
+            target.put(page := rewrite(source.records(ids[start : start + PAGE])))
+            progress(f"copied {start + len(page)} of {len(ids)} rows")
+        if target.count() != len(ids):
+            raise FaultError("the new collection does not hold the rows that it was given")
 
 
 def gather(
@@ -64,10 +77,8 @@ def gather(
         for page in source.pages(source.ids()):
             there = target.get(list(page))  # a copy that a script once made, and may have changed since
             if new := {row_id: row for row_id, row in page.items() if row_id not in there}:
-                texts = [row["content"] for row in new.values()]
-                vectors = embed(texts)
-                target.put(dict(zip(new, map(Record, new.values(), vectors, texts), strict=True)))
-                _require_findable(target, new, vectors[0])
+                target.put(records := embedded(new, embed))
+                _require_findable(target, new, next(iter(records.values())).vector)
             arrivals += new if source.name != name and (len(sources) > 1 or not embed_all) else ()
             done += len(page)
             progress(f"embedded {done} of {total} rows")

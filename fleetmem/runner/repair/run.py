@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,20 +12,20 @@ from ..activity import Activity, current, setting
 from ..attempts.ledger import Ledger
 from ..attempts.registry import Attempts
 from ..bank import Bank
-from ..errors import FaultError, StartCheck, StartError
+from ..errors import FaultError, StartCheck, StartError, StoreOutageError
 from ..hy_memory.client import embed
 from ..hy_memory.versions import adapter
 from ..rows import FACT, Vector
 from ..settings import RunnerSettings
-from ..stores import vector_store_class
+from ..stores.choice import class_found_in, vector_store_class
 from ..stores.kuzu_graph import Graph
 from ..stores.kuzu_images import restore_graph
 from ..stores.kuzu_repair import carry_over, move_graph, remove_graph, rewrite_texts
 from ..stores.undo_log import UndoLog
 from ..stores.vector_store import VectorStore
-from .erasure import STRUCTURE, copy_without, erased
+from .erasure import STRUCTURE, erased, erased_page
 from .namespace import move_rows
-from .rows import Progress, clear_marks, gather, hide_duplicates
+from .rows import Page, Progress, clear_marks, copy_rows, gather, hide_duplicates
 
 
 class BankRepair:
@@ -42,26 +43,21 @@ class BankRepair:
         try:
             self._repair_stores()
             self._try_out()
-        except FaultError as error:
+        except (FaultError, StoreOutageError) as error:
             raise StartError(StartCheck.SIDECAR, str(error)) from error
         return self._counts
 
     def _repair_stores(self) -> None:
-        kind, name = self._job["kind"], f"{self._settings.collection}_{self._settings.dims}"
-        store_class = vector_store_class(self._settings.vector_store)
+        kind, name, settings = self._job["kind"], self._settings.collection_name, self._settings
+        if kind in ("erasure", "store"):
+            self._copy_to_fresh_files(self._job.get("pattern"))
+            return
+        store_class = vector_store_class(settings.store)
         if kind == "embeddings" and self._job["embed_all"]:
-            store_class.remove_index(self._settings.stores, name)
-        folder = self._settings.stores
-        if kind == "erasure":  # the old files go with the workshop
-            folder = Path("old").absolute()
-            folder.mkdir()
-            shutil.move(store_class.own_files(self._settings.stores), store_class.own_files(folder))
-        store = store_class.open(folder)
+            store_class.remove_index(settings.stores, name)
+        store = store_class.open(settings.stores, settings)
         graph = self._old_graph()
         self._undo_interrupted_writes(store, graph)
-        if kind == "erasure":
-            self._erase(store, store_class.open(self._settings.stores), graph, self._job["pattern"])
-            return
         arrivals: list[str] = []
         if kind == "embeddings":
             self._counts["embedded"], arrivals = gather(
@@ -84,11 +80,33 @@ class BankRepair:
         else:
             graph.close()
 
-    def _erase(self, old: VectorStore, new: VectorStore, graph: Graph | None, pattern: str) -> None:
-        self._counts["embedded"] = copy_without(old, new, pattern, self._embed, self._progress)
-        if graph:
+    def _copy_to_fresh_files(self, pattern: str | None) -> None:
+        """Into the store that the settings name, and without the text if there is one."""
+        settings, aside = self._settings, Path("old").absolute()  # the old files go with the workshop
+        if (found := class_found_in(settings.stores)) is None:
+            raise FaultError("no runner has opened this bank yet")
+        aside.mkdir()
+        shutil.move(found.own_files(settings.stores), found.own_files(aside))
+        old, graph = found.open(aside, settings), self._old_graph()
+        self._undo_interrupted_writes(old, graph)
+        # A bank that moves is marked as this host's, since it may come from another host's snapshot.
+        new = vector_store_class(settings.store).create(settings.stores, settings, old if pattern else None)
+        counts = self._counts = Counter()
+
+        def rewrite(page: Page) -> Page:
+            if pattern is None:
+                counts["moved"] += len(page)
+                return page
+            changed = erased_page(page, pattern, self._embed)
+            counts["embedded"] += sum(changed[key].text != page[key].text for key in page)
+            return changed
+
+        copy_rows(old, new, rewrite, self._progress)
+        if graph and pattern:
             rewrite_texts(graph, lambda name, text: text if STRUCTURE.search(name) else erased(text, pattern))
             self._carry_over(graph)
+        elif graph:
+            graph.close()
 
     def _old_graph(self) -> Graph | None:
         """None if it is to be made anew."""
@@ -97,7 +115,7 @@ class BankRepair:
         try:
             return Graph(self._graph_path)
         except StartError:
-            if self._job["kind"] in ("namespace", "erasure"):
+            if self._job["kind"] in ("namespace", "erasure", "store"):
                 raise
             return None  # reported as `graph_rebuilt`
 
@@ -125,6 +143,7 @@ class BankRepair:
     def _try_out(self) -> None:
         bank = Bank(self._settings)
         Attempts(bank).close()
+        bank.client.store.require_ready()
         if bank.graph and bank.adapter.has_fact_nodes:
             self._sync_fact_nodes(bank, bank.graph)
         if bank.graph:

@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..rows import Row, Vector
+from ..settings import RunnerSettings
 from .chroma_watch import WHOLE, restore_rows, watch_chroma
 from .undo_log import UndoLog
 from .vector_store import Between, Neighbour, OneOf, OpenedStore, Record, VectorCollection, VectorStore, Where
+
+_FILE = "chroma.sqlite3"
 
 
 def chroma_filter(where: Where | None) -> dict[str, Any] | None:
@@ -25,8 +28,6 @@ def chroma_filter(where: Where | None) -> dict[str, Any] | None:
 
 
 class ChromaCollection(VectorCollection):
-    store_name = "Chroma"
-
     def __init__(self, collection: Any) -> None:
         self._collection = collection
 
@@ -68,6 +69,21 @@ class ChromaCollection(VectorCollection):
             list(map(Neighbour, *each)) for each in zip(found["metadatas"], found["distances"], strict=True)
         ]
 
+    def close_to(self, ids: Sequence[str], count: int, distance: float, where: Where) -> dict[str, list[str]]:
+        own = self._collection.get(ids=list(ids), include=["embeddings"]) if ids else None
+        if not (own and own["ids"]):
+            return {}
+        found = self._collection.query(
+            query_embeddings=own["embeddings"],
+            n_results=count,
+            where=chroma_filter(where),
+            include=["distances"],
+        )
+        return {
+            row_id: [other for other, far in zip(others, distances, strict=True) if far <= distance]
+            for row_id, others, distances in zip(own["ids"], found["ids"], found["distances"], strict=True)
+        }
+
     def put(self, records: Mapping[str, Record]) -> None:
         rows, vectors, texts = map(list, zip(*records.values(), strict=True))
         self._collection.upsert(ids=list(records), metadatas=rows, embeddings=vectors, documents=texts)
@@ -85,7 +101,6 @@ class ChromaCollection(VectorCollection):
 
 
 class ChromaStore(VectorStore):
-    library = "chromadb"
     lazy_modules = (
         "hy_memory.data.vector_store_chroma",
         "chromadb.api.rust",
@@ -107,7 +122,7 @@ class ChromaStore(VectorStore):
     def remove_index(cls, stores: Path, collection: str) -> None:
         """Chroma will not even list a collection whose index it cannot load."""
         vector_db = cls.own_files(stores)
-        if not (file := vector_db / "chroma.sqlite3").exists():
+        if not (file := vector_db / _FILE).exists():
             return
         query = "SELECT s.id FROM segments s JOIN collections c ON c.id = s.collection WHERE c.name = ?"
         with closing(sqlite3.connect(file)) as db:
@@ -116,10 +131,22 @@ class ChromaStore(VectorStore):
             shutil.rmtree(folder)
 
     @classmethod
-    def open(cls, stores: Path) -> Self:
+    def holds(cls, stores: Path) -> bool:
+        return (cls.own_files(stores) / _FILE).exists()
+
+    @classmethod
+    def open(cls, stores: Path, settings: RunnerSettings) -> Self:
         import chromadb
 
         return cls(chromadb.PersistentClient(path=str(cls.own_files(stores))))
+
+    @classmethod
+    def create(cls, stores: Path, settings: RunnerSettings, copy_of: VectorStore | None = None) -> Self:
+        return cls.open(stores, settings)
+
+    @classmethod
+    def lend(cls, settings: RunnerSettings) -> None:
+        """Hy-Memory opens it itself."""
 
     @classmethod
     def adopt(cls, attribute: Callable[[str], Any]) -> OpenedStore:
@@ -136,6 +163,15 @@ class ChromaStore(VectorStore):
 
     def drop(self, name: str) -> None:
         self._client.delete_collection(name)
+
+    def require_ready(self) -> None:
+        """It is, once it is open."""
+
+    def facts(self) -> dict[str, Any] | None:
+        return None
+
+    def close(self) -> None:
+        """Hy-Memory closes it itself."""
 
     def restore(self, log: UndoLog) -> None:
         restore_rows(self._client, log)

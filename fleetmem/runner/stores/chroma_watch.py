@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..activity import Activity, FaultSource, current, note_fault
+from ..errors import StoreOutageError
 from ..logs import describe
 from ..rows import BASIC_INFO, INTENTION, STATED_AT
+from .mirrored import lookalike
 from .undo_log import UndoLog
-from .vector_store import PAGE, without_vectors
+from .vector_store import PAGE, among, without_vectors
 
 # Chroma binds a variable of SQLite's for each row that it is given or reads, and fails at 32,766.
 _PAGE_WITHOUT_VECTORS = 2000
@@ -54,6 +56,9 @@ def _selected(get: Any, collection: Any, request: dict[str, Any]) -> list[str]:
         if not (where and limit) or request.get("offset"):
             return list(get(collection, include=[], **request)["ids"])
         ids: list[str] = get(collection, include=[], where=where)["ids"]
+    if (shown := among.get()) is not None:
+        # Given both ids and a filter, Chroma would take the time of a whole scan for each id.
+        return list(filter(set(shown).__contains__, ids))
     # Basic info is a chain of changes, which is wrong without any one of them.
     return ids if {"layer": {"$eq": BASIC_INFO}} in where.get("$and", []) else ids[-limit:]
 
@@ -128,12 +133,15 @@ def _change(change: Any, collection: Any, **request: Any) -> Any:
         return change(collection, **request)
 
 
-def _watched(how: Callable[..., Any], original: Any) -> Callable[..., Any]:
+def _watched(how: Callable[..., Any], original: Any, title: str) -> Callable[..., Any]:
     def call(collection: Any, **request: Any) -> Any:
         try:
             return how(original, collection, **request)
+        except StoreOutageError as error:
+            note_fault(FaultSource.OUTAGE, str(error))
+            raise
         except Exception as error:
-            note_fault(FaultSource.VECTORS, f"Chroma's {original.__name__} failed ({describe(error)})")
+            note_fault(FaultSource.VECTORS, f"{title}'s {original.__name__} failed ({describe(error)})")
             raise
 
     return call
@@ -145,7 +153,8 @@ def watch_chroma() -> None:
     ways: dict[str, Callable[..., Any]] = {"get": _get, "query": _query}
     ways.update(dict.fromkeys(("add", "upsert", "update", "delete"), _change))
     for name, how in ways.items():
-        setattr(Collection, name, _watched(how, getattr(Collection, name)))
+        for kind, title in ((Collection, "Chroma"), (lookalike.Collection, "the rows file")):
+            setattr(kind, name, _watched(how, getattr(kind, name), title))
 
 
 def restore_rows(chroma: Any, log: UndoLog) -> None:

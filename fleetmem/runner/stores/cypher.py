@@ -11,8 +11,8 @@ EdgeTable = tuple[str, str, str]  # its name, and the tables that its edges go f
 _DETACH = re.compile(r"(.*)\bDETACH DELETE (\w+)[\s;]*", re.DOTALL)
 _NEAREST = re.compile(r"CALL QUERY_VECTOR_INDEX\('Memory', '\w+', \$vec, (\d+)\) (RETURN [^;]*);?")
 _CHANGES = re.compile(r"\b(CREATE|MERGE|SET|DELETE)\s")
-_KEYED_NODE = re.compile(r"\(\w*:(\w+)\s*\{\s*(\w+)\s*:\s*\$(\w+)")
-_NEW_EDGE = re.compile(r"\b(?:CREATE|MERGE)\s*\(\w+\)-\[\w*:(\w+)")
+_KEYED_NODE = re.compile(r"\((\w*):(\w+)\s*\{\s*(\w+)\s*:\s*\$(\w+)")
+_NEW_EDGE = re.compile(r"\b(?:CREATE|MERGE)\s*\((\w+)\)-\[\w*:(\w+)")
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,14 @@ def changes_anything(statement: str) -> bool:
 def reach_of(statement: str, parameters: Mapping[str, Any], keys: Mapping[str, str]) -> Reach | None:
     """None when the statement does not name what it changes by primary key."""
     named = _KEYED_NODE.findall(statement)
-    if not named or any(keys.get(table) != column for table, column, _ in named):
+    if not named or any(keys.get(table) != column for _, table, column, _ in named):
         return None
-    nodes = tuple((table, parameters[parameter]) for table, _, parameter in named)
-    edge = _NEW_EDGE.search(statement)
+    if edge := _NEW_EDGE.search(statement):
+        named.sort(key=lambda node: node[0] != edge[1])  # its source first
+    nodes = tuple((table, parameters[parameter]) for _, table, _, parameter in named)
     if len(nodes) != (2 if edge else 1):
         return None
-    return Reach(nodes, edge[1] if edge else None, deletes="DELETE" in _CHANGES.findall(statement))
+    return Reach(nodes, edge[2] if edge else None, deletes="DELETE" in _CHANGES.findall(statement))
 
 
 def without_detach(statement: str, edge_tables: Iterable[EdgeTable]) -> list[str]:

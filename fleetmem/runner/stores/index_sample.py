@@ -33,7 +33,7 @@ def sample_index(collection: VectorCollection, size: int) -> IndexSample:
         vectors = [record.vector for record in _sampled(collection, rows, size)]
         nearest = collection.nearest(vectors, 1) if vectors else []
     except Exception as error:  # noqa: BLE001 - Chroma has one class for all that goes wrong inside it
-        problem = f"{collection.store_name} cannot read the vectors of its own rows ({describe(error)})"
+        problem = f"Chroma cannot read the vectors of its own rows ({describe(error)})"
         return IndexSample(rows, 0, problem)
     missed = sum(not found or found[0].distance > _SAME_PLACE for found in nearest)
     # The index is approximate, and a row may be deleted between the two calls, so a rare miss is no damage.

@@ -1,6 +1,7 @@
 """The graph's part in effects. In an image, a vector is only `true`: it is embedded again from the node's text."""
 
 import json
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,7 +10,7 @@ from ..rows import Embed
 from .cypher import Node
 from .kuzu_graph import Graph
 from .kuzu_images import Properties, all_edges, edges_between, node_image, own_properties, put_edges, put_node
-from .undo_log import Key, UndoLog
+from .undo_log import Key
 
 VECTORS = ("embedding", "beh_embedding")
 _NODES_AT_ONCE = 500
@@ -32,15 +33,6 @@ def texts_of(image: Properties) -> dict[str, str]:
     }
 
 
-def keys_in(graph: Graph, log: UndoLog) -> Iterator[Key]:
-    """An undo log leaves out the edges of a node that its attempt made."""
-    for key, before in log.images.items():
-        if key[0] != "row":
-            yield key
-        if key[0] == "node" and before is None:
-            yield from all_edges(graph, (key[1], key[2]))
-
-
 def image_of(graph: Graph, key: Key) -> Any:
     if key[0] == "edges":
         return edges_between(graph, key[1], (key[2], key[3]), (key[4], key[5]))
@@ -51,10 +43,10 @@ def image_of(graph: Graph, key: Key) -> Any:
 def fingerprints(graph: Graph, user_id: str) -> dict[Key, int]:
     """Of all that a user's digest may change. A digest keeps no undo log, so its changes are found by comparing."""
 
-    def matching(pattern: str, table: str, returned: str) -> list[Any]:
+    def matching(pattern: str, table: str, returned: str) -> Iterator[Any]:
         if "user_id" not in graph.columns(table):
-            return graph.rows(f"MATCH {pattern} RETURN {returned}")
-        return graph.rows(f"MATCH {pattern} WHERE a.user_id = $user RETURN {returned}", user=user_id)
+            return graph.each_row(f"MATCH {pattern} RETURN {returned}")
+        return graph.each_row(f"MATCH {pattern} WHERE a.user_id = $user RETURN {returned}", user=user_id)
 
     found: dict[Key, int] = {}
     for table, key in graph.keys.items():
@@ -66,7 +58,7 @@ def fingerprints(graph: Graph, user_id: str) -> dict[Key, int]:
     for table, source, target in graph.edge_tables:
         ends = f"a.{graph.keys[source]}, b.{graph.keys[target]}, r"
         for a, b, edge in matching(f"(a:{source})-[r:{table}]->(b:{target})", source, ends):
-            between = ("edges", table, source, a, target, b)
+            between = ("edges", table, source, sys.intern(a), target, sys.intern(b))
             found[between] = found.get(between, 0) + hash(repr(own_properties(edge)))
     return found
 

@@ -4,7 +4,7 @@ import functools
 import os
 import re
 import signal
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from ..errors import StartCheck, StartError
 from ..logs import describe
 from ..rows import SCHEMA, Row, Schema
 from .cypher import EdgeTable
+from .kuzu_connections import renew_connections
 
 BEGIN = b"\x01"  # the record that opens a transaction
 PIECE = 4096  # Kuzu writes a transaction in pieces of this size, and the kernel a file
@@ -79,6 +80,7 @@ def _damaged(what: str) -> StartError:
 
 class Graph:
     def __init__(self, path: Path) -> None:
+        renew_connections()
         open_database = functools.partial(_Database, str(path), max_db_size=LARGEST_GRAPH)
         if is_garbled(path, open_database):
             raise _damaged(f"the graph's WAL, {path}.wal, is garbled")
@@ -97,9 +99,12 @@ class Graph:
         library.Database = lambda *_, **__: self._database
 
     def rows(self, statement: str, **parameters: Any) -> list[Any]:
+        return list(self.each_row(statement, **parameters))
+
+    def each_row(self, statement: str, **parameters: Any) -> Iterator[Any]:
         result: Any = self._connection.execute(statement, parameters)
         try:
-            return list(result.get_all())
+            yield from result
         finally:
             result.close()
 

@@ -16,16 +16,18 @@ from .undo_log import Key, UndoLog
 
 
 def _images(graph: Graph, log: UndoLog, reach: Reach) -> Iterator[tuple[Key, Any]]:
-    if any(log.images.get(("node", *node), True) is None for node in reach.nodes):
-        return  # the attempt made this node, and its edges will go with it
+    is_new = any(log.images.get(("node", *node), True) is None for node in reach.nodes)
     if reach.edge_table:
         source, target = reach.nodes
-        yield (
-            ("edges", reach.edge_table, *source, *target),
-            edges_between(graph, reach.edge_table, source, target),
-        )
+        key = ("edges", reach.edge_table, *source, *target)
+        if is_new:
+            log.implied[key] = None
+        elif key not in log.images:
+            yield key, edges_between(graph, reach.edge_table, source, target)
         return
     [node] = reach.nodes
+    if is_new or (("node", *node) in log.images and not reach.deletes):
+        return
     yield ("node", *node), (image := node_image(graph, node))
     if reach.deletes and image:
         yield from all_edges(graph, node).items()

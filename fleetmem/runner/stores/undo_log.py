@@ -36,6 +36,7 @@ class UndoLog:
     def __init__(self, folder: Path, attempt_id: str) -> None:
         self.attempt_id = attempt_id
         self.images: dict[Key, Any] = {}  # each thing as the attempt first found it; None if it was absent
+        self.implied: dict[Key, None] = {}  # the edges of nodes that it made, which go with them
         self._path = folder / f"{hashlib.sha256(attempt_id.encode()).hexdigest()[:32]}.jsonl"
         self._lock = threading.Lock()
         self._size = 0

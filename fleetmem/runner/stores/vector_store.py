@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
-from ..rows import Row, Vector
+from ..rows import Embed, Row, Vector
+from ..settings import RunnerSettings
 from .undo_log import UndoLog
 
 PAGE = 100
 
 # While this is set, a watched store leaves out the vectors that Hy-Memory asks for and does not use.
 without_vectors = ContextVar("without_vectors", default=False)
+# While this is set, a watched store gives Hy-Memory's listings only rows among these ids, and all of those.
+among = ContextVar[Sequence[str] | None]("among", default=None)
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,11 @@ class Record(NamedTuple):
     text: str
 
 
+def embedded(rows: Mapping[str, Row], embed: Embed) -> dict[str, Record]:
+    texts = [row["content"] for row in rows.values()]
+    return dict(zip(rows, map(Record, rows.values(), embed(texts), texts), strict=True))
+
+
 class Neighbour(NamedTuple):
     row: Row
     distance: float  # 1 - cosine
@@ -42,8 +50,6 @@ class Neighbour(NamedTuple):
 
 class VectorCollection(Protocol):
     """Rows by id, oldest first. An id that names no row is left out of an answer."""
-
-    store_name: ClassVar[str]  # for messages
 
     @property
     def name(self) -> str: ...
@@ -64,6 +70,9 @@ class VectorCollection(Protocol):
 
     def nearest(self, vectors: list[Vector], count: int, where: Where | None = None) -> list[list[Neighbour]]:
         """For each vector, nearest first."""
+
+    def close_to(self, ids: Sequence[str], count: int, distance: float, where: Where) -> dict[str, list[str]]:
+        """For each row, the ids of its nearest rows within that distance, itself among them."""
 
     def put(self, records: Mapping[str, Record]) -> None: ...
 
@@ -88,7 +97,6 @@ class OpenedStore(NamedTuple):
 class VectorStore(Protocol):
     """`stores` is the folder of a bank's stores. The module must import without the store's library."""
 
-    library: ClassVar[str]
     lazy_modules: ClassVar[tuple[str, ...]]  # what would otherwise be imported while an agent waits
 
     @classmethod
@@ -106,7 +114,20 @@ class VectorStore(Protocol):
         """Before the store is opened to embed every row again."""
 
     @classmethod
-    def open(cls, stores: Path) -> Self: ...
+    def holds(cls, stores: Path) -> bool:
+        """Whether its files are there."""
+
+    @classmethod
+    def open(cls, stores: Path, settings: RunnerSettings) -> Self:
+        """For a repair, so it changes nothing outside `stores`."""
+
+    @classmethod
+    def create(cls, stores: Path, settings: RunnerSettings, copy_of: "VectorStore | None" = None) -> Self:
+        """As `open`, for a store that begins empty."""
+
+    @classmethod
+    def lend(cls, settings: RunnerSettings) -> None:
+        """Just before Hy-Memory opens its store."""
 
     @classmethod
     def adopt(cls, attribute: Callable[[str], Any]) -> OpenedStore:
@@ -118,6 +139,14 @@ class VectorStore(Protocol):
         """It is made if it is not there."""
 
     def drop(self, name: str) -> None: ...
+
+    def require_ready(self) -> None:
+        """Raises StoreOutageError unless a search would find all that is stored."""
+
+    def facts(self) -> dict[str, Any] | None:
+        """None for a store that has no outages."""
+
+    def close(self) -> None: ...
 
     def restore(self, log: UndoLog) -> None:
         """Put back the rows that `watch` noted. Safe to repeat, from any point."""

@@ -111,6 +111,7 @@ def memories_in_default_agent_move_to_their_agent(fleet):
     fleet.checks(expect=0)
 
 
+@pytest.mark.long
 def test_an_agent_takes_its_schemas_and_its_journal_to_a_new_user_id(fleet):
     fleet.agent("main").store("The piano is white.")
     del fleet.inventory["agents"]["main"]["user_id"]
@@ -125,6 +126,7 @@ def test_an_agent_takes_its_schemas_and_its_journal_to_a_new_user_id(fleet):
     assert chain(main, "harbour budget") == ["The harbour budget is large.", "The harbour budget is modest."]
 
 
+@pytest.mark.long
 def test_a_move_to_another_embedder_that_is_killed_loses_nothing_and_can_be_run_again(fleet):
     ops, gateway = fleet.agent("ops"), fleet.gateway
     facts, old = ops.facts(), fleet.inventory["sidecar"]["embedder"]
@@ -157,6 +159,7 @@ def test_a_move_to_another_embedder_that_is_killed_loses_nothing_and_can_be_run_
     assert sorted(path.name for path in fleet.data_dir().glob("data*")) == ["data"]
 
 
+@pytest.mark.long
 def test_a_garbled_wal_is_mended_and_the_schemas_return(fleet):
     fleet.kill_node()
     (fleet.data_dir() / "data/kuzu_db.wal").write_bytes(bytes(range(7, 250)) * 9)

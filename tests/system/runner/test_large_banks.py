@@ -5,8 +5,9 @@ import subprocess
 
 import pytest
 
+from fleetmem.demo.faults import NotJson
 from fleetmem.demo.gateway import topic_facts
-from tests.support.runner import AGENT, USER
+from tests.support.runner import AGENT, ROOT, USER
 from tests.support.tools import hy_python
 
 FILL = """
@@ -17,8 +18,21 @@ import chromadb
 count, like = int(sys.argv[2]), json.loads(sys.argv[3])
 for start in range(0, count, 5000):
     ids = [str(uuid.uuid4()) for _ in range(min(5000, count - start))]
-    vectors = [[random.random() for _ in range(int(rows.name.split("_")[-1]))] for _ in ids]
-    rows.add(ids=ids, embeddings=vectors, metadatas=[{"node_id": i, "content": i, **like} for i in ids])
+    vectors = [[random.gauss(0, 1) for _ in range(int(rows.name.split("_")[-1]))] for _ in ids]
+    made = [{"node_id": i, "content": i, "memory_at": start + n + 1, **like} for n, i in enumerate(ids)]
+    rows.add(ids=ids, embeddings=vectors, metadatas=made)
+"""
+STATEMENTS = """
+import pathlib, resource, sys
+from fleetmem.runner.stores.kuzu_graph import Graph
+
+graph, peaks = Graph(pathlib.Path(sys.argv[1], "graph")), []
+graph.rows("CREATE NODE TABLE Thing(name STRING PRIMARY KEY)")
+for count in (500, 5000):
+    for _ in range(count):
+        graph.rows("MATCH (thing:Thing {name: $name}) RETURN thing.name", name="a")
+    peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(peaks[1] - peaks[0])
 """
 
 
@@ -79,3 +93,52 @@ def test_delete_all_takes_more_rows_than_one_call_to_chroma_can(new_runner):
     result = runner.commit(runner.attempt("delete_all", {"user_id": USER}))
     assert (result["faults"], result["reply"]["deleted_count"]) == ([], 33_000)
     assert runner.bank()["rows"] == []
+
+
+def listed(runner, **options):
+    return runner.call("POST", "/api/v1/list", {"user_id": USER, "agent_id": AGENT, **options})
+
+
+@pytest.mark.long
+def test_the_oldest_of_twenty_thousand_facts_are_listed_and_get_their_schema_on_the_second_night(new_runner):
+    runner, facts = new_runner(dims=128).start(), topic_facts("kitchen", 5)
+    runner.store(" ".join(["My name is Ann.", *facts]))
+    fill(runner, 19_995, layer="l2_fact")
+    newest, deep = listed(runner, limit=6)["vdb"], listed(runner, limit=3, offset=15_000, order="asc")["vdb"]
+    assert newest["total"] == deep["total"] == 20_001 and set(facts) < {
+        m["content"] for m in newest["memories"]
+    }
+    assert [memory["memory_at"] for memory in deep["memories"]] == [15_001, 15_002, 15_003]
+
+    first, second = runner.digest(), runner.digest()
+    assert [first[key] for key in ("outcome", "facts", "left")] == ["nothing_to_do", 10_000, 10_000]
+    assert [second[key] for key in ("outcome", "schemas", "left")] == ["digested", 1, 0]
+    assert "kitchen routine" in listed(runner, limit=1)["graph"]["nodes"][0]["content"]
+
+
+def test_a_backlog_goes_on_where_it_stopped_and_a_new_fact_completes_a_cluster_of_old_ones(
+    new_runner, gateway
+):
+    runner, (*old, new) = new_runner(dims=128).start(), topic_facts("cellar", 4)
+    runner.store(" ".join([*topic_facts("kitchen", 5), *old]))
+    fill(runner, 600, layer="l2_fact")
+    assert runner.digest(seconds=0)["left"] == 508 and not gateway.calls_to("digest")
+
+    gateway.inject(NotJson(), "digest")
+    assert runner.digest()["outcome"] == "failed"
+    gateway.heal()
+    finished = runner.digest()
+    assert [finished[key] for key in ("outcome", "facts", "schemas", "left")] == ["digested", 8, 1, 0]
+    assert runner.digest()["reason"] == "no new facts"
+
+    runner.store(new)
+    assert runner.digest()["schemas"] == 1
+    assert all(fact in gateway.calls_to("digest")[-1].prompt for fact in old)
+
+
+def test_the_runner_does_not_grow_with_the_statements_that_the_graph_has_run(tmp_path):
+    """Kuzu keeps about 5 kB for each, and a fact takes a hundred."""
+    grown = subprocess.run(
+        [hy_python("2.0.6"), "-c", STATEMENTS, tmp_path], cwd=ROOT, capture_output=True, text=True
+    )
+    assert int(grown.stdout) < 10_000, grown.stderr

@@ -71,6 +71,7 @@ def test_a_digest_lands_schemas_where_the_plugin_reads_them_and_searches_go_on(g
         "schemas": 2,
         "reason": None,
         "damaged": False,
+        "left": 0,
         "effects": ANY,
     }
     assert digest.result() == wanted and digest.result()["effects"]

@@ -81,7 +81,7 @@ def test_settings_go_to_their_keys_or_to_env_or_are_named_as_left_out(adopted):
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [
-        ({"env": {"MEMORY_VECTOR_STORE": "qdrant"}}, "cannot snapshot a store in qdrant"),
+        ({"env": {"MEMORY_VECTOR_STORE": "tencent"}}, "cannot snapshot a store in tencent"),
         ({"env": {"MEMORY_GRAPH_PROVIDER": "neo4j"}}, "cannot snapshot a store in neo4j"),
         ({"stray_stores": ["/mnt/kuzu_db"]}, "would miss /mnt/kuzu_db"),
     ],
@@ -95,3 +95,17 @@ def test_a_bank_that_cannot_be_snapshotted_stays_unmanaged(adopted, changes, rea
 def test_a_setting_that_could_not_be_seen_is_not_guessed(adopted):
     with pytest.raises(InvalidFilesError, match=r"llm\.model"):
         adopted(env={"MEMORY_LLM_MODEL": None}, is_stock_server=False)
+
+
+@pytest.mark.parametrize(
+    ("env", "place"),
+    [
+        ({"MEMORY_VECTOR_STORE": "FAISS"}, "faiss"),
+        ({"MEMORY_VECTOR_STORE": "qdrant", "MEMORY_VECTOR_HOST": "nas"}, "qdrant at http://nas:6333"),
+        ({"MEMORY_VECTOR_HOST": "nas", "MEMORY_VECTOR_PORT": "9000"}, "chroma at http://nas:9000"),
+    ],
+)
+def test_a_sidecar_keeps_its_store(adopted, env, place):
+    inventory, notes = adopted(env=env)
+    host = inventory.hosts["atlas.example"]
+    assert host.managed and host.spec.sidecar.store.place == place and "MEMORY_VECTOR" not in notes

@@ -44,8 +44,8 @@ CASES = {
         },
         dict.fromkeys(("secrets", "llm", "embedder"), "unknown"),
     ),
-    "the inside of Qdrant is unknown": (
-        {"env": {"MEMORY_VECTOR_STORE": "qdrant"}, "census": {}},
+    "the inside of another store is unknown": (
+        {"env": {"MEMORY_VECTOR_STORE": "tencent"}, "census": {}},
         dict.fromkeys(("dims", "collection", "namespace", "isolation", "digest"), "unknown"),
     ),
     "the inside of Neo4j is unknown": (

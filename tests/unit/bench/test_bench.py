@@ -113,3 +113,11 @@ def test_a_line_that_is_no_conversation_is_refused_with_its_number(tmp_path, lin
     (tmp_path / "c").write_text('{"text": "a"}\n' + line)
     with pytest.raises(BadInputError, match="c:2: "):
         read_conversations(tmp_path / "c")
+
+
+def test_a_conversation_is_the_same_however_its_keys_roles_and_time_are_spelt(tmp_path):
+    clean = '{"messages": [{"role": "user", "content": "a"}], "memory_at": "2026-03-01T09:00:00Z"}'
+    typed = '{"Messages": [{"Role": "User", "Content": "a"}], "memoryAt": "2026/03/01 9:00 UTC"}'
+    (tmp_path / "c").write_text(f"{clean}\n\ufeff{typed}")
+    first, second = read_conversations(tmp_path / "c")
+    assert first == second

@@ -25,8 +25,8 @@ def test_a_bad_time_is_answered_with_a_good_one(time):
 
 def test_silent_work_shows_a_sign_of_life(monkeypatch, capsys):
     monkeypatch.setattr(output, "_LONGEST_SILENCE", 0.01)
-    with stage(output.show_event):
-        assert wait_until(lambda: capsys.readouterr().err, "a line").startswith("still working")
+    with stage(output.show_event, "the hosts"):
+        assert wait_until(lambda: capsys.readouterr().err, "a line").endswith(" s: waiting for the hosts\n")
 
 
 def test_a_question_that_is_declined_says_that_nothing_was_changed(monkeypatch):
@@ -34,3 +34,8 @@ def test_a_question_that_is_declined_says_that_nothing_was_changed(monkeypatch):
     monkeypatch.setattr(click.termui, "visible_prompt_func", lambda _: "n")
     with pytest.raises(FleetmemError, match="Nothing was changed"):
         confirm("Replace the bank?", yes=False)
+
+
+def test_a_host_given_as_an_argument_is_answered_with_the_option():
+    result = CliRunner().invoke(main, ["down", "atlas"])
+    assert result.exit_code == 2 and "use --limit" in result.stderr

@@ -69,3 +69,16 @@ def test_a_first_apply_must_read_the_collection_that_the_bank_has():
     bank = BankFacts(collections=[collection("notes_1536", 1536)])
     assert "`collection: notes` and `embedder.dims: 1536`" in refused({}, applied=None, bank=bank)
     assert refused({}, applied=None) == ""
+
+
+def test_another_store_is_refused_until_the_bank_has_moved_there():
+    edit, server = {"sidecar__store": {"kind": "qdrant"}}, BankFacts(store="chroma at http://nas:8000")
+    assert "Pin `store: {kind: chroma}`, or move the bank: fleetmem repair store" in refused(
+        edit, start_empty=["ops"]
+    )
+    assert "`store: {kind: chroma, url: http://nas:8000}` and apply" in refused(
+        edit, bank=server, applied=None
+    )
+    assert (
+        refused(edit, bank=BankFacts(store="qdrant")) == refused(edit, bank=BankFacts(), applied=None) == ""
+    )

@@ -54,3 +54,12 @@ def test_a_proxy_with_a_password_must_come_from_the_private_file(unit):
         unit(**proxy)
 
     assert "hunter2" not in str(refusal.value) + unit(["BAO_TOKEN", "HTTPS_PROXY"], **proxy)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_of_variables_that_systemd_would_misread_is_refused_with_the_cause(tmp_path, encoding):
+    unpack(RELEASES[0] / "typed", tmp_path)
+    (env_file := tmp_path / "env").write_text("AGENT_KEY=x\n", encoding)
+    env_file.chmod(0o600)
+    with pytest.raises(BadInputError, match="byte order mark"):
+        unit_text(load_inventory(tmp_path / "inventory.yaml"), tmp_path, env_file, system=False)

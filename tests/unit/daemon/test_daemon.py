@@ -16,7 +16,8 @@ from fleetmem.protocol.events import CapHit, RunnerExited, Usage, WriteParked
 from fleetmem.protocol.report import NodeState, Obstacle, Outage
 from fleetmem.secrets.resolver import SecretMissingError, VaultUnavailableError
 from fleetmem.web.metrics import render_metrics
-from fleetmem.web.page import render_page
+from fleetmem.web.pages import fleet
+from tests.support.console import text_of
 from tests.support.simulation import KEY
 
 HOUR = 3600
@@ -169,8 +170,8 @@ def test_the_page_and_the_metrics_show_how_full_the_memory_files_are(simulate, m
     monkeypatch.setattr("fleetmem.daemon.observe.host.declares_profiles", lambda *_: True)
     monkeypatch.setattr("fleetmem.daemon.observe.host.check_profiles", lambda *_: seen)
     sim.passes(1)
-    page, metrics = render_page(sim.daemon.fleet_view, 0), render_metrics(sim.daemon.fleet_view).decode()
-    assert "85% (1,870/2,200)" in page and '<dd class="count">unknown' in page
+    page, metrics = text_of(sim, fleet.host, host="atlas"), render_metrics(sim.daemon.fleet_view).decode()
+    assert "85% (1,870/2,200)" in page and "USER.md" in page and "ops: unknown" in page
     assert 'agent="ops",file="MEMORY.md",host="atlas"} 0.85' in metrics and 'file="USER.md"' not in metrics
 
 

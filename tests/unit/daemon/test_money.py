@@ -11,7 +11,8 @@ from fleetmem.protocol.events import Usage
 from fleetmem.protocol.report import LimitReached, Outage
 from fleetmem.protocol.windows import AgentDigest, Outcome
 from fleetmem.web.metrics import render_metrics
-from fleetmem.web.page import render_page
+from fleetmem.web.pages.fleet import overview
+from tests.support.console import text_of
 
 HOUR = 3600
 
@@ -87,7 +88,7 @@ def test_the_budget_and_the_page_keep_what_a_host_spent_that_at_the_next_start_i
     sim.restart()
     spend(sim, atlas=0.6)
     assert "firing: cost_over_budget on the fleet" in sim.passes(1)
-    assert "<span>1.30</span>" in render_page(sim.daemon.fleet_view, sim.now)
+    assert "1.30 price units" in text_of(sim, overview)
 
 
 def test_a_renamed_host_is_not_counted_twice(simulate):
@@ -106,7 +107,7 @@ def test_a_total_says_whom_it_is_without(simulate):
     spend(sim, atlas=1.5)
     sim.passes(1)
     assert "without pi" in sim.alert("cost_over_budget").finding.evidence
-    assert "without pi" in render_page(sim.daemon.fleet_view, sim.now)
+    assert "without pi" in text_of(sim, overview)
 
 
 def test_cost_counts_hosts_that_are_away_or_retired_as_the_controller_recorded_them(simulate, monkeypatch):

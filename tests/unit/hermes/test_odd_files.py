@@ -42,7 +42,13 @@ def test_a_value_is_read_back_as_it_was_written(value):
 
 @pytest.mark.parametrize(
     ("content", "secret"),
-    [(b"\xef\xbb\xbfkey\r\n", "key"), (b" \n", None), ("key".encode("utf-16-le"), None), (b"\xff", None)],
+    [
+        (b"\xef\xbb\xbfkey\r\n", "key"),
+        (b" \n", None),
+        ("key".encode("utf-16"), "key"),
+        (b"key\0more", None),
+        (b"\xff", None),
+    ],
 )
 def test_a_host_file_is_read_as_a_file_on_the_controller_is(tmp_path, content, secret):
     (file := tmp_path / NAME).write_bytes(content)

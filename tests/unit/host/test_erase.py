@@ -48,6 +48,12 @@ def test_a_text_that_two_pages_of_a_database_share_is_found(tmp_path):
     assert not secret.count(file.read_bytes()) and files.count(file, secret) == 1
 
 
+def test_a_damaged_database_is_not_taken_for_a_clean_one(tmp_path):
+    (tmp_path / "archive.db").write_bytes(b"SQLite format 3\0" + b"x" * 4000)
+    (found,) = places.find(str(tmp_path), None, [], TEXT)
+    assert (found["place"], found["count"]) == ("archive", 0)
+
+
 def test_a_database_is_rewritten_with_its_indexes_and_free_pages_while_its_owner_has_it_open(tmp_path):
     with closing(sqlite3.connect(file := tmp_path / "state.db", isolation_level=None)) as db:
         db.executescript(

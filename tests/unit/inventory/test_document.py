@@ -47,7 +47,7 @@ def test_a_key_of_a_merge_may_be_overridden_and_the_first_merge_wins(files):
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        (("ultra", "Ultra"), ':5: sidecar.mode: "Ultra" is not one of the choices. Use lite, pro or ultra.'),
+        (("ultra", "Ultro"), ':5: sidecar.mode: "Ultro" is not one of the choices. Use lite, pro or ultra.'),
         (("  atlas: {ssh: sam@atlas.example}\n", ""), ":11: hosts: lists no host"),
         (("{ssh: sam@atlas.example}", "\n    ssh:"), ":13: hosts.atlas.ssh: has no value"),
         (("  mode", "\tmode"), ":5: a tab is used"),

@@ -5,15 +5,16 @@ import pytest
 from fleetmem.inventory.document import read_document
 from fleetmem.inventory.policies import Policies, policy_models
 from fleetmem.inventory.times import format_duration, parse_duration
-from fleetmem.packaged import packaged_folder
+from tests.support.installed import ROOT
 
 
-def test_the_packaged_files_state_every_default(files):
+def test_the_example_files_state_every_default(files):
+    examples = {name: ROOT / "policies" / f"{name}.yaml" for name in policy_models()}
     assert files.load().policies == Policies()
+    stated = files.load(**{name: file.read_text() for name, file in examples.items()}).policies
+    assert stated.model_dump() == Policies().model_dump()
     for name, model in policy_models().items():
-        assert set(read_document(packaged_folder("policies") / f"{name}.yaml").data) == set(
-            model.model_fields
-        )
+        assert set(read_document(examples[name]).data) == set(model.model_fields)
 
 
 def test_a_policy_overrides_the_defaults_key_by_key(files):
@@ -80,3 +81,18 @@ def test_durations_are_read_and_written_alike(text, seconds):
 def test_an_unclear_duration_is_refused(text):
     with pytest.raises(ValueError, match=r"length of time|hundred years"):
         parse_duration(text)
+
+
+@pytest.mark.parametrize(
+    ("typed", "clean"),
+    [
+        ("timeout: 1 Hour 30 minutes", "timeout: 1h30m"),
+        ("timeout: 2H", "timeout: 2h"),
+        ("schedule: 3:30 PM", "schedule: 15:30"),
+        ("schedule: 12am", "schedule: 0:00"),
+        ("schedule: '@Daily'", "schedule: 0:00"),
+        ("timezone: europe/berlin", "timezone: Europe/Berlin"),
+    ],
+)
+def test_a_time_with_one_meaning_is_read_in_words_and_in_any_case(files, typed, clean):
+    assert files.load(digest=typed).policies == files.load(digest=clean).policies

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from fleetmem.migrate.sources.hindsight import plain_fact
 from fleetmem.migrate.sources.rows import SourceKind
 
 SAID = "2026-07-04T10:00"
@@ -83,3 +84,9 @@ def test_only_the_memories_with_a_chosen_tag_are_sent(imported, tags, texts):
 def test_the_other_sources_are_chosen_by_tag_too(imported, kind, spelt):
     rows = [{"content": "Rows.", "tags": spelt}, {"content": "Sails.", "tags": ["alex"]}]
     assert imported(rows, kind, tags=("kim",)).texts == ["Rows."]
+
+
+@pytest.mark.parametrize("hours", ["9:00-11:00", "10:00-11:00"])
+def test_a_span_of_hours_is_not_taken_for_a_time_and_its_zone(hours):
+    fact, at = plain_fact(f"Alex sailed | When: June 8, 2024 {hours}", 1.8e9, UTC)
+    assert (fact, at) == (f"Alex sailed (June 8, 2024 {hours})", 1717804800)

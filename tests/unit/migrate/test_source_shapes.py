@@ -58,6 +58,7 @@ def test_an_empty_array_is_said_to_hold_nothing(imported):
         (json.dumps({"results": [TEA]}, indent=2), "a list under `results`"),
         (json.dumps([OSLO | {"outcome_score": 0}]), "--from runtime-memory"),
         (json.dumps(hindsight_items(["One."])), "--from hindsight"),
+        (json.dumps(OSLO | {"outcome_score": 0, "archived": True}) + "\n{}", "--from runtime-memory"),
     ],
 )
 def test_an_array_that_is_cut_wrapped_or_another_stores_is_refused_by_name(imported, text, cause):
@@ -74,6 +75,10 @@ def test_an_array_that_is_cut_wrapped_or_another_stores_is_refused_by_name(impor
         "1 Mar 2025 09:30",
         "March 1, 2025 09:30",
         "1740821400",
+        "2025-03-01 9:30",
+        "Mar 1, 2025, 9:30:00\u202fAM",
+        "2025-03-01 12:30 pm +03:00",
+        "2025-03-01T09:30:00 UTC",
     ],
 )
 def test_a_time_that_can_mean_only_one_thing_is_read_however_a_spreadsheet_wrote_it(imported, written):
@@ -84,3 +89,34 @@ def test_a_time_that_can_mean_only_one_thing_is_read_however_a_spreadsheet_wrote
 def test_a_slip_in_an_array_is_refused_with_its_line(imported):
     with pytest.raises(BadInputError, match="source:3 is not whole JSON"):
         imported('[\n{"content": "Tea."},\n{"content": "Oslo.",},\n{"content": "Rye."}\n]', SourceKind.JSONL)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    ("kind", "rows"),
+    [
+        (SourceKind.HINDSIGHT, hindsight_items(["Tea.", "Oslo."])),
+        (SourceKind.RUNTIME_MEMORY, [row | {"outcome_score": 0} for row in (TEA, OSLO)]),
+    ],
+)
+def test_a_stores_rows_are_read_one_after_another_as_jq_prints_them(imported, kind, rows, indent):
+    assert imported("\n".join(json.dumps(row, indent=indent) for row in rows), kind).texts == [
+        "Tea.",
+        "Oslo.",
+    ]
+
+
+def test_a_line_above_an_export_is_named_as_the_cause(imported):
+    with pytest.raises(BadInputError, match=r"source is text.* Remove any lines above its JSON"):
+        imported('Exported 1 memory\n{"working_memory": []}', SourceKind.MNEMOSYNE)
+
+
+def test_a_decimal_comma_and_semicolons_between_tags_are_read(imported):
+    rows = [TEA | {"importance": "0,8", "tags": "a; b"}, OSLO | {"importance": "0,2", "tags": "b"}]
+    assert imported(rows, SourceKind.JSONL, tags=("b",), min_importance=0.5).texts == ["Tea."]
+
+
+def test_an_export_with_capitalised_keys_keeps_all_that_it_holds(imported):
+    row = TEA | {"layer": "l2_fact", "owner": "user", "fields": {"a": 1}}
+    capitalised = {key.title(): value for key, value in row.items()}
+    assert imported(capitalised, SourceKind.JSONL).memories == imported(row, SourceKind.JSONL).memories

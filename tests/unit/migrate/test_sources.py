@@ -41,9 +41,9 @@ def lines(*dated):
     [
         (b'{"content": "cut', "not JSON"),
         (b'{"content": 7}', "not text"),
-        (b'{"content": "caf\xe9"}', "not text"),
+        (b'{"content": "caf\xe9"}', "Save the file as UTF-8"),
         (b'{"content": "a", "content": "b"}', "twice"),
-        (b'{"content": "a", "created_at": "01/02/2024"}', "not a time"),
+        (b'{"content": "a", "created_at": "01/02/2024"}', "the year first"),
         (b'{"content": "a", "created_at": 2024}', "not a time"),
         (b'{"content": "a", "Timestamp": "2099-01-01"}', "future"),
         (b'{"content": "a", "layer": "l9"}', "`layer`"),

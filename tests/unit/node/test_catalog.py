@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from fleetmem.node import backoff
+from fleetmem.node.catalog.catalog import Catalog
 from fleetmem.node.catalog.file import CatalogError
-from fleetmem.node.catalog.keeper import Catalog
 from fleetmem.node.catalog.search import Scope, rarest
 from fleetmem.node.journal.entries import NewWrite
 from fleetmem.node.journal.journal import Journal

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from fleetmem.node import backoff
-from fleetmem.node.catalog.keeper import Catalog
+from fleetmem.node.catalog.catalog import Catalog
 from fleetmem.node.delivery.courier import Courier
 from fleetmem.node.delivery.limits import day_of
 from fleetmem.node.delivery.verdict import MOST_CRASHES, Decision, Setbacks

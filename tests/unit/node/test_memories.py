@@ -5,7 +5,7 @@ import json
 import pytest
 
 from fleetmem.node.catalog.file import CatalogEntry, CatalogFile
-from fleetmem.node.catalog.shelf import Shelf
+from fleetmem.node.catalog.reader import CatalogReader
 from fleetmem.node.memories.edits import meant_by
 from fleetmem.node.memories.owners import Owners
 from fleetmem.node.memories.trails import trail_of
@@ -25,27 +25,27 @@ def shelve(tmp_path):
     file = CatalogFile(tmp_path / "catalog.db")
     file.ensure()
     with file.opened() as db:
-        yield lambda *entries: file.replace([each.key for each in entries], entries) or Shelf(db)
+        yield lambda *entries: file.replace([each.key for each in entries], entries) or CatalogReader(db)
 
 
 def test_pages_of_a_listing_give_each_memory_once_though_many_share_a_second(shelve):
     own = [entry(f"m{n}", at=n // 4, ids=OPS if n % 3 else ("sam-ops", "")) for n in range(11)]
-    shelf, seen, before = shelve(*own, entry("other", ids=("sam-main", "main"))), [], None
-    while page := shelf.newest([OPS], bool, 0, before, 3):
+    reader, seen, before = shelve(*own, entry("other", ids=("sam-main", "main"))), [], None
+    while page := reader.newest([OPS], bool, 0, before, 3):
         seen, before = seen + [each for _, each in page], page[-1][0]
     assert seen == own[::-1]
-    assert list(shelf.namespaces()) == [("sam-main", "main"), OPS]
-    assert [len(shelf.beginning_with(start, 3)) for start in ("m1", "m", "o", "%")] == [1, 3, 1, 0]
+    assert list(reader.namespaces()) == [("sam-main", "main"), OPS]
+    assert [len(reader.beginning_with(start, 3)) for start in ("m1", "m", "o", "%")] == [1, 3, 1, 0]
 
 
 def test_a_schema_falls_only_with_the_last_of_its_facts(shelve):
     old, new = entry("old", current=False), entry("new", replaces=["old"])
     alone = entry("alone", layer="l6_schema", evidence=["old", "gone"])
-    shelf = shelve(old, new, entry("x"), alone, entry("shared", layer="l6_schema", evidence=["new", "x"]))
+    reader = shelve(old, new, entry("x"), alone, entry("shared", layer="l6_schema", evidence=["new", "x"]))
     owners = Owners(host_spec(), [])
-    trail = trail_of(new, shelf, owners)
+    trail = trail_of(new, reader, owners)
     assert [memory.id for memory in trail.falls_with] == ["old", "alone"] and len(trail.supports) == 2
-    assert trail_of(alone, shelf, owners).unknown == ("The bank no longer has 1 fact that it rested on.",)
+    assert trail_of(alone, reader, owners).unknown == ("The bank no longer has 1 fact that it rested on.",)
 
 
 def test_a_stray_namespace_never_takes_the_name_of_an_agent():

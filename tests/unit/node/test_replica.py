@@ -15,7 +15,7 @@ from fleetmem.node.replica import store as streams
 from fleetmem.node.replica.__main__ import run
 from fleetmem.node.replica.contents import Contents, Generation
 from fleetmem.node.replica.errors import DamagedError, ReplicaError, SupersededError
-from fleetmem.node.replica.keeper import Keeper
+from fleetmem.node.replica.maintenance import Maintenance
 from fleetmem.node.replica.record import Record
 from fleetmem.node.replica.shipper import Shipper
 from fleetmem.node.replica.store import Store
@@ -38,7 +38,7 @@ class Machine:
         self.journal, self.record = Journal(self.layout.journal), Record(self.layout.replica)
         self.store, shipping = Store(self.spec, str), self.journal.shipping
         self.shipper = Shipper(self.store, self.layout, shipping, self.record)
-        self.keeper = Keeper(
+        self.maintenance = Maintenance(
             self.store, self.shipper, self.layout, shipping, self.record, Retention(daily=2, weekly=0)
         )
 
@@ -62,7 +62,7 @@ class Machine:
     async def level(self, read_all=False):
         await self.shipper.step()
         needed = self.journal.timeline.to_recover(SnapshotFolder(self.layout.snapshots).snapshots())
-        await self.keeper.step(self.shipper.generation, needed, read_all=read_all)
+        await self.maintenance.step(self.shipper.generation, needed, read_all=read_all)
         await self.shipper.step(everything=True)
 
 
@@ -228,7 +228,7 @@ async def test_what_is_damaged_stops_a_fetch_and_is_written_again_once_it_is_rea
     await machine.level(read_all=True)
     await machine.level()
 
-    assert machine.record.now.mended and machine.keeper.read_back_at(machine.shipper.generation, "old-1")
+    assert machine.record.now.mended and machine.maintenance.read_back_at(machine.shipper.generation, "old-1")
     assert rows_in(fetched(machine)[1]) == rows_in(machine.layout.journal)
 
 
@@ -298,7 +298,8 @@ async def test_a_damaged_profile_record_keeps_no_snapshot_out(machine):
     newest = machine.snapshot()
     await machine.level()
     assert (
-        "ops.json is damaged" in machine.keeper.faults[0] and fetched(machine)[0].plan.snapshot.id == newest
+        "ops.json is damaged" in machine.maintenance.faults[0]
+        and fetched(machine)[0].plan.snapshot.id == newest
     )
 
 

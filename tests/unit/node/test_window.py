@@ -13,7 +13,7 @@ import pytest
 from fleetmem.errors import FleetmemError
 from fleetmem.host import durable
 from fleetmem.host.layout import BankFiles
-from fleetmem.node.catalog.keeper import Catalog
+from fleetmem.node.catalog.catalog import Catalog
 from fleetmem.node.delivery.courier import Courier
 from fleetmem.node.journal.database import JournalError
 from fleetmem.node.journal.entries import NewWrite
@@ -78,7 +78,12 @@ class Runner:
         if path == "digest":
             in_bank(node.files, add, "schema")
             node.act("digest")
-            return {"outcome": "digested", "reason": None, "damaged": False}
+            return {
+                "outcome": "digested",
+                "reason": None,
+                "damaged": False,
+                "left": node.backlog.pop(0) if node.backlog else 0,
+            }
         return {}
 
     async def facts(self):
@@ -93,6 +98,7 @@ class Node:
     """It is its own supervisor. `fault` is raised by the action with the number `fault_at`."""
 
     blocked, taken_over = False, contextlib.nullcontext
+    backlog = ()  # what each digest leaves
     intruder = check_start = nothing
     applied = SimpleNamespace(spec=SPEC, applied_at=0)
     start_guard = SimpleNamespace(require_not_lost=nothing)
@@ -297,3 +303,13 @@ async def test_a_failed_restore_says_that_the_bank_is_as_it_was_only_if_it_was_p
     record = await node.run_window("restore")
 
     assert not record.ok and words in record.bank_afterwards
+
+
+async def test_a_backlog_is_digested_again_with_nothing_new_until_none_is_left(node):
+    node.backlog, reasons = [12_000, 0], []
+    for night in "abc":
+        node.windows.open(night, WindowKind.DIGEST, WORK["digest"])
+        await node.windows.task
+        reasons.append(node.journal.history.window(night).reason)
+    assert reasons == ["ops has 12,000 facts left for later digests", None, None]
+    assert node.actions.count("digest") == 2

@@ -149,8 +149,8 @@ def test_a_silence_is_in_force_until_it_is_ended(fleet):
 def test_an_interrupted_stage_ends_and_notes_what_it_has_left():
     events = []
 
-    with pytest.raises(KeyboardInterrupt) as raised, stage(events.append, "Nothing was changed."):
+    with pytest.raises(KeyboardInterrupt) as raised, stage(events.append, "a host", "Nothing was changed."):
         raise KeyboardInterrupt
 
-    assert events == [StageStarted("Nothing was changed."), StageEnded()]
+    assert events == [StageStarted("a host", "Nothing was changed."), StageEnded()]
     assert raised.value.__notes__ == ["Nothing was changed."]

@@ -27,7 +27,7 @@ def test_a_dry_run_counts_and_warns_through_its_listener_and_prints_nothing(plan
     assert report.total_estimate().llm_calls == 1
     assert "no node runs on its host" in report.warnings[0]
     assert events == [
-        StageStarted("Nothing was imported."),
+        StageStarted("the source to be read", "Nothing was imported."),
         *map(ProgressLine, report.warnings),
         StageEnded(),
     ]

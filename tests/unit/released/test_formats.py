@@ -7,6 +7,7 @@ import pytest
 
 from fleetmem.errors import FleetmemError
 from fleetmem.host.call import HostError
+from fleetmem.host.hermes.provider.gate import ProviderError
 from fleetmem.runner.errors import StartError
 from tests.released.files import RELEASES, unpack
 from tests.released.readers import READERS, read
@@ -34,6 +35,10 @@ VERSIONED = {
     "typed/inventory.yaml": "inventory",
     "typed/probes.yaml": "probe_suite",
     "typed/bench.yaml": "bench_config",
+    "replicated/nas/atlas/replica.json": "replica",
+    "replicated/holdings.json": "holdings",
+    "replicated/fleetmem_rows.db": "rows_file",
+    "replicated/home/fleetmem/spool/*.json": "provider_files",
 }
 
 
@@ -95,7 +100,9 @@ def from_a_newer_release(file):
 @pytest.mark.parametrize("pattern", VERSIONED)
 def test_a_file_of_a_newer_format_is_refused_and_left_as_it_is(newest, pattern):
     (file,) = newest.glob(pattern)
-    refusal = pytest.raises((FleetmemError, HostError, StartError), match=r"newer|(?i:upgrade)|Use 1\.")
+    refusal = pytest.raises(
+        (FleetmemError, HostError, StartError, ProviderError), match=r"newer|(?i:upgrade)|Use 1\."
+    )
     with from_a_newer_release(file), refusal:
         READERS[VERSIONED[pattern]](newest)
 

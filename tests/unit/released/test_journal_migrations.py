@@ -58,13 +58,15 @@ def test_a_kill_before_any_statement_of_a_migration_leaves_a_journal_that_opens_
     left = set()
     with contextlib.closing(sqlite3.connect(released)) as db:
         writes = db.execute("SELECT * FROM writes JOIN texts ON write_id = id").fetchall()
+        is_numbered = db.execute("SELECT 1 FROM sqlite_schema WHERE name = 'migrations'").fetchone()
+        applied = 1 + db.execute("SELECT count(*) FROM migrations").fetchone()[0] if is_numbered else 0
         db.execute("PRAGMA synchronous = OFF")
         db.set_trace_callback(files_as_they_lie)
         schema.migrate(db)
         assert db.execute("SELECT * FROM writes JOIN texts ON write_id = id").fetchall() == writes != []
         whole = list(db.iterdump())
 
-    assert len(left) > len(list(schema.MIGRATIONS.glob("*.sql")))
+    assert len(left) > len(list(schema.MIGRATIONS.glob("*.sql"))) - applied
     for number, (file, log) in enumerate(left):
         (tmp_path / f"{number}.db").write_bytes(file)
         (tmp_path / f"{number}.db-wal").write_bytes(log)

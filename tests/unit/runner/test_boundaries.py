@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 import fleetmem.runner
-from fleetmem.runner.stores import VECTOR_STORES, vector_store_class
-from fleetmem.runner.stores.chroma import chroma_filter
+from fleetmem.runner.stores.chroma import ChromaCollection, ChromaStore, chroma_filter
 from fleetmem.runner.stores.vector_store import Between, OneOf, VectorCollection, VectorStore
 
 ROOT = Path(fleetmem.runner.__file__).parent
@@ -45,7 +44,9 @@ def reaches_into_hy_memory(node):
 
 def knows_a_store(node):
     syntax = r"\$(and|or|eq|ne|in|gte?|lte?)$|MATCH \("
-    return bool(imported(node) & {"chromadb", "kuzu"} or re.match(syntax, text_of(node)))
+    return bool(
+        imported(node) & {"chromadb", "faiss", "kuzu", "qdrant_client"} or re.match(syntax, text_of(node))
+    )
 
 
 def files_with(syntax, test):
@@ -70,14 +71,11 @@ def test_a_use_that_is_not_listed_would_be_found(use):
 
 
 def test_only_the_stores_import_a_store_or_speak_its_language(syntax):
-    assert {Path(file).parent.name for file in files_with(syntax, knows_a_store)} == {"stores"}
+    assert {Path(file).parts[0] for file in files_with(syntax, knows_a_store)} == {"stores"}
 
 
-@pytest.mark.parametrize("name", VECTOR_STORES)
-def test_a_registered_store_loads_without_its_library_and_has_the_whole_interface(name):
-    store = vector_store_class(name)
-    [collection] = [c for c in VectorCollection.__subclasses__() if c.__module__ == store.__module__]
-    for interface, made in ((VectorStore, store), (VectorCollection, collection)):
+def test_a_store_loads_without_its_library_and_has_the_whole_interface():
+    for interface, made in ((VectorStore, ChromaStore), (VectorCollection, ChromaCollection)):
         asked = {name for name in (*vars(interface), *interface.__annotations__) if name[0] != "_"}
         assert asked - set(vars(made)) <= {"pages"}
 

@@ -31,3 +31,8 @@ def test_a_detaching_delete_becomes_one_for_each_kind_of_edge_and_one_for_the_no
         "MATCH (t:Topic) WHERE t.name = $t WITH t MATCH (t)<-[edge:TAGGED]-() DELETE edge",
         "MATCH (t:Topic) WHERE t.name = $t DELETE t",
     ]
+
+
+def test_an_edges_source_comes_first_in_whatever_order_its_ends_are_matched():
+    statement = "MATCH (t:Topic {topic_id: $t}), (m:Memory {node_id: $m}) CREATE (m)-[:TAGGED]->(t)"
+    assert reach_of(statement, GIVEN, KEYS) == Reach((MEMORY, TOPIC), "TAGGED", deletes=False)

@@ -66,3 +66,8 @@ def test_a_vault_reference_has_a_path_and_a_key():
 def test_a_malformed_reference_is_refused_with_its_form(text):
     with pytest.raises(ValueError, match=r"Write|Start it"):
         parse_reference(text)
+
+
+def test_a_file_that_powershell_wrote_holds_the_same_secret(resolver, tmp_path):
+    (tmp_path / "key").write_bytes("clé\r\n".encode("utf-16"))
+    assert resolver.resolve(["file:key"]) == {"file:key": "clé"}

@@ -198,3 +198,7 @@ def test_a_folder_that_is_no_vault_and_a_record_inside_the_vault_are_refused(wik
 @pytest.mark.parametrize("text", [text for text in UNBOUNDED_YAML.values() if "*" in text], ids=len)
 def test_front_matter_that_expands_without_bound_is_refused(text):
     assert "expands without bound" in split_note(f"---\n{text}tags: *big\n---\n")[0].unreadable
+
+
+def test_a_tab_after_a_colon_is_read_as_a_space():
+    assert split_note("---\ntitle:\tNAS\t\n---\n") == split_note("---\ntitle: NAS\n---\n")

@@ -1,0 +1,1 @@
+"""What can be done from the console. Each action is planned, confirmed, and then run."""

@@ -1,0 +1,2 @@
+keep: {daily: 3, weekly: 1}
+to: copies
