@@ -63,6 +63,7 @@ _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ
 print("", time.perf_counter() - started, usage.ru_maxrss)
 sys.exit(status != 0)
 """
+_LIBRARIES = "import click, pydantic, ruamel.yaml; pydantic.create_model('One', field=int)"
 _FILL = """
 import random, sys, chromadb
 (collection,) = [c for c in chromadb.PersistentClient(sys.argv[1]).list_collections() if c.count()]
@@ -70,7 +71,7 @@ marks = {"user_id": "sam-h1", "agent_id": "h1", "layer": "l2_fact", "status": "a
 while (start := collection.count()) < int(sys.argv[2]):
     ids = [f"fact-{n}" for n in range(start, min(start + 1000, int(sys.argv[2])))]
     vectors = [[random.random() for _ in range(int(sys.argv[3]))] for _ in ids]
-    collection.add(ids, vectors, [marks | {"content": name} for name in ids], ids)
+    collection.add(ids, vectors, [marks | {"content": name, "node_id": name} for name in ids], ids)
 """
 
 
@@ -100,6 +101,21 @@ def run(real=10, few=5, many=50, small=1_000, large=10_000, runs=5):
             (ours, _), (theirs, _) = in_turns([*command, job], pyinfra, env=fleet.env)
             result = f"{ours:.2f} s against pyinfra's {theirs:.2f}: {theirs / ours:.2f} times as fast"
             yield Figure(f"{job}, {real} real nodes", result, "twice as fast", 2 * ours <= theirs)
+
+        ssh = fleet.link("h1").transport.command("true")
+        (one, _), (click, _), (libraries, _), (bare, _) = in_turns(
+            [*command, "verify", "--limit", "h1"],
+            [sys.executable, "-c", "import click"],
+            [sys.executable, "-c", _LIBRARIES],
+            ssh,
+            env=fleet.env,
+        )
+        result = f"{one * 1000:.0f} ms against {click * 1000:.0f} to import click: {one / click:.1f} times"
+        yield Figure("verify, one host", result, "at most 3.5 times", one <= 3.5 * click)
+        floors = (
+            f"{libraries * 1000:.0f} ms to load its libraries, {bare * 1000:.0f} ms for a bare ssh round trip"
+        )
+        yield Figure("verify, one host: its floor", floors)
 
         bank, times = BankFiles(fleet.data_dir("h1")), {}
         fleet.agent("h1").store("I live in Lisbon.")

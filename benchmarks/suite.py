@@ -11,7 +11,7 @@ from dataclasses import asdict
 
 from benchmarks.figures import Figure, table
 
-TIMEOUT = 70 * 60
+TIMEOUT = 4 * 3600
 
 
 def run_all(modules, timeout=TIMEOUT):

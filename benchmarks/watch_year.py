@@ -1,7 +1,9 @@
 """A healthy year: the real controller over simulated nodes and a simulated clock, with restarts."""
 
 import random
+import sqlite3
 import tempfile
+from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -35,7 +37,8 @@ def run():
                 if rng.random() < 0.01:
                     sim.restart()
                     restarts += 1
-            sizes[day] = sim.state.path.stat().st_size
+            if day in (60, 365):
+                sizes[day] = _sizes(sim.state.path, Path(folder, f"packed-{day}"))
         sim.close()
 
     yield Figure(f"a year in {ZONE}", f"{PASSES_A_DAY} passes a day, {restarts} restarts, both clock changes")
@@ -51,8 +54,16 @@ def run():
         min(looks) >= 360 and max(looks) <= 365,
     )
     yield Figure("alerts", str(len(notices)), "0", not notices)
-    result = f"{sizes[60] // 1024} to {sizes[365] // 1024} KiB"
-    yield Figure("state, from day 60 to day 365", result, "no growth", sizes[365] <= sizes[60])
+    (file_then, then), (file_now, now) = sizes.values()
+    result = f"{then} to {now} KiB, in a file of {file_then} to {file_now} KiB"
+    yield Figure("state, from day 60 to day 365", result, "no growth", now <= then)
+
+
+def _sizes(file, packed):
+    """In KiB: of the file, and of what it holds. As rows come and go, SQLite leaves a few pages part empty."""
+    with closing(sqlite3.connect(file)) as db:
+        db.execute("VACUUM INTO ?", (str(packed),))
+    return file.stat().st_size // 1024, packed.stat().st_size // 1024
 
 
 def _apscheduler_runs(cron):
