@@ -15,6 +15,7 @@ from .versions import adapter
 Coroutine = Callable[..., Awaitable[Any]]
 
 _LONGEST_HISTORY = 12_000  # characters
+_MEANT_AS_ALL = 10_000  # the limit with which Hy-Memory's `list` asks for schemas
 
 
 def _with(variable: Any, value: object) -> Callable[[Coroutine], Coroutine]:
@@ -74,6 +75,15 @@ def _brief_history(original: Coroutine) -> Coroutine:
     return history
 
 
+def _uncut(original: Coroutine) -> Coroutine:
+    async def get_all_nodes(*args: Any, **kwargs: Any) -> Any:
+        if kwargs.get("limit") == _MEANT_AS_ALL:
+            kwargs["limit"] = 2**31
+        return await original(*args, **kwargs)
+
+    return get_all_nodes
+
+
 def _without_tool_messages(original: Any) -> Any:
     """With the coding store off, Hy-Memory no longer takes tool traffic out of a conversation."""
     has_any, strip = Name.HAS_TOOL_MESSAGE.find(), Name.STRIP_TOOL_MESSAGES.find()
@@ -117,6 +127,7 @@ def adapt() -> None:
     Name.RECONCILE.wrap(_reporting_fallback)
     Name.PREPARE_MATERIALS.wrap(_noting_the_offer)
     Name.RECENT_HISTORY.wrap(_brief_history)
+    Name.GRAPH_NODES.wrap(_uncut)
     Name.PARSE_INPUT.wrap(_without_tool_messages)
     Name.SPAWN_SEARCH_DEDUP.set(lambda *_, **__: None)
     if os.environ["MEMORY_PIPELINE_TRACE_ENABLED"] == "false":  # which leaves their copy in files on

@@ -62,6 +62,7 @@ class Name(_InModule):
     EMBED_BATCH = "core.embed_service:EmbedService.embed_batch"
     EMBED_STATS = "core.embed_service:EmbedService.get_stats"
     CLEAR_EMBED_CACHE = "core.embed_service:EmbedService.clear_cache"
+    GRAPH_NODES = "data.graph_store_kuzu:KuzuGraphStore.get_all_nodes"
     MEMORY_NODE = "models.memory:MemoryNode"
     MEMORY_LAYER = "models.memory:MemoryLayer"
     MEMORY_STATUS = "models.memory:MemoryStatus"
@@ -110,7 +111,6 @@ class ClientName(Enum):
 # What Hy-Memory would import during the first search or write, while an agent waits.
 LAZY_PACKAGES = ("hy_memory.agent", "hy_memory.pipelines", "hy_memory.utils")
 LAZY_MODULES = (
-    "hy_memory.data.graph_store_kuzu",
     "hy_memory.data.cache_sqlite",
     "hy_memory.metrics",
     "openai.resources",

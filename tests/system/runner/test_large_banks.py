@@ -22,6 +22,15 @@ for start in range(0, count, 5000):
     made = [{"node_id": i, "content": i, "memory_at": start + n + 1, **like} for n, i in enumerate(ids)]
     rows.add(ids=ids, embeddings=vectors, metadatas=made)
 """
+COPY_SCHEMA = """
+import sys, kuzu
+
+graph = kuzu.Connection(kuzu.Database(sys.argv[1]))
+[[schema]] = graph.execute("MATCH (m:Memory {layer: 'l6_schema'}) RETURN m").get_all()
+like = {key: value for key, value in schema.items() if isinstance(value, str) and key not in ("node_id", "_label")}
+copied = ", ".join(f"{key}: ${key}" for key in like)
+graph.execute(f"UNWIND range(1, 10000) AS n CREATE (:Memory {{node_id: cast(n AS STRING), {copied}}})", like)
+"""
 STATEMENTS = """
 import pathlib, resource, sys
 from fleetmem.runner.stores.kuzu_graph import Graph
@@ -114,6 +123,18 @@ def test_the_oldest_of_twenty_thousand_facts_are_listed_and_get_their_schema_on_
     assert [first[key] for key in ("outcome", "facts", "left")] == ["nothing_to_do", 10_000, 10_000]
     assert [second[key] for key in ("outcome", "schemas", "left")] == ["digested", 1, 0]
     assert "kitchen routine" in listed(runner, limit=1)["graph"]["nodes"][0]["content"]
+
+
+@pytest.mark.long
+def test_more_than_ten_thousand_schemas_are_all_listed(lone_runner):
+    lone_runner.store(" ".join(topic_facts("kitchen", 5)))
+    lone_runner.digest()
+    lone_runner.stop()
+    python, graph = hy_python(lone_runner.nursery.version), lone_runner.data_dir / "data/kuzu_db"
+    subprocess.run([python, "-I", "-c", COPY_SCHEMA, graph], check=True)
+    lone_runner.start()
+    last = listed(lone_runner, limit=5, offset=10_000)["graph"]
+    assert (last["total"], len(last["nodes"])) == (10_001, 1)
 
 
 def test_a_backlog_goes_on_where_it_stopped_and_a_new_fact_completes_a_cluster_of_old_ones(
