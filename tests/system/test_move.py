@@ -121,6 +121,7 @@ class Writer(threading.Thread):
             return self.agent.say(fact, {"Idempotency-Key": fact})
 
 
+BACKUP = "borea: backup window opens"
 STEPS = (
     "borea: start the node",
     "its writes wait on atlas",
@@ -129,6 +130,7 @@ STEPS = (
     "passed on",
     "atlas: update the node",
     "borea: update the node",
+    BACKUP,
     "its old copy on atlas is deleted",
 )
 
@@ -149,6 +151,8 @@ def test_a_move_under_writes_that_is_killed_at_each_step_ends_with_every_fact_on
             reached = next((step for line in lines for step in due if step in line), None)
             assert reached, (due, said)
             due, kills = due[due.index(reached) + 1 :], kills + 1
+            if reached == BACKUP:  # the window outlives the command, so the next one finds it open
+                wait_until(lambda: (now := fleet.report("borea")).window or now.last_snapshot_at, "a backup")
             moving.kill()
             moving.communicate()
             for host in ("atlas", "borea") if nodes_too else ():
