@@ -14,6 +14,7 @@ from fleetmem.checks.verdict import Check
 from fleetmem.daemon.observe.host_state import HostState, host_state_of
 from fleetmem.daemon.observe.samples import Samples
 from fleetmem.daemon.observe.spending import HostSpending, Spending
+from fleetmem.daemon.state.state import stale_after
 from fleetmem.inventory.alert_policy import Thresholds
 from fleetmem.inventory.model import Host, has_node
 from fleetmem.protocol.events import CapHit, Event, RunnerExited, Work, WriteFinished, WriteParked
@@ -137,3 +138,7 @@ class FleetView:
     spending_unknown: tuple[str, ...] = ()  # hosts whose spending of today has not been seen
     undelivered: int = 0
     sending_problems: tuple[str, ...] = ()
+
+    @property
+    def stale_after(self) -> float:
+        return stale_after(self.interval)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fleetmem.alerts.lifecycle import Alert as Alert
 from fleetmem.daemon.state.folder import controller_is_running
-from fleetmem.daemon.state.state import BaselineReset, LastPass, State
+from fleetmem.daemon.state.state import BaselineReset, LastPass, State, stale_after
 from fleetmem.errors import BadInputError
 from fleetmem.inventory.model import Host, Inventory
 from fleetmem.wording import ago
@@ -32,7 +32,7 @@ class ControllerStatus:
             return "No controller has taken a pass yet: start `fleetmem run`."
         if not self.running:
             return f"No controller is running. Its last pass was {ago(last.at, now)}."
-        if now - last.at > 3 * last.interval + 10:
+        if now - last.at > stale_after(last.interval):
             return f"The controller is running, but its last pass was {ago(last.at, now)}."
         return None
 

@@ -52,12 +52,8 @@ def in_words(name: object) -> str:
     return str(name).replace("_", " ")
 
 
-def stale_after(fleet_view: FleetView) -> float:
-    return 3 * fleet_view.interval + 10
-
-
 def is_stale(fleet_view: FleetView, now: float) -> bool:
-    return fleet_view.at is not None and now - fleet_view.at > stale_after(fleet_view)
+    return fleet_view.at is not None and now - fleet_view.at > fleet_view.stale_after
 
 
 def concerns(fleet_view: FleetView, unbound: Mapping[str, str]) -> list[Concern]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fleetmem.daemon.observe.spending import DAYS_SHOWN, Spent, day_of, spent_on
 from fleetmem.daemon.view import FleetView
 from fleetmem.protocol.windows import WindowKind, WindowRecord
-from fleetmem.web.health import Tone, dated, stale_after, window_tone
+from fleetmem.web.health import Tone, dated, window_tone
 
 
 class Day(NamedTuple):
@@ -54,7 +54,7 @@ def spending(fleet_view: FleetView, now: float) -> Spending:
             )
         elif view.name not in records:
             gaps.append(f"without {view.name}, which could not be asked")
-        elif not view.report or now - records[view.name].at > stale_after(fleet_view):
+        elif not view.report or now - records[view.name].at > fleet_view.stale_after:
             gaps.append(f"without {view.name} since {dated(records[view.name].at, fleet_view.zone)}")
     gaps += [f"without {name}, which has not answered yet" for name in fleet_view.unseen]
     if any(spent.priced for spent in hosts.values()):

@@ -145,10 +145,9 @@ def _await_end(link: NodeLink, window_id: str) -> WindowRecord:
         try:
             found = link.call(GetWindows(id=window_id, wait=_POLL)).windows
         except (HostUnreachableError, NoNodeError) as error:
-            nothing_restarts_it = (
-                isinstance(error, NoNodeError) and link.host.supervisor is SupervisorKind.PROCESS
-            )
-            if nothing_restarts_it or time.monotonic() - heard_at > _SILENCE_TIMEOUT:
+            # Only `run` starts such a node again, and it may not be running.
+            may_stay_down = isinstance(error, NoNodeError) and link.host.supervisor is SupervisorKind.PROCESS
+            if may_stay_down or time.monotonic() - heard_at > _SILENCE_TIMEOUT:
                 raise error.reworded(f"the end of its window was not seen: {error}") from error
             time.sleep(1)
             continue

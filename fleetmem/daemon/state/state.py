@@ -31,6 +31,11 @@ class LastPass(Wire):
     interval: float
 
 
+def stale_after(interval: float) -> float:
+    """The age in seconds at which a pass no longer says how things stand."""
+    return 3 * interval + 10
+
+
 class Pause(Wire):
     until: float
     reason: str
