@@ -18,7 +18,11 @@ def test_a_released_snapshot_is_restored_and_its_journal_is_replayed_onto_it(mak
     fleet.root().mkdir()
     for file in (recorded / "host").glob("journal.db*"):
         file.rename(fleet.root() / file.name)
-    fleet.run("apply")
+    if release in RELEASES[2:]:  # since 0.3.0 a journal shows that its bank held memories
+        assert "held memories, and is gone" in fleet.run("apply", expect=1).err
+        fleet.run("apply", "--start-empty", "ops,main")
+    else:
+        fleet.run("apply")
     fleet.drain()
 
     restored = fleet.run("restore", "atlas", "--from", recorded / "snapshots", "--yes", "--json").json
