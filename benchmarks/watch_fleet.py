@@ -143,8 +143,8 @@ def _is_master(process, client):
 
 def _libraries():
     code = (
-        "import apprise, apscheduler.schedulers.background, click, hvac, jinja2, prometheus_client, psutil, "
-        "pydantic_settings, ruamel.yaml; apprise.Apprise().add('json://localhost'); "
+        "import aiohttp.web, apprise, apscheduler.schedulers.background, click, hvac, jinja2, prometheus_client, "
+        "psutil, pydantic.main, ruamel.yaml; apprise.Apprise().add('json://localhost'); "
         "print(psutil.Process().memory_info().rss)"
     )
     return int(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
