@@ -5,6 +5,9 @@ NEWEST := .tools/newest-python
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode \
 	--constraints constraints.txt --build-constraints constraints.txt
 SEED ?= 1
+# A quarter of the unit tests' time is spent waiting for a disk. Containers mount /dev/shm noexec, which some tests notice.
+IN_MEMORY := $(shell grep -s ' /dev/shm ' /proc/mounts | grep -qv noexec && echo TMPDIR=/dev/shm)
+UNIT_TESTS := tests/unit -q -n 2 -o tmp_path_retention_policy=failed
 SYSTEM_TESTS := $(BIN)/pytest tests/system -n 2 --dist loadfile --no-loadscope-reorder --durations 15 --randomly-seed=$(SEED)
 
 .PHONY: help demo test test-full lint unit unit-newest bench docs pins
@@ -29,11 +32,11 @@ lint: .venv/.installed-dev ## style, types and the direction of imports
 	$(BIN)/lint-imports
 
 unit: .venv/.installed-dev ## the tests that start no process
-	$(BIN)/pytest tests/unit -q -n 2
+	$(IN_MEMORY) $(BIN)/pytest $(UNIT_TESTS)
 
 unit-newest: $(NEWEST)/.installed ## the same, on the newest Python that the dependencies allow
 	$(NEWEST)/bin/python -V
-	$(NEWEST)/bin/pytest tests/unit -q -n 2
+	$(IN_MEMORY) $(NEWEST)/bin/pytest $(UNIT_TESTS)
 
 bench: .venv/.installed-dev ## speed and memory, each beside its baseline
 	$(BIN)/python -m benchmarks
