@@ -26,6 +26,11 @@ def _between(graph: Graph, table: str, source: Node, target: Node) -> str:
     return f"MATCH {_pattern(graph, 'a', source[0])}-[r:{table}]->{_pattern(graph, 'b', target[0])}"
 
 
+def _hint(source: str) -> str:
+    """Kuzu would walk from the user, through an edge for every memory in the bank."""
+    return "HINT a JOIN (b JOIN r)" if source == "User" else ""
+
+
 def all_edges(graph: Graph, node: Node) -> dict[Key, list[Properties]]:
     edges: dict[Key, list[Properties]] = {}
     for table, source, target in graph.edge_tables:
@@ -35,7 +40,7 @@ def all_edges(graph: Graph, node: Node) -> dict[Key, list[Properties]]:
             outward = f"MATCH {_pattern(graph, 'a', source)}-[r:{table}]->(b:{target}) {ends}"
             found += graph.rows(outward, a=node[1])
         if target == node[0]:
-            inward = f"MATCH (a:{source})-[r:{table}]->{_pattern(graph, 'b', target)} {ends}"
+            inward = f"MATCH (a:{source})-[r:{table}]->{_pattern(graph, 'b', target)} {_hint(source)} {ends}"
             found += graph.rows(inward, b=node[1])
         for a, b, edge in found:
             edges.setdefault(("edges", table, source, a, target, b), []).append(own_properties(edge))
@@ -43,7 +48,8 @@ def all_edges(graph: Graph, node: Node) -> dict[Key, list[Properties]]:
 
 
 def edges_between(graph: Graph, table: str, source: Node, target: Node) -> list[Properties]:
-    found = graph.rows(f"{_between(graph, table, source, target)} RETURN r", a=source[1], b=target[1])
+    statement = f"{_between(graph, table, source, target)} {_hint(source[0])} RETURN r"
+    found = graph.rows(statement, a=source[1], b=target[1])
     return [own_properties(edge) for [edge] in found]
 
 

@@ -43,6 +43,31 @@ for count in (500, 5000):
     peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 print(peaks[1] - peaks[0])
 """
+EDGES = r"""
+import pathlib, re, sys
+from fleetmem.runner.stores.kuzu_graph import Graph
+from fleetmem.runner.stores.kuzu_images import all_edges, edges_between
+
+graph, memory = Graph(pathlib.Path(sys.argv[1], "graph")), ("Memory", "1500")
+graph.rows("CREATE NODE TABLE User(isolation_key STRING PRIMARY KEY)")
+graph.rows("CREATE NODE TABLE Memory(node_id STRING PRIMARY KEY)")
+graph.rows("CREATE REL TABLE HAS_MEMORY(FROM User TO Memory)")
+graph.rows("CREATE (:User {isolation_key: 'sam'})")
+graph.rows("UNWIND range(1, 3000) AS n CREATE (:Memory {node_id: cast(n AS STRING)})")
+graph.rows("MATCH (a:User), (b:Memory) CREATE (a)-[:HAS_MEMORY]->(b)")
+graph.rows("CHECKPOINT")
+rows = graph.rows
+
+def profiled(statement, **parameters):
+    if statement.startswith("MATCH"):
+        [[plan]] = rows(f"PROFILE {statement}", **parameters)
+        print(max(map(int, re.findall(r"NumOutputTuples: (\d+)", plan))))
+    return rows(statement, **parameters)
+
+graph.rows = profiled
+assert edges_between(graph, "HAS_MEMORY", ("User", "sam"), memory) == [{}]
+assert all_edges(graph, memory) == {("edges", "HAS_MEMORY", "User", "sam", *memory): [{}]}
+"""
 
 
 def fill(runner, count, **like):
@@ -163,3 +188,11 @@ def test_the_runner_does_not_grow_with_the_statements_that_the_graph_has_run(tmp
         [hy_python("2.0.6"), "-c", STATEMENTS, tmp_path], cwd=ROOT, capture_output=True, text=True
     )
     assert int(grown.stdout) < 10_000, grown.stderr
+
+
+def test_a_memorys_edges_are_read_without_going_through_all_of_its_users(tmp_path):
+    """By Kuzu's own count of the rows that each step of a statement gives."""
+    most = subprocess.run(
+        [hy_python("2.0.6"), "-c", EDGES, tmp_path], cwd=ROOT, capture_output=True, text=True
+    )
+    assert (most.returncode, most.stdout.split()) == (0, ["1", "1"]), most.stderr
