@@ -15,6 +15,7 @@ from fleetmem.protocol.report import NodeState
 from fleetmem.protocol.requests import GetEvents, GetReport, GetUsage
 
 _POLL = 0.5
+_WAITING_PER_POLL = 10_000  # the node counts every one, so it is asked less often about more
 _SHOWN_EVERY = 5.0
 _OUTAGE_TIMEOUT = 60.0
 _RECENT = 30 * 86400
@@ -79,18 +80,19 @@ class Migration:
 def follow(migrations: Sequence[Migration], progress: Progress) -> None:
     """Returns when nothing waits, or nothing can be delivered. The nodes carry on by themselves either way."""
     shown_at, going = time.monotonic(), list(migrations)
+    kept = {migration: migration.spool.kept for migration in migrations}
     while left := {migration: count for migration in going if (count := migration.waiting())}:
         going = list(left)
         if time.monotonic() - shown_at > _SHOWN_EVERY:
             shown_at = time.monotonic()
             for migration, count in left.items():
-                progress(f"{migration.bank.name}: {count} of {migration.spool.kept} memories to go")
+                progress(f"{migration.bank.name}: {count} of {kept[migration]} memories to go")
                 try:
                     _require_delivery(migration.bank)
                 except FleetmemError as error:
                     progress(f"{migration.bank.name}: {error}")
                     going.remove(migration)
-        time.sleep(_POLL)
+        time.sleep(_POLL * max(1, max(left.values()) / _WAITING_PER_POLL))
 
 
 def _require_delivery(bank: AgentBank) -> None:

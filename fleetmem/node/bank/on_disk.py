@@ -2,8 +2,9 @@
 
 import asyncio
 import os
+import time
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from fleetmem.host import durable
 from fleetmem.host.bank import census, locks
@@ -13,6 +14,8 @@ from fleetmem.protocol.observation import Process
 from fleetmem.protocol.report import BankFacts, Obstacle
 from fleetmem.protocol.spec import HostSpec, Mode, SidecarSpec
 from fleetmem.protocol.wire import Wire
+
+_COUNTING_SHARE = 0.01
 
 
 class Label(Wire):
@@ -25,17 +28,33 @@ class Label(Wire):
     has_graph: bool
 
 
+class _Count(NamedTuple):
+    stamps: object
+    facts: BankFacts
+    next_due: float
+
+
 class BankOnDisk:
     def __init__(self, data_dir: str) -> None:
         self.files = BankFiles(data_dir)
-        self._cached: tuple[object, BankFacts] | None = None
+        self._last: _Count | None = None
 
-    async def facts(self) -> BankFacts:
-        """Counted again only when the files have changed."""
-        stamp = [_stamp(self.files.record), _stamp(self.files.label)]
-        if self._cached is None or self._cached[0] != stamp or not stamp[0] or self._cached[1].error:
-            self._cached = (stamp, BankFacts(**await asyncio.to_thread(census.facts, str(self.files.folder))))
-        return self._cached[1]
+    async def facts(self, *, amid_writes: bool = False) -> BankFacts:
+        """Counted again only when the files have changed.
+
+        Chroma's writes wait for a count, which takes a second for 100,000 rows. Amid writes, where any count is
+        soon out of date, counting gets only a share of the time, however often it is asked for.
+        """
+        stamps, last = (_stamp(self.files.record), _stamp(self.files.label)), self._last
+        holds = last and (last.stamps == stamps or (amid_writes and time.monotonic() < last.next_due))
+        if not (last and holds and stamps[0]) or last.facts.error:
+            last = self._last = await asyncio.to_thread(self._count, stamps)
+        return last.facts
+
+    def _count(self, stamps: object) -> _Count:
+        started = time.thread_time()
+        facts = BankFacts(**census.facts(str(self.files.folder)))
+        return _Count(stamps, facts, time.monotonic() + (time.thread_time() - started) / _COUNTING_SHARE)
 
     async def awaits_upgrade(self, spec: SidecarSpec) -> bool:
         """True if something other than this fleetmem-run version has written it."""

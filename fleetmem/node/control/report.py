@@ -51,7 +51,8 @@ class Reporter:
         await supervisor.stop_if_bank_lost()
         at_rest = self._at_rest()
         facts, error = await self._runner_facts()
-        bank, access = await supervisor.bank.facts(), await self.gate.follow_spec()
+        bank = await supervisor.bank.facts(amid_writes=not self.parts.courier.idle)
+        access = await self.gate.follow_spec()
         catalog = await self.catalog.facts()
         if facts and not bank.error and at_rest and at_rest == self._at_rest():
             catalog = catalog.model_copy(update={"in_stores": _current_memories(bank, facts)})
