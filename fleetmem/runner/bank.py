@@ -64,7 +64,7 @@ class Bank:
     def _complete_older_rows(self) -> None:
         """The oldest row shows whether that is due, so it is the last to be done."""
         defaults, collection = self.adapter.row_defaults, self.collection
-        oldest = collection.get(list(filter(None, [collection.id_at(0)]))) if defaults else {}
+        oldest = collection.get(list(filter(None, [collection.oldest_id()]))) if defaults else {}
         if any(self.settings.migrate_graph or defaults.keys() - row.keys() for row in oldest.values()):
             for page in collection.pages(collection.ids()[::-1]):
                 lacking = {

@@ -90,7 +90,7 @@ def gather(
 
 
 def _has_memories(collection: VectorCollection) -> bool:
-    first = collection.id_at(0)
+    first = collection.oldest_id()
     return any(
         "node_id" in row and "layer" in row for row in collection.get([first] if first else []).values()
     )

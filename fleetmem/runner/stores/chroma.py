@@ -44,8 +44,8 @@ class ChromaCollection(VectorCollection):
     def ids(self, where: Where | None = None) -> list[str]:
         return list(self._collection.get(where=chroma_filter(where), include=[])["ids"])
 
-    def id_at(self, position: int) -> str | None:
-        return next(iter(self._collection.get(limit=1, offset=position, include=[])["ids"]), None)
+    def oldest_id(self) -> str | None:
+        return next(iter(self._collection.get(limit=1, include=[])["ids"]), None)
 
     def find(self, where: Where) -> dict[str, Row]:
         return self._rows(where=chroma_filter(where))

@@ -30,7 +30,7 @@ def sample_index(collection: VectorCollection, size: int) -> IndexSample:
     rows = 0
     try:
         rows = collection.count()
-        vectors = [record.vector for record in _sampled(collection, rows, size)]
+        vectors = [record.vector for record in _sampled(collection, size)]
         nearest = collection.nearest(vectors, 1) if vectors else []
     except Exception as error:  # noqa: BLE001 - Chroma has one class for all that goes wrong inside it
         problem = f"Chroma cannot read the vectors of its own rows ({describe(error)})"
@@ -43,12 +43,15 @@ def sample_index(collection: VectorCollection, size: int) -> IndexSample:
 
 def stored_vectors(collection: VectorCollection, size: int) -> dict[str, Vector]:
     """The vectors of some old and some new texts. Short facts are taken where the bank has any."""
-    found = _sampled(collection, collection.count(), 4 * size)
+    found = _sampled(collection, 4 * size)
     found = [record for record in found if record.row.get("layer") != RAW] or found
     found = [record for record in found if len(record.row["content"]) <= _SHORT_TEXT] or found
     return {found[position].row["content"]: found[position].vector for position in spread(len(found), size)}
 
 
-def _sampled(collection: VectorCollection, rows: int, size: int) -> list[Record]:
-    ids = dict.fromkeys(filter(None, map(collection.id_at, spread(rows, size))))
-    return list(collection.records(list(ids)).values())
+def _sampled(collection: VectorCollection, size: int) -> list[Record]:
+    ids = (
+        collection.ids()
+    )  # in one call, since Chroma scans the bank for each row that is asked for by position
+    chosen = [ids[position] for position in spread(len(ids), size)]
+    return list(collection.records(chosen).values())

@@ -1,7 +1,10 @@
+from unittest.mock import Mock
+
 import pytest
 
 from fleetmem.runner.errors import FaultError
-from fleetmem.runner.stores.index_sample import spread
+from fleetmem.runner.stores.index_sample import IndexSample, sample_index, spread
+from fleetmem.runner.stores.vector_store import Neighbour, Record
 from fleetmem.runner.substance import is_nearest, refuse_placeholders, shares_words
 
 
@@ -61,3 +64,12 @@ def test_a_translated_fact_is_known_by_lying_nearest_to_its_own_turn():
 def test_a_sample_takes_the_oldest_rows_the_newest_and_some_between():
     assert spread(1000, 9) == [0, 1, 2, 250, 500, 750, 997, 998, 999]
     assert (spread(2, 9), spread(0, 9)) == ([0, 1], [])
+
+
+def test_a_sample_costs_the_store_four_calls_whatever_its_size():
+    collection = Mock()
+    collection.count.return_value, collection.ids.return_value = 1000, list(map(str, range(1000)))
+    collection.records.side_effect = lambda ids: dict.fromkeys(ids, Record({}, [1.0], ""))
+    collection.nearest.side_effect = lambda vectors, _: [[Neighbour({}, 0.0)]] * len(vectors)
+    assert sample_index(collection, 24) == IndexSample(rows=1000, sampled=24)
+    assert len(collection.method_calls) == 4
