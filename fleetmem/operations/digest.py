@@ -1,4 +1,4 @@
-"""Snapshot and digest each host in turn, now."""
+"""Snapshot and digest each host, now."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ def run(
 ) -> dict[str, WindowRecord | FleetmemError]:
     with stage(
         listener,
-        "the digests, one host at a time",
+        "the digests",
         "No window is cut short, and a host whose turn had not come was not touched.",
     ):
         return run_windows(fleet, fleet.nodes(limit), WindowKind.DIGEST, progress_to(listener))
