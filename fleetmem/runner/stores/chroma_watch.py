@@ -10,6 +10,7 @@ from ..activity import Activity, FaultSource, current, note_fault
 from ..errors import StoreOutageError
 from ..logs import describe
 from ..rows import BASIC_INFO, INTENTION, STATED_AT
+from .chroma_shortcuts import take_shortcuts
 from .mirrored import lookalike
 from .undo_log import UndoLog
 from .vector_store import PAGE, among, without_vectors
@@ -150,6 +151,7 @@ def _watched(how: Callable[..., Any], original: Any, title: str) -> Callable[...
 def watch_chroma() -> None:
     from chromadb.api.models.Collection import Collection
 
+    take_shortcuts(Collection)
     ways: dict[str, Callable[..., Any]] = {"get": _get, "query": _query}
     ways.update(dict.fromkeys(("add", "upsert", "update", "delete"), _change))
     for name, how in ways.items():

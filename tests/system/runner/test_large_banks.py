@@ -68,6 +68,46 @@ graph.rows = profiled
 assert edges_between(graph, "HAS_MEMORY", ("User", "sam"), memory) == [{}]
 assert all_edges(graph, memory) == {("edges", "HAS_MEMORY", "User", "sam", *memory): [{}]}
 """
+SHORTCUTS = """
+import json, random, sys
+import chromadb
+from chromadb.api.models.Collection import Collection
+from fleetmem.runner.stores.chroma_watch import watch_chroma
+from fleetmem.runner.stores.filters import matches
+
+draw, get, query = random.Random(0), Collection.get, Collection.query
+client = chromadb.PersistentClient(sys.argv[1], chromadb.Settings(anonymized_telemetry=False))
+bank = client.create_collection("bank", metadata={"hnsw:space": "cosine"})
+vectors = lambda count: [[draw.gauss(0, 1) for _ in range(4)] for _ in range(count)]
+layers = {"l2_fact": 900, "l1_raw": 90, "l0_basic_info": 5, "l7_intention": 5}
+fields = {"user_id": ["sam"] * 9 + ["kim"], "is_latest": [True] * 9 + [False], "source": ["chat", "note", None],
+          "valid_until": ["", 5, 4_000_000_000]}
+rows = [{key: value for key, values in fields.items() if (value := draw.choice(values)) is not None}
+        | {"node_id": str(n), "layer": draw.choices([*layers], layers.values())[0]} for n in range(10_000)]
+for some in (rows[:5000], rows[5000:]):
+    bank.add(ids=[row["node_id"] for row in some], embeddings=vectors(5000), metadatas=some)
+
+def noted(method):
+    def call(collection, **request):
+        where = request.get("where") or {}
+        for part in where.get("$and", [where] if where else []):
+            read.append(len(get(bank, where=part, include=[])["ids"]))
+        return method(collection, **request)
+    return call
+
+Collection.get, Collection.query = noted(get), noted(query)
+watch_chroma()
+results = []
+for conditions in json.loads(sys.argv[2]):
+    where, read = {"$and": conditions}, [0]
+    request = {"query_embeddings": vectors(1), "n_results": 30, "where": where, "include": ["metadatas", "distances"]}
+    ours, all_ids = bank.query(**request), get(bank, where=where, include=[])["ids"]
+    most, theirs = max(read), query(bank, **request)
+    assert all_ids == [row["node_id"] for row in rows if matches(where, row)] == bank.get(where=where)["ids"], where
+    assert all(ours[part] == theirs[part] for part in ("ids", "metadatas", "distances")), where
+    results.append([len(ours["ids"][0]), most])
+print(json.dumps(results))
+"""
 
 
 def fill(runner, count, **like):
@@ -196,3 +236,22 @@ def test_a_memorys_edges_are_read_without_going_through_all_of_its_users(tmp_pat
         [hy_python("2.0.6"), "-c", EDGES, tmp_path], cwd=ROOT, capture_output=True, text=True
     )
     assert (most.returncode, most.stdout.split()) == (0, ["1", "1"]), most.stderr
+
+
+def test_a_search_gets_chromas_own_answer_without_a_filter_that_reads_the_bank(tmp_path):
+    sam, facts = {"user_id": {"$eq": "sam"}}, {"layer": {"$in": ["l2_fact", "l4_identity"]}}
+    unexpired = {"$or": [{"valid_until": {"$gte": 6}}, {"valid_until": {"$eq": ""}}]}
+    quick = [
+        [sam, facts, {"is_latest": {"$eq": True}}],
+        [{"layer": {"$ne": "l1_raw"}}, {"source": {"$nin": ["note"]}}],
+        [sam, {"layer": {"$eq": "l0_basic_info"}}, {"source": {"$ne": "chat"}}],
+        [sam, {"layer": {"$eq": "l7_intention"}}, unexpired],
+        [{"user_id": "nobody"}, {"layer": {"$eq": "l7_intention"}}],
+    ]
+    left_to_chroma = [[{"user_id": "kim"}, facts], [sam, {"valid_until": {"$lt": 6}}, {"source": "note"}]]
+    command = [hy_python("2.0.6"), "-c", SHORTCUTS, tmp_path, json.dumps(quick + left_to_chroma)]
+    done = subprocess.run(command, cwd=ROOT, env={"HOME": str(tmp_path)}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    hits, rows_read = zip(*json.loads(done.stdout), strict=True)
+    assert [bool(count) for count in hits] == [True] * 4 + [False] + [True] * 2
+    assert [count < 100 for count in rows_read] == [True] * len(quick) + [False] * len(left_to_chroma)

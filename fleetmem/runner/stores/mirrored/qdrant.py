@@ -8,8 +8,8 @@ from qdrant_client import QdrantClient, models
 
 from ...rows import Vector
 from ...settings import StoreSettings
+from ..filters import parts_of
 from ..vector_store import Record
-from .filters import parts_of
 from .index import STAMP, TIMEOUT, Filter, Hits, belongs_to
 from .payloads import payload_of, record_of
 from .rows_file import RowsFile

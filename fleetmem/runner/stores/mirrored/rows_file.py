@@ -14,8 +14,8 @@ from typing import Any
 
 from ...errors import StartCheck, StartError
 from ...rows import Row
+from ..filters import COLUMNS, as_sql
 from ..vector_store import Record
-from .filters import COLUMNS, as_sql
 
 NAME = "fleetmem_rows.db"
 FORMAT = 1

@@ -1,7 +1,8 @@
-"""Chroma's filters, as SQL on the rows file."""
+"""Chroma's filters, as SQL on the rows file and as a test of one row."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from operator import ge, gt, le, lt
 from typing import Any
 
 COLUMNS = (
@@ -27,6 +28,7 @@ _TESTS = {
     "$lt": "{0} < ?",
     "$lte": "{0} <= ?",
 }
+_ORDERS: dict[str, Callable[[Any, Any], bool]] = {"$gt": gt, "$gte": ge, "$lt": lt, "$lte": le}
 
 
 def parts_of(where: Mapping[str, Any]) -> tuple[str, str, Any]:
@@ -36,6 +38,17 @@ def parts_of(where: Mapping[str, Any]) -> tuple[str, str, Any]:
         return "", key, wanted
     ((operator, value),) = wanted.items() if isinstance(wanted, dict) else [("$eq", wanted)]
     return key, operator, value
+
+
+def matches(where: Mapping[str, Any], row: Mapping[str, Any]) -> bool:
+    key, operator, value = parts_of(where)
+    if not key:
+        return (all if operator == "$and" else any)(matches(part, row) for part in value)
+    field = row.get(key)
+    if operator in _ORDERS:
+        return isinstance(field, int | float) and _ORDERS[operator](field, value)
+    is_named = field in value if isinstance(value, list) else field == value
+    return {"$eq": is_named, "$in": is_named, "$ne": not is_named, "$nin": not is_named}[operator]
 
 
 def as_sql(where: Mapping[str, Any]) -> tuple[str, list[Any]]:
